@@ -1,0 +1,25 @@
+BIN := .venv/bin
+UV := $(BIN)/uv
+# Trust the system's certificates, as pip does behind a company proxy.
+export UV_SYSTEM_CERTS := 1
+
+.PHONY: demo test lint install
+
+demo: $(UV)
+	$(UV) sync --locked --inexact --no-dev
+	$(BIN)/runner demo
+
+test: install
+	$(BIN)/pytest -n auto
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(UV)
+	$(UV) sync --locked --inexact --all-extras
+
+$(UV):
+	python3 -m venv .venv
+	$(BIN)/pip install --quiet uv

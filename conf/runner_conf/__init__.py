@@ -1,0 +1,1 @@
+"""The primary Hydra config and the built-in config groups."""

@@ -1,0 +1,1 @@
+"""The tasks that ship with runner. Each is an ordinary plugin."""

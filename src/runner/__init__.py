@@ -1,0 +1,1 @@
+"""Hydra-configured tasks, found through plugins, that write to versioned run directories."""
