@@ -3,7 +3,7 @@ UV := $(BIN)/uv
 # Trust the system's certificates, as pip does behind a company proxy.
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install bench
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -16,6 +16,11 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
+BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
+bench: install
+	set -e; for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name; done
 
 install: $(UV)
 	$(UV) sync --locked --inexact --all-extras
