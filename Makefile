@@ -2,6 +2,8 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 # Trust the system's certificates, as pip does behind a company proxy.
 export UV_SYSTEM_CERTS := 1
+# Without bytecode every start compiles the project again, which tests and benchmarks would time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install bench
 

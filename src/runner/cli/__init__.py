@@ -1,0 +1,41 @@
+"""The `runner` command. Each subcommand imports what it needs only when it is the one typed."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from runner.cli.parser import COMMANDS, dispatch
+from runner.errors import Failed, Refused
+from runner.runs.signals import Interrupted, Signals
+from runner.terminal import say
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with Signals():
+            if _starts_runs(arguments):
+                from runner.cli.start import start
+
+                return start(arguments)
+            status = dispatch(arguments)
+            sys.stdout.flush()
+            return status
+    except (Refused, Failed) as error:
+        say(f"error: {error}", "red")
+        return 2 if isinstance(error, Refused) else 1
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+    except BrokenPipeError:
+        # As in `runner ls | head`; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 128 + signal.SIGPIPE
+
+
+def _starts_runs(arguments: list[str]) -> bool:
+    if not arguments or arguments[0] in COMMANDS or arguments[0] == "--version":
+        return False
+    if {"-h", "--help"} & set(arguments):
+        return any(argument.startswith("task=") for argument in arguments)
+    return arguments[0].startswith("-") or any("=" in argument for argument in arguments)

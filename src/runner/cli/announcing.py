@@ -1,0 +1,29 @@
+"""Keeps standard output for run directories alone, so that `$(runner ...)` can chain tasks."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from runner.runs.lifecycle import Ended
+
+
+@contextmanager
+def announcing() -> Iterator[Callable[[Path], object]]:
+    """Sends whatever a task, a library or a child process prints to standard error instead."""
+    sys.stdout.flush()
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield lambda path: os.write(real, os.fsencode(path) + b"\n")
+    finally:
+        sys.stdout.flush()
+        os.dup2(real, 1)
+        os.close(real)
+
+
+def exit_status(ended: Ended) -> int:
+    if ended.signal_number:
+        return 128 + ended.signal_number
+    return 0 if ended.record.status == "succeeded" else 1

@@ -1,0 +1,37 @@
+"""Tables and JSON on standard output."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from runner.terminal import console, printable
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(json.dumps(value, indent=2) + "\n")
+
+
+def print_heading(text: str) -> None:
+    console(stderr=False).print(f"\n{printable(text)}", style="bold", soft_wrap=True)
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[str]]) -> None:
+    """On a terminal, long cells wrap. Elsewhere a row is one line, as `grep` wants."""
+    cells = [[printable(" ".join(cell.splitlines())) for cell in row] for row in rows]
+    if sys.stdout.isatty() and len(cells) <= 200:
+        from rich.table import Column, Table
+
+        names = header or [""] * len(cells[0] if cells else ())
+        columns = [Column(name, overflow="fold") for name in names]
+        for index, column in enumerate(columns):
+            # Names and figures stay whole; prose gives way.
+            column.no_wrap = all(len(row[index]) <= 26 for row in cells)
+        table = Table(*columns, show_header=bool(header), box=None, pad_edge=False)
+        for row in cells:
+            table.add_row(*row)
+        console(stderr=False).print(table)
+        return
+    cells = [list(header), *cells] if header else cells
+    widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
+    sys.stdout.writelines(lines)

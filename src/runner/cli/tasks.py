@@ -1,0 +1,98 @@
+"""`runner tasks [NAME]`."""
+
+import argparse
+from dataclasses import asdict
+from importlib import resources
+from typing import Any
+
+from runner.cli.printing import print_heading, print_json, print_table
+from runner.config.keys import REQUIRED, keys_of
+from runner.config.settings import RunSettings
+from runner.inputs.input import Input
+from runner.plugins import Plugins, Provided
+from runner.terminal import printable, setting
+
+
+def main(options: argparse.Namespace) -> int:
+    plugins = Plugins.load()
+    if options.name:
+        task = described(plugins.find(options.name))
+        (print_json if options.json else _print_task)(task)
+        return 0
+    tasks = [described(provided) for provided in plugins.tasks.values()]
+    if options.json:
+        print_json({"tasks": tasks, "problems": [asdict(each) for each in plugins.problems]})
+        return 0
+    print_table(["task", "what it does"], [(t["name"], t["summary"]) for t in tasks])
+    if plugins.problems:
+        print_heading("Can't be used")
+        print_table(None, [(problem.name, problem.reason) for problem in plugins.problems])
+    return 0
+
+
+def described(provided: Provided) -> dict[str, Any]:
+    task, keys = provided.task, keys_of(provided.task).values()
+    return {
+        "name": task.name,
+        "summary": task.summary,
+        "package": provided.package.name if provided.package else None,
+        "devices": None if callable(task.devices) else sorted(task.devices),
+        "deterministic": task.deterministic,
+        "inputs": [key.name for key in keys if key.holds(Input)],
+        "keys": {
+            key.name: {
+                "required": key.default == REQUIRED and not key.in_absent_group,
+                "default": None if key.default == REQUIRED else key.default,
+                "choices": key.choices,
+                "help": key.help,
+                "own": key.name.partition(".")[0] in task.settings.model_fields
+                or key.name not in RunSettings.model_fields,
+            }
+            for key in keys
+        },
+        "presets": {dotted.rpartition(".")[2]: _presets(dotted) for dotted in task.presets},
+        "outputs": {
+            name: {"path": out.path, "description": out.description, "optional": out.optional}
+            for name, out in task.outputs.items()
+        },
+        "metrics": {name: asdict(metric) for name, metric in task.metrics.items()},
+    }
+
+
+def key_rows(task: dict[str, Any], own: bool) -> list[tuple[str, str, str]]:
+    rows = []
+    for name, key in task["keys"].items():
+        unsaid = any(choice not in key["help"] for choice in key["choices"])
+        listed = unsaid and key["choices"] != ["true", "false"]
+        choices = f" One of {', '.join(key['choices'])}." if listed else ""
+        default = "required" if key["required"] else setting(key["default"])
+        if key["own"] == own:
+            rows.append((name, default, key["help"] + choices))
+    return rows
+
+
+def _print_task(task: dict[str, Any]) -> None:
+    print(printable(f"{task['name']}: {task['summary']}\n"))
+    facts = [
+        ("package", task["package"] or "none"),
+        ("inputs", ", ".join(task["inputs"]) or "none"),
+        ("devices", ", ".join(task["devices"] or ["depend on the settings"])),
+        *((f"{group}=", ", ".join(names)) for group, names in task["presets"].items()),
+    ]
+    print_table(None, facts)
+    print_heading("Keys")
+    print_table(None, key_rows(task, own=True))
+    print_heading("Keys that every task has")
+    print_table(None, key_rows(task, own=False))
+    if task["outputs"]:
+        print_heading("Outputs")
+        print_table(None, [(out["path"], out["description"]) for out in task["outputs"].values()])
+    if task["metrics"]:
+        print_heading("Metrics")
+        print_table(None, [(name, metric["label"]) for name, metric in task["metrics"].items()])
+
+
+def _presets(dotted: str) -> list[str]:
+    package, *inside = dotted.split(".")
+    names = [file.name for file in resources.files(package).joinpath(*inside).iterdir()]
+    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))

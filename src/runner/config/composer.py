@@ -1,0 +1,150 @@
+"""Hydra, set up with every task's keys and presets.
+
+Hydra's own entry points hold global state, exit the process and print unmasked arguments, so this
+uses the classes behind them. The dependency is pinned to the 1.3 series for that reason.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path, PurePath
+from typing import Any
+
+import yaml
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from runner.config.keys import Key, key_for, keys_of
+from runner.config.quoting import is_path, name_of, overrides_from, uninterpolated
+from runner.config.settings import default_outputs
+from runner.errors import Refused, nearest
+from runner.plugins import Plugins
+from runner.task import Task
+
+
+class Composer:
+    def __init__(
+        self, plugins: Plugins, config_dirs: Iterable[str] = (), config_name: str | None = None
+    ) -> None:
+        self.plugins = plugins
+        self.config_name = config_name or "config"
+        if not version.base_at_least("1.2"):
+            version.setbase("1.3")
+        folders = [_existing(folder) for folder in config_dirs]
+        for provided in plugins.tasks.values():
+            _store(provided.task)
+            folders += [_preset_root(dotted) for dotted in provided.task.presets]
+        search_path = create_config_search_path("pkg://runner_conf")
+        for folder in dict.fromkeys(folders):
+            search_path.prepend("runner", f"file://{folder}", SearchPathQuery(provider="schema"))
+        self.hydra = Hydra("runner", ConfigLoaderImpl(search_path))
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        """Hydra's overrides for typed arguments. Refuses an unknown task or key."""
+        keys = self.keys_for(arguments)
+        for argument in arguments:
+            if argument[:1] not in "+~":
+                self._check_key(argument, keys)
+        return overrides_from(arguments, keys, sweep)
+
+    def keys_for(self, arguments: Sequence[str]) -> dict[str, Key]:
+        """The keys of the tasks on a command line, or of all where a preset picks the task."""
+        typed = [each.removeprefix("task=") for each in arguments if each.startswith("task=")]
+        names = typed[-1].split(",") if typed else self.plugins.tasks
+        return {k: v for name in names for k, v in keys_of(self.plugins.find(name).task).items()}
+
+    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """The whole config, with Hydra's own part under `hydra`."""
+        with explained():
+            return self.hydra.compose_config(self.config_name, list(overrides), mode)
+
+    def compose_values(self, task: str, values: Mapping[str, Any]) -> DictConfig:
+        """The config for Python values under dotted keys, which meet no grammar at all."""
+        keys = keys_of(self.plugins.find(task).task)
+        presets = {k: v for k, v in values.items() if isinstance(v, str) and self.options(k)}
+        config = self.compose([f"task={task}", *(f"{k}={v}" for k, v in presets.items())])
+        for name, value in values.items():
+            if name not in presets:
+                self._check_key(f"{name}=", keys)
+                assign(config, name, _from_python(value))
+        return config
+
+    def options(self, group: str) -> list[str]:
+        """The presets in a config group; none if there is no such group."""
+        return list(self.hydra.config_loader.get_group_options(group))
+
+    def _check_key(self, argument: str, keys: Mapping[str, Key]) -> None:
+        if "=" not in argument:
+            raise Refused(f"{argument!r} is not key=value; quote a value that has spaces")
+        name = name_of(argument)
+        key = key_for(name, keys)
+        if key and (key.name == name or key.takes_mapping or key.takes_list):
+            return
+        if name.startswith(("hydra.", "hydra/")) or any(k.startswith(f"{name}.") for k in keys):
+            return
+        if not self.options(name.partition("@")[0]):
+            advice = nearest(name, [*keys, "task"], "`runner tasks NAME` lists a task's keys")
+            raise Refused(f"there is no key {name!r}; {advice}")
+
+
+def assign(config: DictConfig, name: str, value: Any) -> None:
+    with explained(), open_dict(config):
+        OmegaConf.update(config, name, value, force_add=True)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns what Hydra, OmegaConf and YAML raise about a config into a short refusal."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        advice = f"{group} can be {', '.join(error.options)}" if error.options else "check its name"
+        raise Refused(f"there is no config {name!r}; {advice}") from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+        lines = f"{error}\n{error.__cause__ or ''}".splitlines()
+        noise = ("See http", "object_type=", "reference_type=")
+        kept = [line.strip() for line in lines if not line.strip().startswith(noise)]
+        raise Refused("; ".join(list(dict.fromkeys(filter(None, kept)))[:4])) from None
+
+
+def _store(task: Task) -> None:
+    groups = [{f"/{dotted.rpartition('.')[2]}": None} for dotted in task.presets]
+    node = OmegaConf.create({"defaults": ["_self_", *groups], "task": task.name})
+    for key in keys_of(task).values():
+        if key.in_absent_group:
+            group = key.name.rpartition(".")[0]
+            OmegaConf.update(node, group, None)
+        else:
+            OmegaConf.update(node, key.name, key.default)
+    node.outputs = uninterpolated(default_outputs())
+    ConfigStore.instance().store(task.name, node, group="task", package="_global_")
+
+
+def _preset_root(dotted: str) -> str:
+    package, *inside, _group = dotted.split(".")
+    return str(resources.files(package).joinpath("/".join(inside)))
+
+
+def _existing(folder: str) -> str:
+    if not Path(folder).is_dir():
+        raise Refused(f"there is no config folder {folder}")
+    return str(Path(folder).absolute())
+
+
+def _from_python(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _from_python(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_from_python(item) for item in value]
+    if isinstance(value, PurePath) or (isinstance(value, str) and is_path(value)):
+        return uninterpolated(str(value))
+    return value

@@ -1,0 +1,48 @@
+"""The class of all settings, and the keys that every task has."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Config(BaseModel):
+    """A frozen group of settings. A field's docstring is its help, and `in_` is typed `in`."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+        alias_generator=lambda name: name.rstrip("_"),
+        validate_by_name=True,
+        allow_inf_nan=False,
+    )
+
+
+class RunSettings(Config):
+    """The keys that every task has. A task declares one again to see it or change its default."""
+
+    outputs: Path = Path("outputs")
+    """Root of the run directories; `$RUNNER_OUTPUTS` where that is set."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where to compute. `auto` takes a GPU if the task can use one and there is one."""
+    workers: int | None = Field(None, ge=1, le=4096)
+    """Parallelism; by default the CPUs that this process may use. Changes no output byte."""
+    engine: Literal["local"] = "local"
+    """What runs the units of work."""
+    seed: int = Field(0, ge=0)
+    """The source of all randomness."""
+    reuse: bool = True
+    """Link finished units from earlier runs."""
+    allow_partial: bool = False
+    """Accept as input a run that did not succeed."""
+    repeat: int = Field(1, ge=1, le=1000)
+    """In a sweep, how many times each point runs."""
+    objective: str | None = None
+    """The metric that ranks a sweep, or `min:NAME` or `max:NAME`; by default the first headline."""
+
+
+def default_outputs() -> str:
+    return os.environ.get("RUNNER_OUTPUTS") or "outputs"

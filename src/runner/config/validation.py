@@ -1,0 +1,59 @@
+"""Checks a composed config against the task's settings."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from omegaconf import DictConfig, OmegaConf
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from runner.config.composer import explained
+from runner.config.keys import REQUIRED, Key, key_for, keys_of, values_of
+from runner.config.secrets import masked_value
+from runner.config.settings import Config, RunSettings
+from runner.errors import Refused, nearest
+from runner.task import Task
+
+C = TypeVar("C", bound=Config)
+
+
+def validate(task: Task, config: DictConfig) -> tuple[Config, RunSettings]:
+    """The task's own settings, and those that every run has."""
+    keys = keys_of(task)
+    with explained():
+        values: Any = OmegaConf.to_container(config, resolve=True)
+    del values["task"]
+    for name, value in values_of(values):
+        if value == REQUIRED:
+            help_ = f" ({keys[name].help.rstrip('.')})" if name in keys and keys[name].help else ""
+            raise Refused(f"{task.name} needs {name}{help_}; add {name}=...")
+
+    shared = {name: values[name] for name in RunSettings.model_fields if name in values}
+    run_settings = _validated(RunSettings, shared, keys, context=None)
+    unseen = shared.keys() - task.settings.model_fields.keys()
+    own = {name: value for name, value in values.items() if name not in unseen}
+    return _validated(task.settings, own, keys, context=run_settings), run_settings
+
+
+def _validated(model: type[C], values: object, keys: Mapping[str, Key], context: object) -> C:
+    try:
+        return model.model_validate(values, context=context)
+    except ValidationError as invalid:
+        # A union reports once for each of its members; the first is enough.
+        complaints: dict[str, str] = {}
+        for error in invalid.errors():
+            name = ".".join(map(str, error["loc"]))
+            key = key_for(name, keys)
+            complaints.setdefault(key.name if key else name, _complaint(name, key, error, keys))
+        raise Refused("\n".join(complaints.values())) from None
+
+
+def _complaint(name: str, key: Key | None, error: ErrorDetails, keys: Mapping[str, Key]) -> str:
+    if error["type"] == "extra_forbidden":
+        return f"there is no key {name!r}; {nearest(name, keys, 'remove it')}"
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if key is None:
+        return f"{name}: {message}" if name and error["type"] != "value_error" else message
+    if error["type"] == "missing":
+        return f"{name} is missing; give {key.name} in full"
+    return f"{key.name} can't be {masked_value(name, error['input'], keys)!r}: {message}"

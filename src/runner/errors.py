@@ -1,0 +1,38 @@
+"""The expected errors. Each is shown as its message alone: the cause, then the fix."""
+
+import errno
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+
+class Refused(Exception):
+    """The job can't start as given. Before a run has begun, this is exit 2 and no directory."""
+
+
+class Failed(Exception):
+    """The task or the unit ran and failed. A task's outputs so far and `metrics` are kept."""
+
+    def __init__(self, message: str, metrics: Mapping[str, float] | None = None) -> None:
+        super().__init__(message)
+        self.metrics = dict(metrics or {})
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def describe(error: BaseException) -> str:
+    """One message for any error, expected or not."""
+    if isinstance(error, Refused | Failed):
+        return str(error)
+    if is_disk_full(error):
+        return "the disk is full; make room, and the same command carries on where this one stopped"
+    return f"{type(error).__name__}: {error}"
+
+
+def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
+    """Advice for a misspelt name."""
+    names = list(known)
+    matches = [other for other in names if other.endswith(f".{name}")]
+    matches += get_close_matches(name, names, n=1)
+    return f"did you mean {matches[0]}?" if matches else otherwise

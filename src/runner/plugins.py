@@ -1,0 +1,159 @@
+"""Finds plugins through the entry point group `runner`. A broken one never stops the others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from runner.errors import Refused, describe, nearest
+from runner.task import Task
+
+if TYPE_CHECKING:
+    from runner.runs.record import Record
+
+DISTRIBUTION = "hydra-task-runner"
+
+hookimpl = pluggy.HookimplMarker("runner")
+hookspec = pluggy.HookspecMarker("runner")
+
+
+class Hooks:
+    """What a plugin can implement, marked with `@hookimpl`."""
+
+    @hookspec
+    def runner_tasks(self) -> list[Task]:
+        """The tasks that the plugin brings."""
+        raise NotImplementedError
+
+    @hookspec
+    def runner_run_started(self, record: "Record") -> None:
+        """A run of any task has its directory and is about to start."""
+
+    @hookspec
+    def runner_run_finished(self, record: "Record") -> None:
+        """A run of any task has ended, with any status."""
+
+
+@dataclass(frozen=True)
+class Provided:
+    """A task and the installed package that brought it."""
+
+    task: Task
+    package: metadata.Distribution | None = None
+
+    def versions(self) -> dict[str, str]:
+        """The version of that package, and of each installed library that it asks for."""
+        if self.package is None:
+            return {}
+        versions = {self.package.name: self.package.version}
+        for requirement in _requirements(self.package):
+            if installed := next(iter(metadata.distributions(name=requirement.name)), None):
+                versions[requirement.name] = installed.version
+        return versions
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A plugin or a task that can't be used, and why."""
+
+    name: str
+    reason: str
+
+
+@dataclass
+class Plugins:
+    """Everything that is installed."""
+
+    tasks: dict[str, Provided] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    hooks: pluggy.PluginManager = field(default_factory=lambda: pluggy.PluginManager("runner"))
+
+    @classmethod
+    def load(cls) -> "Plugins":
+        plugins = cls()
+        plugins.hooks.add_hookspecs(Hooks)
+        by_name: dict[str, list[Provided]] = {}
+        for entry in metadata.entry_points(group="runner"):
+            try:
+                for task in plugins._register(entry):
+                    by_name.setdefault(task.name, []).append(Provided(task, entry.dist))
+            except (Exception, SystemExit) as error:
+                reason = f"the plugin in {_name(entry.dist)} can't be used: {describe(error)}"
+                plugins.problems.append(Problem(entry.name, reason))
+        for name, rivals in sorted(by_name.items()):
+            if len(rivals) == 1:
+                plugins.tasks[name] = rivals[0]
+            else:
+                packages = " and ".join(sorted(_name(rival.package) for rival in rivals))
+                reason = f"{packages} both declare this task; uninstall one, or rename its task"
+                plugins.problems.append(Problem(name, reason))
+        return plugins
+
+    def find(self, name: str) -> Provided:
+        if name in self.tasks:
+            return self.tasks[name]
+        for problem in self.problems:
+            if problem.name == name:
+                raise Refused(f"{name}: {problem.reason}")
+        advice = nearest(name, self.tasks, "`runner tasks` lists the tasks and any broken plugin")
+        raise Refused(f"there is no task {name!r}; {advice}")
+
+    def notify(self, hook: str, record: "Record") -> Iterator[str]:
+        """Calls each plugin's run hook and yields what went wrong: a tracker can't fail a run."""
+        for listener in getattr(self.hooks.hook, hook).get_hookimpls():
+            try:
+                listener.function(*[record for _ in listener.argnames])
+            except Exception as error:
+                yield f"{hook} of {listener.plugin_name} failed: {describe(error)}"
+
+    def _register(self, entry: metadata.EntryPoint) -> list[Task]:
+        _check_runner_version(entry.dist)
+        plugin = entry.load()
+        if self.hooks.is_registered(plugin):
+            return []
+        self.hooks.register(plugin, entry.value)
+        try:
+            return self._tasks_of(plugin)
+        except Exception:
+            self.hooks.unregister(plugin)
+            raise
+
+    def _tasks_of(self, plugin: object) -> list[Task]:
+        if not self.hooks.get_hookcallers(plugin):
+            raise Refused("it implements no hook; mark runner_tasks with @runner.hookimpl")
+        others = self.hooks.get_plugins() - {plugin}
+        answers = self.hooks.subset_hook_caller("runner_tasks", others)()
+        tasks = answers[0] if answers else []
+        if not isinstance(tasks, list | tuple) or not all(isinstance(t, Task) for t in tasks):
+            raise Refused("runner_tasks must return a list of runner.Task")
+        return list(tasks)
+
+
+def collect(hook: str) -> list[Any]:
+    """Each plugin's answer to a hook that a task defines, so that tasks too can be extended."""
+    caller = getattr(Plugins.load().hooks.hook, hook, None)
+    return list(caller()) if caller else []
+
+
+def _requirements(package: metadata.Distribution) -> Iterator[Requirement]:
+    for requirement in map(Requirement, package.requires or ()):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            yield requirement
+
+
+def _check_runner_version(package: metadata.Distribution | None) -> None:
+    if package is None or package.name == DISTRIBUTION:
+        return
+    ours = metadata.version(DISTRIBUTION)
+    for requirement in _requirements(package):
+        on_runner = canonicalize_name(requirement.name) == DISTRIBUTION
+        if on_runner and not requirement.specifier.contains(ours, prereleases=True):
+            raise Refused(f"it needs {requirement} and this is {ours}; upgrade runner")
+
+
+def _name(package: metadata.Distribution | None) -> str:
+    return package.name if package else "an unknown package"

@@ -1,0 +1,114 @@
+"""Turns a composed config into a plan that is known to be able to start."""
+
+import platform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from runner.config.keys import keys_of, values_of
+from runner.config.secrets import secrets_in
+from runner.config.settings import Config, RunSettings
+from runner.config.stored import absolute, flattened, stored_config
+from runner.config.validation import validate
+from runner.errors import Refused, describe
+from runner.inputs.input import Input
+from runner.masking import mask
+from runner.plugins import DISTRIBUTION, Plugins
+from runner.preflight.devices import choose_device
+from runner.preflight.machine import usable_cpus, usable_gpus
+from runner.runs.record import RecordedInput, Source
+from runner.task import Task, imported
+from runner.units.fingerprint import fingerprint
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    function: Callable[..., Mapping[str, float] | None]
+    settings: Config
+    run_settings: RunSettings
+    outputs: Path
+    device: str
+    workers: int
+    inputs: dict[str, RecordedInput]
+    config: dict[str, Any]
+    """As `config.yaml` will hold it."""
+    flat_settings: dict[str, Any]
+    changed: list[str]
+    secrets: frozenset[str]
+    libraries: dict[str, str]
+    """The versions of the plugin and of what it depends on."""
+
+    @property
+    def versions(self) -> dict[str, str]:
+        runner = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
+        return {"python": platform.python_version(), **runner, **self.libraries}
+
+
+def preflight(config: DictConfig, plugins: Plugins) -> Plan:
+    """Checks keys, values, inputs and devices, and raises `Refused` for the first that is wrong."""
+    config = OmegaConf.masked_copy(config, [str(name) for name in config if name != "hydra"])
+    if "task" not in config:
+        raise Refused(f"name a task with task=NAME: {', '.join(plugins.tasks)}")
+    provided = plugins.find(config.task)
+    task, keys = provided.task, keys_of(provided.task)
+    settings, run_settings = validate(task, config)
+    secrets = secrets_in(settings, keys)
+    try:
+        device = choose_device(task, settings, run_settings.device, lambda: bool(usable_gpus()))
+        inputs = {
+            name: _resolved(name, value, run_settings.allow_partial)
+            for name, value in values_of(settings)
+            if isinstance(value, Input)
+        }
+        function = imported(task.function)
+        if task.check:
+            imported(task.check)(settings)
+    except Refused as refusal:
+        raise Refused(mask(str(refusal), secrets)) from None
+    except Exception as error:
+        raise Refused(mask(f"{task.name} can't start: {describe(error)}", secrets)) from error
+
+    stored = stored_config(config, keys)
+    flat = {name: value for name, value in flattened(stored, keys) if name != "task"}
+    return Plan(
+        task=task,
+        function=function,
+        settings=settings,
+        run_settings=run_settings,
+        outputs=absolute(run_settings.outputs),
+        device=device,
+        workers=run_settings.workers or usable_cpus(),
+        inputs=inputs,
+        config=stored,
+        flat_settings=flat,
+        changed=[k for k in flat if k != "outputs" and k in keys and flat[k] != keys[k].default],
+        secrets=secrets,
+        libraries=provided.versions(),
+    )
+
+
+def _resolved(name: str, value: Input, allow_partial: bool) -> RecordedInput:
+    try:
+        files = value.files()
+    except Refused as refusal:
+        raise Refused(f"{name}: {refusal}") from None
+    for record in value.runs:
+        if record.status != "succeeded" and not allow_partial:
+            raise Refused(
+                f"{name}: the run {record.name} has the status {record.status}; "
+                "run it again, or add allow_partial=true to read what it has"
+            )
+    if not files:
+        raise Refused(f"{name}: {value} holds no files; check the path")
+    return RecordedInput(
+        spec=[mask(spec) for spec in value.specs],
+        files=len(files),
+        size=sum(file.size or 0 for file in files),
+        fingerprint=fingerprint(files),
+        runs=[Source(run=r.name, path=str(r.path), status=r.status) for r in value.runs],
+    )

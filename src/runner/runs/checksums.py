@@ -1,0 +1,67 @@
+"""Checksums of files, and `manifest.json`, which holds one for each output file of a run."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from runner.errors import Refused
+from runner.runs.files import sync, write_whole
+
+
+@dataclass(frozen=True, slots=True)
+class Checksum:
+    """A file's checksum, with what shows cheaply that the file hasn't been touched since."""
+
+    checksum: str
+    size: int
+    inode: int
+    mtime_ns: int
+
+    @classmethod
+    def known(cls, checksum: str, status: os.stat_result) -> "Checksum":
+        return cls(checksum, status.st_size, status.st_ino, status.st_mtime_ns)
+
+
+def checksum_of(path: str | Path) -> str:
+    with Path(path).open("rb") as stream:
+        return "xxh3:" + hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+
+
+def current_checksum(path: str | Path, status: os.stat_result, recorded: Checksum) -> str:
+    """The file's checksum now. It is read only if it may have changed."""
+    untouched = Checksum.known(recorded.checksum, status) == recorded
+    return recorded.checksum if untouched else checksum_of(path)
+
+
+def seal(path: Path) -> Checksum:
+    """Finishes a file: on the disk, read-only and summed."""
+    sync(path)
+    path.chmod(path.stat().st_mode & 0o555)
+    return Checksum.known(checksum_of(path), path.stat())
+
+
+def combined(files: Mapping[str, Checksum]) -> str:
+    """One checksum for a folder: of its files' names and checksums."""
+    listing = json.dumps(sorted((name, file.checksum) for name, file in files.items()))
+    return "xxh3:" + xxhash.xxh3_128_hexdigest(listing.encode())
+
+
+def write_manifest(run: Path, files: Mapping[str, Checksum]) -> None:
+    write_whole(run / "manifest.json", json.dumps(msgspec.to_builtins(files)) + "\n")
+
+
+def read_manifest(run: Path) -> dict[str, Checksum]:
+    """Empty for a run that never got to its end."""
+    file = run / "manifest.json"
+    try:
+        return msgspec.convert(json.loads(file.read_bytes()), dict[str, Checksum])
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise Refused(f"{file} is damaged: {error}") from None

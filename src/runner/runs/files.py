@@ -1,0 +1,55 @@
+"""Puts files in place so that a final name never shows half of one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from runner.errors import is_disk_full
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden name to make the file under. It takes the place of `path` if all goes well."""
+    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        sync(draft)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def link_or_copy(source: Path, destination: Path) -> bool:
+    """Gives `source` a second name. False if that took a copy."""
+    try:
+        os.link(source, destination)
+    except OSError as error:
+        if isinstance(error, FileExistsError | FileNotFoundError) or is_disk_full(error):
+            raise
+        with replacing(destination) as draft:
+            shutil.copy2(source, draft)
+            sync(draft)
+        return False
+    return True
+
+
+def files_in(path: Path) -> list[Path]:
+    """Every file at or below `path`, sorted. Links to folders are not followed."""
+    if path.is_file():
+        return [path]
+    return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)

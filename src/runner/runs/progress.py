@@ -1,0 +1,65 @@
+"""Progress on standard error: a bar on a terminal, and a plain line now and then elsewhere."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from runner.terminal import console, duration, printable, say
+
+_PLAIN_EVERY_S = 15
+
+
+class Update(Protocol):
+    def __call__(self, completed: float, note: str = "") -> None:
+        """Says how much of the total is done, with a few words such as the rate."""
+
+
+@contextmanager
+def progress(label: str, total: float | None = None) -> Iterator[Update]:
+    show = _bar if console().is_interactive else _lines
+    with show(printable(label), total) as update:
+        yield update
+
+
+@contextmanager
+def _bar(label: str, total: float | None) -> Iterator[Update]:
+    from rich import progress as rich
+
+    bar = rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(bar_width=20),
+        rich.TaskProgressColumn(),
+        rich.TextColumn("{task.fields[note]}", markup=False),
+        rich.TextColumn("{task.fields[left]}", markup=False, style="cyan"),
+        console=console(),
+        transient=True,
+        refresh_per_second=5,
+    )
+    row = bar.add_task(label, total=total, note="", left="")
+
+    def update(completed: float, note: str = "") -> None:
+        remaining = bar.tasks[0].time_remaining
+        left = f"{duration(remaining).replace('.0 ', ' ')} left" if remaining else ""
+        bar.update(row, completed=completed, note=printable(note), left=left)
+
+    with bar:
+        yield update
+
+
+@contextmanager
+def _lines(label: str, total: float | None) -> Iterator[Update]:
+    started = shown = time.monotonic()
+
+    def update(completed: float, note: str = "") -> None:
+        nonlocal shown
+        if time.monotonic() - shown < _PLAIN_EVERY_S:
+            return
+        shown = time.monotonic()
+        parts = [note]
+        if total and completed:
+            left = (shown - started) * max(0, total - completed) / completed
+            parts = [f"{completed / total:.0%}", note, f"about {duration(left)} left"]
+        say(f"{label}: {', '.join(filter(None, parts)) or 'working'}")
+
+    yield update

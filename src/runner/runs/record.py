@@ -1,0 +1,159 @@
+"""`run.json`: what a run was and how it ended. Reading one needs no plugin."""
+
+import json
+import os
+import socket
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar
+
+import msgspec
+
+from runner.errors import Refused
+from runner.runs.files import write_whole
+from runner.task import Metric
+
+FORMAT = 1
+SILENCE_S = 300
+"""How long a run on another host may go without a heartbeat before it counts as interrupted."""
+
+Status = Literal["running", "succeeded", "failed", "interrupted"]
+T = TypeVar("T")
+
+
+class Source(TypedDict):
+    """A run that an input came from."""
+
+    run: str
+    path: str
+    status: str
+
+
+class RecordedInput(TypedDict):
+    spec: list[str]
+    files: int
+    size: int
+    fingerprint: str | None
+    runs: list[Source]
+
+
+class RecordedOutput(TypedDict):
+    path: str
+    description: str
+    files: int
+    size: int
+    checksum: str
+    show: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """One run, as its directory tells it."""
+
+    path: Path
+    task: str
+    status: Status
+    error: str | None = None
+    metrics: dict[str, int | float] = field(default_factory=dict)
+    units: dict[str, int] = field(default_factory=dict)
+    """How many were `computed`, `reused` and `failed`."""
+    inputs: dict[str, RecordedInput] = field(default_factory=dict)
+    outputs: dict[str, RecordedOutput] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Every key's value, as `config.yaml` has it."""
+    changed: list[str] = field(default_factory=list)
+    """The keys that differ from their defaults."""
+    declared_metrics: dict[str, Metric] = field(default_factory=dict)
+    device: str = "cpu"
+    workers: int = 1
+    command: list[str] = field(default_factory=list)
+    sweep: str | None = None
+    started: datetime
+    ended: datetime | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    host: str = ""
+    pid: int = 0
+    pid_started: float = 0.0
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Record":
+        """The run in this directory. One whose process is gone reads as interrupted."""
+        folder = Path(os.path.realpath(path))
+        record = read_stored(cls, folder, "run.json")
+        if record.status == "running" and not _is_live(record):
+            # It may have ended between the read and the look at its process.
+            record = read_stored(cls, folder, "run.json")
+            if record.status == "running":
+                return replace(record, status="interrupted", error="its process is gone")
+        return record
+
+    @property
+    def name(self) -> str:
+        """Such as `wds_resize/v0007`."""
+        return f"{self.task}/{self.path.name}"
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.ended - self.started).total_seconds() if self.ended else None
+
+
+def is_run(folder: Path) -> bool:
+    """Other tools write a `run.json` too, but not beside the rest."""
+    return all((folder / name).is_file() for name in ("run.json", "config.yaml", "run.log"))
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def this_process() -> dict[str, Any]:
+    return {"host": socket.gethostname(), "pid": os.getpid(), "pid_started": _start_of(os.getpid())}
+
+
+def as_json(stored: object) -> dict[str, Any]:
+    """A record as plain values."""
+    return {"format": FORMAT, **msgspec.to_builtins(stored, enc_hook=str)}
+
+
+def write_stored(stored: object, file: Path) -> None:
+    fields = as_json(stored)
+    del fields["path"]  # so that the directory can be moved
+    write_whole(file, json.dumps(fields, indent=2) + "\n")
+
+
+def read_stored(kind: type[T], folder: Path, name: str) -> T:
+    file = f"{folder}/{name}"
+    try:
+        with open(file, "rb") as stream:  # noqa: PTH123
+            fields = json.load(stream)
+        if fields["format"] > FORMAT:
+            raise Refused(
+                f"{file} has format {fields['format']} and this runner reads up to {FORMAT}; "
+                "upgrade runner"
+            )
+        stored = msgspec.convert({**fields, "path": folder}, kind)
+    except OSError as error:
+        raise Refused(f"can't read {file}: {error.strerror}") from None
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise Refused(f"{file} is damaged: {error}") from None
+    return stored
+
+
+def _is_live(record: Record) -> bool:
+    if record.host != socket.gethostname():
+        return time.time() - (record.path / "run.json").stat().st_mtime < SILENCE_S
+    started = _start_of(record.pid)
+    return started is not None and abs(started - record.pid_started) < 2
+
+
+def _start_of(pid: int) -> float | None:
+    """Tells a process from a later one that has its number."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+    except (psutil.Error, ValueError):
+        return None

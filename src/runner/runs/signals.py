@@ -1,0 +1,49 @@
+"""Turns the signals that ask a process to stop into one exception, so that it stops in order."""
+
+import signal
+import threading
+import time
+from typing import Any, Self
+
+# `timeout`, Slurm and `uv run` can deliver one request to stop twice.
+_ECHO_S = 1.0
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+class Signals:
+    """While entered in the main thread, a signal raises `Interrupted` unless it is being held."""
+
+    def __init__(self, held: bool = False) -> None:
+        self.held = held
+        self.received: int | None = None
+        self._raised_at = -_ECHO_S
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+                numbers.append(signal.SIGHUP)
+            self._previous = {number: signal.signal(number, self._handle) for number in numbers}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def release(self) -> None:
+        """Stops holding, and raises for a signal that came meanwhile."""
+        self.held = False
+        if self.received:
+            raise Interrupted(self.received)
+
+    def _handle(self, number: int, _frame: object) -> None:
+        self.received = self.received or number
+        if not self.held and time.monotonic() - self._raised_at >= _ECHO_S:
+            self._raised_at = time.monotonic()
+            raise Interrupted(self.received)

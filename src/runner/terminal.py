@@ -1,0 +1,49 @@
+"""Words for a person: always on standard error, masked, and never read as markup or escapes."""
+
+import json
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from runner.masking import mask
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@cache
+def console(stderr: bool = True) -> "Console":
+    """One console for each stream, so that lines scroll above a live progress bar."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that a file name can't drive the terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str, style: str | None = None) -> None:
+    console().print(printable(mask(text)), style=style, soft_wrap=True)
+
+
+def number(value: float) -> str:
+    """A figure with about four significant digits."""
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def setting(value: object) -> str:
+    """A setting's value, as it would be typed."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,27 @@
+"""For testing plugins. Add `pytest_plugins = ["runner.testing"]` to `conftest.py`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import pytest
+
+from runner.launch import run
+from runner.runs.record import Record
+from runner.task import Task
+
+__all__ = ["run_task"]
+
+
+class RunTask(Protocol):
+    def __call__(self, task: str | Task, settings: Mapping[str, Any] | None = None) -> Record: ...
+
+
+@pytest.fixture
+def run_task(tmp_path: Path) -> RunTask:
+    """Like `runner.run`, with the outputs in the test's temporary folder."""
+
+    def run_here(task: str | Task, settings: Mapping[str, Any] | None = None) -> Record:
+        return run(task, {"outputs": tmp_path / "outputs", **(settings or {})})
+
+    return run_here

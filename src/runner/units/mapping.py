@@ -1,0 +1,219 @@
+"""`run.map`: reuses what it can, hands the rest to an engine, and yields in order."""
+
+import errno
+import logging
+import os
+import reprlib
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints
+
+import msgspec
+
+from runner.engines import Engine, start_engine
+from runner.inputs.file import File
+from runner.runs.checksums import Checksum
+from runner.runs.outputs import Outputs
+from runner.runs.progress import Update, progress
+from runner.terminal import number
+from runner.units.fingerprint import fingerprint, source_fingerprint
+from runner.units.store import Entry, Store, folder_of
+from runner.units.work import Failure, Step
+
+if TYPE_CHECKING:
+    from runner.preflight.plan import Plan
+
+T = TypeVar("T")
+
+# How many finished units may wait, as small journal entries, behind a slow one.
+_WINDOW = 4096
+_REFRESH_S = 0.2
+_FAILURES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Done(Generic[T]):
+    """A finished unit."""
+
+    unit: Any
+    index: int
+    """Its place among the units given, from 0."""
+    value: T
+    """What the function returned, rebuilt from JSON by its return annotation."""
+    reused: bool
+    folder: Path
+    """The files that it wrote, read-only."""
+    _files: dict[str, Checksum] = field(repr=False)
+    _outputs: Outputs = field(repr=False)
+
+    def link(self, name: str, destination: Path) -> None:
+        """Makes one of its files part of an output, without copying it."""
+        self._outputs.link(self.folder / name, self._files[name], destination)
+
+    def file(self, name: str) -> File:
+        """One of its files, to read or to hand to a later `run.map`."""
+        recorded = self._files[name]
+        return File(str(self.folder / name), name, recorded.size, recorded.checksum)
+
+
+@dataclass(frozen=True)
+class _Pending:
+    unit: Any
+    index: int
+    key: str
+    outcome: Future[Entry | Failure]
+    reused: bool
+
+
+class Mapper:
+    """All the `run.map` calls of one run. The engine starts with the first unit to compute."""
+
+    def __init__(self, plan: "Plan", run: Path, outputs: Outputs, log: logging.Logger) -> None:
+        self.counts = Counter(computed=0, reused=0, failed=0)
+        self._plan, self._run, self._outputs, self._log = plan, run, outputs, log
+        self._engine: Engine | None = None
+        self._maps: list[Generator[Any, None, None]] = []
+        self._first_failure = ""
+
+    def map(
+        self, function: Callable[..., T], units: Iterable[Any], arguments: dict[str, Any]
+    ) -> Iterator[Done[T]]:
+        module, name = function.__module__, getattr(function, "__qualname__", "")
+        if module == "__main__" or getattr(sys.modules[module], name, None) is not function:
+            raise TypeError("run.map needs a function at the top level of an importable module")
+        step = Step(function, arguments, self._run, source_fingerprint(module))
+        self._maps.append(self._results(step, units))
+        return self._maps[-1]
+
+    def failure(self) -> str | None:
+        if not (failed := self.counts["failed"]):
+            return None
+        which = "1 unit failed:" if failed == 1 else f"{failed:,} units failed; the first is"
+        return f"{which} {self._first_failure}"
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+        for results in self._maps:
+            results.close()
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self._run, self._log)
+
+    def _results(self, step: Step, units: Iterable[Any]) -> Generator[Done[Any], None, None]:
+        kind = get_type_hints(step.function).get("return", Any)
+        with progress(
+            step.function.__name__, len(units) if isinstance(units, Sized) else None
+        ) as u:
+            for each in self._in_order(step, units, u):
+                outcome = each.outcome.result()
+                if isinstance(outcome, Failure):
+                    self._fail(each, outcome)
+                    continue
+                self.counts["reused" if each.reused else "computed"] += 1
+                value = msgspec.convert(outcome.value, kind, str_keys=True)
+                place = (folder_of(self._run, each.key), outcome.files, self._outputs)
+                yield Done(each.unit, each.index, value, each.reused, *place)
+
+    def _in_order(self, step: Step, units: Iterable[Any], update: Update) -> Iterator[_Pending]:
+        keyed = self._keyed(step, units)
+        pending: deque[_Pending] = deque()
+        running: dict[str, Future[Entry | Failure]] = {}
+        meter = _Meter(update)
+        upcoming = next(keyed, None)
+        try:
+            while upcoming or pending:
+                for key in [key for key, outcome in running.items() if outcome.done()]:
+                    meter.computed += 1
+                    _stop_if_disk_full(running.pop(key).result())
+                meter.show(self._engine)
+                capacity = self._engine.capacity if self._engine else 1
+                if upcoming and len(running) < capacity and len(pending) < _WINDOW + capacity:
+                    pending.append(started := self._start(step, *upcoming, running))
+                    meter.reused += started.reused
+                    upcoming = next(keyed, None)
+                    if not upcoming and self._engine:
+                        self._engine.no_more_units()
+                elif not pending[0].outcome.done():
+                    wait(running.values(), _REFRESH_S, FIRST_COMPLETED)
+                while pending and pending[0].outcome.done():
+                    yield pending.popleft()
+        finally:
+            for outcome in running.values():
+                outcome.cancel()
+
+    def _keyed(self, step: Step, units: Iterable[Any]) -> Iterator[tuple[Any, int, str]]:
+        function = f"{step.function.__module__}:{step.function.__qualname__}"
+        libraries, arguments = sorted(self._plan.libraries.items()), sorted(step.arguments.items())
+        shared = fingerprint([function, step.source, libraries, arguments])
+        for index, unit in enumerate(units):
+            # A random key is one that no later run asks for.
+            yield unit, index, (shared and fingerprint([shared, unit])) or os.urandom(16).hex()
+
+    def _start(
+        self, step: Step, unit: Any, index: int, key: str, running: dict[str, Future[Any]]
+    ) -> _Pending:
+        if key in running:
+            return _Pending(unit, index, key, running[key], reused=True)
+        entry = self._store.own(key)
+        if entry is None and self._plan.run_settings.reuse:
+            entry = self._store.reuse(key)
+        if entry:
+            (found := Future[Entry | Failure]()).set_result(entry)
+            return _Pending(unit, index, key, found, reused=True)
+        self._engine = self._engine or start_engine(self._plan)
+        running[key] = self._engine.submit(step, key, unit)
+        return _Pending(unit, index, key, running[key], reused=False)
+
+    def _fail(self, each: _Pending, failure: Failure) -> None:
+        _stop_if_disk_full(failure)
+        self.counts["failed"] += 1
+        name = _name_of(each.unit) or f"unit {each.index}"
+        line = failure.message if name in failure.message else f"{name}: {failure.message}"
+        self._first_failure = self._first_failure or line
+        level = logging.ERROR if self.counts["failed"] <= _FAILURES_SHOWN else logging.DEBUG
+        self._log.log(level, "%s", line)
+        if failure.traceback:
+            self._log.debug("%s", failure.traceback)
+
+
+class _Meter:
+    """Progress in units, with the rate of what was computed."""
+
+    def __init__(self, update: Update) -> None:
+        self.computed = self.reused = 0
+        self._update = update
+        self._started = self._shown = time.monotonic()
+
+    def show(self, engine: Engine | None) -> None:
+        if time.monotonic() - self._shown < _REFRESH_S:
+            return
+        self._shown = time.monotonic()
+        under_way, items = engine.activity() if engine else (0.0, 0)
+        count, noun = (items, "items") if items else (self.computed, "units")
+        note = f"{count:,} {noun}, {number(count / (self._shown - self._started))}/s"
+        note += f", {self.reused:,} units reused" if self.reused else ""
+        self._update(self.reused + self.computed + under_way, note)
+
+
+def _stop_if_disk_full(outcome: Entry | Failure) -> None:
+    """The other units would only fail the same way, each after doing its work."""
+    if isinstance(outcome, Failure) and outcome.disk_full:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _name_of(unit: object) -> str | None:
+    """What to call a unit in an error."""
+    if isinstance(unit, str | int):
+        return f"unit {reprlib.repr(unit)}"
+    if isinstance(unit, list | tuple):
+        files = [part for part in unit if isinstance(part, File)]
+        return f"{files[0]}{' and more' if files[1:] else ''}" if files else None
+    return str(unit) if type(unit).__str__ is not object.__str__ else None

@@ -1,0 +1,161 @@
+"""Finished units on disk.
+
+    TASK/v0007/.units/KEY/        the unit's files
+    TASK/v0007/.units/KEY.json    its journal entry, written last: the unit is whole if this is
+    TASK/.index/KEY               a link to the newest such entry
+
+The index makes a look-up cost the same after any number of runs. It is only a short cut: where it
+misleads, the runs themselves are searched.
+"""
+
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from runner.errors import is_disk_full
+from runner.runs.checksums import Checksum, current_checksum, seal
+from runner.runs.directory import scratch_of, versions
+from runner.runs.files import files_in, link_or_copy
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the journal says of a finished unit."""
+
+    run: str
+    files: dict[str, Checksum]
+    value: Any
+
+
+def folder_of(run: Path, key: str) -> Path:
+    return run / ".units" / key
+
+
+def keys_in(run: Path) -> list[str]:
+    try:
+        names = os.listdir(run / ".units")  # noqa: PTH208
+    except OSError:
+        return []
+    return [name.removesuffix(".json") for name in names if name.endswith(".json")]
+
+
+def commit(run: Path, key: str, draft: Path, value: Any) -> Entry:
+    """Takes over the folder that a unit has written."""
+    files = {str(file.relative_to(draft)): seal(file) for file in files_in(draft)}
+    folder = folder_of(run, key)
+    if folder.exists():  # from an attempt that was lost before its journal entry
+        shutil.rmtree(folder)
+    draft.rename(folder)
+    return _journal(run, key, Entry(run.name, files, value))
+
+
+def tidy_index(parent: Path) -> None:
+    """Drops what the index says of units that no run holds any more."""
+    with suppress(FileNotFoundError):
+        indexed = set(os.listdir(parent / ".index"))  # noqa: PTH208
+        for key in indexed.difference(*map(keys_in, versions(parent))):
+            (parent / ".index" / key).unlink(missing_ok=True)
+
+
+class Store:
+    """Brings units that earlier runs finished into this one."""
+
+    def __init__(self, run: Path, log: logging.Logger) -> None:
+        self._run = run
+        self._log = log
+        self._index = run.parent / ".index"
+        self._has_copied = False
+        (run / ".units").mkdir(exist_ok=True)
+        if not self._index.is_dir():
+            self._index.mkdir(exist_ok=True)
+            self._rebuild_index()
+
+    def own(self, key: str) -> Entry | None:
+        return _read(f"{folder_of(self._run, key)}.json")
+
+    def reuse(self, key: str) -> Entry | None:
+        for entry in self._candidates(key):
+            try:
+                return self._adopt(key, entry)
+            except OSError as error:
+                if is_disk_full(error):
+                    raise
+                self._log.debug("can't reuse unit %s of %s: %s", key, entry.run, error)
+                shutil.rmtree(folder_of(self._run, key), ignore_errors=True)
+        return None
+
+    def _candidates(self, key: str) -> Iterator[Entry]:
+        pointer = self._index / key
+        if not pointer.exists():
+            return
+        if entry := _read(pointer):
+            yield entry
+        for run in self._holders.get(key, ()):
+            if entry := _read(f"{folder_of(run, key)}.json"):
+                yield replace(entry, run=run.name)
+
+    @cached_property
+    def _holders(self) -> dict[str, list[Path]]:
+        """Which runs hold each unit, newest first."""
+        holders: dict[str, list[Path]] = {}
+        for run in versions(self._run.parent):
+            for key in keys_in(run):
+                holders.setdefault(key, []).append(run)
+        return holders
+
+    def _rebuild_index(self) -> None:
+        for key, (newest, *_) in self._holders.items():
+            with suppress(FileExistsError, FileNotFoundError):
+                link_or_copy(Path(f"{folder_of(newest, key)}.json"), self._index / key)
+
+    def _adopt(self, key: str, entry: Entry) -> Entry:
+        earlier, folder = folder_of(self._run.parent / entry.run, key), folder_of(self._run, key)
+        earlier.stat()  # a unit without files is gone with its run too
+        folder.mkdir()
+        files = {}
+        for name, recorded in entry.files.items():
+            source, status = earlier / name, (earlier / name).stat()
+            if current_checksum(source, status, recorded) != recorded.checksum:
+                self._log.warning("%s of %s is damaged and isn't reused", name, entry.run)
+                raise OSError(f"{name} has changed")
+            if "/" in name:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if not link_or_copy(source, folder / name):
+                status = (folder / name).stat()
+                self._warn_of_copies()
+            files[name] = Checksum.known(recorded.checksum, status)
+        return _journal(self._run, key, Entry(self._run.name, files, entry.value))
+
+    def _warn_of_copies(self) -> None:
+        if not self._has_copied:
+            self._has_copied = True
+            self._log.warning("hard links don't work here, so reused units are copied")
+
+
+def _journal(run: Path, key: str, entry: Entry) -> Entry:
+    # Not synced: an entry that a power cut tears can't be read, and its unit is computed again.
+    draft = scratch_of(run) / f"{key}.{os.urandom(4).hex()}"
+    draft.write_text(json.dumps(msgspec.to_builtins(entry)))
+    link_or_copy(draft, pointer := draft.with_suffix(f"{draft.suffix}-index"))
+    pointer.replace(run.parent / ".index" / key)
+    draft.replace(f"{folder_of(run, key)}.json")
+    return entry
+
+
+def _read(path: str | Path) -> Entry | None:
+    try:
+        with open(path, "rb") as stream:  # noqa: PTH123
+            entry = msgspec.convert(json.load(stream), Entry)
+    except (OSError, ValueError):
+        return None
+    escapes = any(".." in name.split("/") or name[:1] == "/" for name in [entry.run, *entry.files])
+    return None if escapes else entry
