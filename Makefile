@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install bench
+.PHONY: demo test lint install bench paddle mlserver
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -26,6 +26,23 @@ bench: install
 
 install: $(UV)
 	$(UV) sync --locked --inexact --all-extras
+
+# Real model servers, each in its own environment: build/paddle and build/mlserver.
+paddle: build/paddle/installed
+mlserver: build/mlserver/installed
+
+# Paddle Serving needs Python 3.9: the machine's (pyenv's too), else conda-forge's, else uv's.
+build/paddle/installed: tests/interop/requirements/paddle.txt | $(UV)
+	PYENV_VERSION=3.9 $(UV) venv --clear --no-project --no-python-downloads -p 3.9 $(@D) \
+	  || { rm -rf $(@D) && micromamba create -y -q -p $(abspath $(@D)) -c conda-forge python=3.9; } \
+	  || $(UV) venv --clear --no-project -p 3.9 $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
+	touch $@
+
+build/mlserver/installed: tests/interop/requirements/mlserver.txt | $(UV)
+	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
+	touch $@
 
 $(UV):
 	python3 -m venv .venv
