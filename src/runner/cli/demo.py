@@ -3,12 +3,11 @@
 import argparse
 
 from runner.cli.announcing import announcing
-from runner.config.settings import default_outputs
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.launch import run
 from runner.plugins import Plugins
-from runner.runs.directory import claim
+from runner.runs.directory import claim, default_outputs
 from runner.task import imported
 from runner.terminal import say
 

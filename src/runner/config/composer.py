@@ -17,16 +17,16 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.config.keys import Key, key_for, keys_of
 from runner.config.quoting import is_path, name_of, overrides_from, uninterpolated
-from runner.config.settings import default_outputs
 from runner.errors import Refused, nearest
 from runner.plugins import Plugins
+from runner.runs.directory import default_outputs
 from runner.task import Task
 
 
@@ -50,6 +50,9 @@ class Composer:
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
         """Hydra's overrides for typed arguments. Refuses an unknown task or key."""
         keys = self.keys_for(arguments)
+        names = {name_of(argument) for argument in arguments}
+        if names and names <= keys.keys() and self.config_name == "config":
+            raise Refused(f"name a task with task=NAME: {', '.join(self.plugins.tasks)}")
         for argument in arguments:
             if argument[:1] not in "+~":
                 self._check_key(argument, keys)
@@ -109,11 +112,14 @@ def explained() -> Iterator[None]:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         advice = f"{group} can be {', '.join(error.options)}" if error.options else "check its name"
         raise Refused(f"there is no config {name!r}; {advice}") from None
+    except OverrideParseException as error:
+        advice = "check its brackets and quotes"
+        raise Refused(f"can't read the argument {error.override}; {advice}") from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
         lines = f"{error}\n{error.__cause__ or ''}".splitlines()
         noise = ("See http", "object_type=", "reference_type=")
-        kept = [line.strip() for line in lines if not line.strip().startswith(noise)]
-        raise Refused("; ".join(list(dict.fromkeys(filter(None, kept)))[:4])) from None
+        kept = [line.strip(" .\t") for line in lines if not line.strip().startswith(noise)]
+        raise Refused("; ".join(list(dict.fromkeys(filter(None, kept)))[:3])) from None
 
 
 def _store(task: Task) -> None:

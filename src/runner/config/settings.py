@@ -1,6 +1,5 @@
 """The class of all settings, and the keys that every task has."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -42,7 +41,3 @@ class RunSettings(Config):
     """In a sweep, how many times each point runs."""
     objective: str | None = None
     """The metric that ranks a sweep, or `min:NAME` or `max:NAME`; by default the first headline."""
-
-
-def default_outputs() -> str:
-    return os.environ.get("RUNNER_OUTPUTS") or "outputs"

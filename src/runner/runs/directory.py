@@ -13,6 +13,10 @@ from runner.runs.record import Record
 _VERSION = re.compile(r"v([0-9]{4,})")
 
 
+def default_outputs() -> str:
+    return os.environ.get("RUNNER_OUTPUTS") or "outputs"
+
+
 def versions(parent: Path) -> list[Path]:
     """The version directories in `parent`, newest first. Links are none of ours."""
     try:

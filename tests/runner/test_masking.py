@@ -1,0 +1,31 @@
+import pytest
+
+from runner.masking import mask
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("https://me:p@ss@host/a", "https://***@host/a"),
+        ("http://h/a?token=abc&n=1", "http://h/a?token=***&n=1"),
+        ("http://h/a?api_key=abc&sig=d", "http://h/a?api_key=***&sig=***"),
+        ("/a?AWSAccessKeyId=abc&Signature=d", "/a?AWSAccessKeyId=***&Signature=***"),
+        ("pipe:curl -H 'X-Api-Key: abc' h", "pipe:curl -H 'X-Api-Key: ***' h"),
+        ("pipe:curl -u me:abc h", "pipe:curl -u *** h"),
+        ("Authorization: Bearer abc", "Authorization: Bearer ***"),
+    ],
+)
+def test_credentials_are_masked(text, expected):
+    assert mask(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http://h/a@b?author=me&max_tokens=5&download=true",
+        "http://h/a?token=${oc.env:TOKEN}",
+        "python -u server.py",
+    ],
+)
+def test_other_text_is_left_alone(text):
+    assert mask(text) == text

@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from runner import Config, Output, Refused, Task, collect
+
+DECLARING = """
+from runner import Config, Task, hookimpl
+
+@hookimpl
+def runner_tasks():
+    return [Task({name!r}, lambda settings, run: {{}}, Config)]
+"""
+
+
+@pytest.fixture
+def install(tmp_path, add_to_path, request):
+    """Installs a one-module plugin."""
+    (site := tmp_path / "site").mkdir()
+    add_to_path(site)
+
+    def install(package, source, requires="hydra-task-runner"):
+        module = f"{package}_{abs(hash(request.node.nodeid))}"
+        (site / f"{module}.py").write_text(source)
+        (info := site / f"{package}-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {package}\nVersion: 1.0\nRequires-Dist: {requires}")
+        (info / "entry_points.txt").write_text(f"[runner]\n{package} = {module}\n")
+
+    return install
+
+
+def test_broken_plugins_are_named_and_the_rest_work(cli, install):
+    install("crashes", "import no_such_library")
+    install("exits", "raise SystemExit(3)")
+    install("misnamed", DECLARING.format(name="Bad Name"))
+    install("unmarked", "def runner_tasks(): return []")
+    install("wrong", "import runner\n@runner.hookimpl\ndef runner_tasks(): return ['a']")
+    install("early", DECLARING.format(name="early"), requires="hydra-task-runner>=99")
+    problems = json.loads(cli("tasks", "--json").stdout)["problems"]
+    reasons = {problem["name"]: problem["reason"] for problem in problems}
+    assert "no_such_library" in reasons["crashes"]
+    assert "SystemExit" in reasons["exits"]
+    assert "'Bad Name'" in reasons["misnamed"]
+    assert "hookimpl" in reasons["unmarked"]
+    assert "a list of runner.Task" in reasons["wrong"]
+    assert "needs hydra-task-runner>=99" in reasons["early"]
+    assert cli("task=score").returncode == 0
+    assert "no_such_library" in cli("task=crashes").stderr
+
+
+def test_two_tasks_with_one_name_is_an_error_that_names_both_packages(run_task, install):
+    install("rival", DECLARING.format(name="shout"))
+    with pytest.raises(Refused, match="rival and toy-tasks both declare"):
+        run_task("shout")
+    assert run_task("score").status == "succeeded"
+
+
+TRACKER = """
+from runner import hookimpl
+
+@hookimpl
+def runner_run_started(record):
+    (record.path.parent / "seen").write_text(record.status)
+    raise ConnectionError("the tracker is down")
+
+@hookimpl
+def runner_run_finished(record):
+    with (record.path.parent / "seen").open("a") as seen:
+        print("", record.status, record.metrics["score"], file=seen)
+
+@hookimpl
+def extra_hook():
+    return "answer"
+"""
+
+
+def test_a_tracker_sees_each_run_and_cannot_fail_it(run_task, install):
+    install("tracker", TRACKER)
+    record = run_task("score", {"x": 3})
+    assert record.path.with_name("seen").read_text() == "running succeeded 10.0\n"
+    assert "the tracker is down" in (record.path / "run.log").read_text()
+
+
+def test_a_task_can_collect_from_a_hook_of_its_own(install):
+    install("tracker", TRACKER)
+    assert (collect("extra_hook"), collect("other_hook")) == (["answer"], [])
+
+
+@pytest.mark.parametrize("path", ["/etc/a", "../a", "a/../../b", ".units/a", "run.json", ""])
+def test_an_output_must_lie_in_the_run_and_leave_its_records_alone(path):
+    with pytest.raises(ValueError, match="an output can't be at"):
+        Output(path)
+
+
+@pytest.mark.parametrize("devices", [set(), {"tpu"}, "cpu"])
+def test_devices_must_be_known(devices):
+    with pytest.raises(ValueError, match="devices"):
+        Task("t", print, Config, devices=devices)

@@ -1,0 +1,87 @@
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from runner import Config, File, Task
+from runner.units.fingerprint import fingerprint
+
+
+@pytest.fixture
+def units():
+    from toy_tasks import units
+
+    return units
+
+
+@pytest.fixture
+def inside(run_task):
+    """Calls a function with a `Run`, and gives what it returned, with the record."""
+
+    def call(function, **settings):
+        results = []
+        task = Task("t", lambda _, run: results.append(function(run)), Config)
+        record = run_task(task, {"workers": 2, **settings})
+        return results[0] if results else None, record
+
+    return call
+
+
+def test_results_come_in_order_with_their_type_computed_or_reused(inside, units):
+    expected = [units.Square(n, (n, n * n)) for n in range(20)]
+    for reused in (False, True):
+        done, _ = inside(lambda run: list(run.map(units.square, range(20))))
+        assert [each.value for each in done] == expected
+        assert {each.reused for each in done} == {reused}
+
+
+def test_a_repeated_unit_is_computed_once(inside, units):
+    done, record = inside(lambda run: list(run.map(units.square, [0, 0, 3, 0])), reuse=False)
+    assert ([each.value.root for each in done], record.units["computed"]) == ([0, 0, 3, 0], 2)
+
+
+def test_units_are_taken_only_as_they_are_needed(inside, units):
+    source = itertools.count(1)
+    _, record = inside(lambda run: next(run.map(units.square, source)))
+    assert (record.status, next(source) < 5000) == ("succeeded", True)
+
+
+def test_one_stage_feeds_the_next_and_both_are_reused(inside, units):
+    def stages(run):
+        files = (done.file("square.txt") for done in run.map(units.square, range(1, 12)))
+        return [done.value for done in run.map(units.read_number, files)]
+
+    assert inside(stages)[0] == [n * n for n in range(1, 12)]
+    assert inside(stages)[1].units == {"computed": 0, "reused": 22, "failed": 0}
+
+
+def test_a_lone_unit_spreads_over_the_idle_cores(inside, units):
+    done, _ = inside(lambda run: list(run.map(units.count_threads, [60])), workers=3)
+    assert done[0].value == [True, 3]
+
+
+def test_a_function_that_workers_cannot_import_is_refused(inside):
+    _, record = inside(lambda run: list(run.map(lambda unit, folder: 1, [1])))
+    assert "top level of an importable module" in record.error
+
+
+def test_an_argument_that_cannot_be_fingerprinted_is_refused(inside, units):
+    _, record = inside(lambda run: list(run.map(units.read_number, [1], extra=object())))
+    assert "can't tell whether a object has changed" in record.error
+
+
+def test_different_values_have_different_fingerprints():
+    values = [1, 1.0, True, "1", b"1", None, "None", [1], (1,), {1}, [[1]], [1, 1], [[1], 1]]
+    values += [[[1, 1]], {1: 1}, {"1": 1}, Path("1"), range(1), ["a,b"], ["a", "b"], "a\udcff"]
+    values += [np.zeros(2000), np.zeros((2, 1000)), np.eye(1, 2000, 1000)[0], np.zeros(2000, int)]
+    assert len(set(map(fingerprint, values))) == len(values)
+
+
+@pytest.mark.parametrize("kind", [Path, File.of, lambda path: path.parent])
+def test_a_file_among_the_arguments_counts_by_its_state(tmp_path, kind):
+    (file := tmp_path / "mean.npy").write_text("a")
+    before = fingerprint({"mean": kind(file)})
+    assert fingerprint({"mean": kind(file)}) == before
+    file.write_text("bb")
+    assert fingerprint({"mean": kind(file)}) != before

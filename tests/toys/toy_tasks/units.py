@@ -1,0 +1,32 @@
+"""Functions for `run.map`, here because workers must be able to import them."""
+
+import threading
+import time
+from dataclasses import dataclass
+
+from runner import spread
+
+
+@dataclass(frozen=True)
+class Square:
+    root: int
+    pair: tuple[int, int]
+
+
+def square(number, folder) -> Square:
+    time.sleep(0.2 if number == 0 else 0)
+    (folder / "square.txt").write_text(str(number**2))
+    return Square(number, (number, number**2))
+
+
+def read_number(file, folder, extra=None):
+    return int(file.read_text())
+
+
+def count_threads(count, folder):
+    def work(number):
+        time.sleep(0.01)
+        return number, threading.get_ident()
+
+    numbers, threads = zip(*spread(work, range(count)), strict=True)
+    return numbers == tuple(range(count)), len(set(threads))
