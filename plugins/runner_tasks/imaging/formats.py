@@ -1,0 +1,30 @@
+"""What counts as an image, and how one is turned down. Imports nothing heavy."""
+
+EXTENSIONS = frozenset(
+    # HEIC and JPEG XL can't be decoded, but should be listed as rejected rather than overlooked.
+    "jpg jpeg jpe jfif mpo png webp gif bmp tif tiff avif jp2 ppm pgm pbm heic heif jxl".split()  # noqa: SIM905
+)
+
+PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
+"""Only these decoders see users' bytes; others, such as EPS, would start outside programs."""
+
+MAX_PIXELS = 200_000_000
+
+Size = tuple[int, int]
+"""Width and height."""
+
+Colour = tuple[int, int, int]
+
+WHITE: Colour = (255, 255, 255)
+
+
+class BadImage(ValueError):
+    """An image that can't be used: a `reason` that many share, and this one's `detail`."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.detail})" if self.detail else self.reason

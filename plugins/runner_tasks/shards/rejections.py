@@ -1,0 +1,66 @@
+"""`rejected.jsonl`: noted by units, which don't know where their inputs lie, and then collected."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from runner import File
+from runner_tasks.imaging.formats import EXTENSIONS
+from runner_tasks.shards.folders import extension
+
+_NOTES = "rejections.jsonl"
+
+
+class Rejection(NamedTuple):
+    position: int
+    """The sample's place in its unit."""
+    key: str
+    reason: str
+    detail: str
+
+    def note(self, folder: Path) -> None:
+        with (folder / _NOTES).open("a") as notes:
+            notes.write(json.dumps(self) + "\n")
+
+    def explain(self, source: File) -> str:
+        where = str(source) if extension(source) in EXTENSIONS else f"{self.key} in {source}"
+        return f"{where}: {self.reason}" + (f" ({self.detail})" if self.detail else "")
+
+
+def noted_in(folder: Path) -> Iterator[Rejection]:
+    if (folder / _NOTES).exists():
+        with (folder / _NOTES).open() as notes:
+            yield from (Rejection(*json.loads(line)) for line in notes)
+
+
+@dataclass
+class Ledger:
+    """Writes the run's list of rejected samples, and counts their reasons."""
+
+    stream: IO[str]
+    reasons: Counter[str] = field(default_factory=Counter)
+    _examples: dict[str, str] = field(default_factory=dict)
+
+    def add(self, source: File, rejection: Rejection) -> None:
+        _, key, reason, detail = rejection
+        row = {"source": str(source), "key": key, "reason": reason, "detail": detail}
+        self.stream.write(json.dumps(row) + "\n")
+        self.reasons[reason] += 1
+        self._examples.setdefault(reason, rejection.explain(source))
+
+    def why_nothing_is_left(self) -> str:
+        if not self.reasons:
+            return "nothing was written: no samples were read"
+        [(reason, count)] = self.reasons.most_common(1)
+        return (
+            f"nothing was written; the commonest reason is {reason!r} "
+            f"({count:,} of {self.reasons.total():,}), as for {self._examples[reason]}"
+        )
+
+
+def skipped(count: int) -> str:
+    images = "1 unreadable image was" if count == 1 else f"{count:,} unreadable images were"
+    return f"{images} skipped; rejected.jsonl has the reasons"

@@ -1,0 +1,1 @@
+"""Resize images, from WebDataset shards or folders, into WebDataset shards."""

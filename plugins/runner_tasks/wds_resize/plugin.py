@@ -1,0 +1,37 @@
+"""The task's declaration."""
+
+from runner import Metric, Output, Table, Task, hookimpl
+from runner_tasks.wds_resize.settings import Settings
+
+
+@hookimpl
+def runner_tasks() -> list[Task]:
+    return [
+        Task(
+            "wds_resize",
+            "runner_tasks.wds_resize.task:resize",
+            Settings,
+            summary="Resize the images of shards or folders into WebDataset shards.",
+            devices={"cpu"},
+            outputs={
+                "shards": Output("shards/", "The shards, with a wids index and sizes.json."),
+                "rejected": Output(
+                    "rejected.jsonl",
+                    "Each sample that was left out, with its source and the reason.",
+                    show=[Table(count_by="reason")],
+                ),
+                "classes": Output("classes.json", "Each class folder's `cls`.", optional=True),
+                "preview": Output("preview.jpg", "The first images written."),
+            },
+            metrics={
+                "images_per_s": Metric("images / s", better="higher", headline=True),
+                "read": Metric("samples read"),
+                "written": Metric("samples written", headline=True),
+                "too_small": Metric("images too small"),
+                "unreadable": Metric("samples unreadable", better="lower"),
+            },
+            deterministic=True,
+            check="runner_tasks.wds_resize.task:check",
+            demo="runner_tasks.wds_resize.demo:samples",
+        )
+    ]
