@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from runner.config.settings import Config
     from runner.errors import Failed, Refused
+    from runner.inputs.download import Download
     from runner.inputs.file import File
     from runner.inputs.input import Input
     from runner.launch import run
@@ -28,6 +29,7 @@ _HOMES = {
     "Chart": "task",
     "Config": "config.settings",
     "Done": "units.mapping",
+    "Download": "inputs.download",
     "Failed": "errors",
     "File": "inputs.file",
     "Input": "inputs.input",
@@ -49,6 +51,7 @@ __all__ = [
     "Chart",
     "Config",
     "Done",
+    "Download",
     "Failed",
     "File",
     "Input",

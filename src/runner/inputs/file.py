@@ -10,6 +10,7 @@ from runner.inputs.pipe import PIPE, open_pipe
 from runner.masking import mask
 
 CHECKSUM = "xxh3:"
+ETAG = "etag:"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -40,7 +41,13 @@ class File:
     def open(self) -> AbstractContextManager[IO[bytes]]:
         if self.location.startswith(PIPE):
             return open_pipe(self.location.removeprefix(PIPE))
-        return open(self.location, "rb")  # noqa: PTH123 (a Path costs more than a small read)
+        if self.location.startswith("/"):
+            return open(self.location, "rb")  # noqa: PTH123 (a Path costs more than a small read)
+        from runner.inputs.replies import Version
+        from runner.inputs.transfer import open_url
+
+        etag = self.stamp and self.stamp.removeprefix(ETAG)
+        return open_url(self.location, Version(self.size, etag))
 
     def read_bytes(self) -> bytes:
         with self.open() as stream:

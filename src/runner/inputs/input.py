@@ -55,20 +55,25 @@ class Input:
     def _files(self) -> tuple[File, ...]:
         found: dict[str, File] = {}
         try:
-            for spec in self.specs:
-                for file in self._find(spec):
-                    found.setdefault(file.location, file)
+            for file in self._find():
+                found.setdefault(file.location, file)
         except OSError as error:
             raise Refused(f"can't read {error.filename}: {error.strerror}") from None
         return tuple(found[location] for location in sorted(sorted(found), key=natural_order))
 
-    def _find(self, spec: str) -> Iterator[File]:
-        if spec.startswith(PIPE):
-            yield from (File(command, "pipe") for command in expand(spec))
-        elif _URL.match(spec):
-            raise Refused(f"{mask(spec)} is a URL; read it with 'pipe:curl -fsSL URL'")
-        else:
-            yield from self._finder.find(spec)
+    def _find(self) -> Iterator[File]:
+        for spec in self.specs:
+            if spec.startswith(PIPE):
+                yield from (File(command, "pipe") for command in expand(spec))
+            elif not _URL.match(spec):
+                yield from self._finder.find(spec)
+        if urls := [spec for spec in self.specs if _URL.match(spec)]:
+            yield from self._find_remote(urls)
+
+    def _find_remote(self, specs: Sequence[str]) -> Iterator[File]:
+        from runner.inputs.remote import find_remote
+
+        return find_remote(specs)
 
     def __str__(self) -> str:
         return mask("::".join(self.specs))
@@ -105,6 +110,8 @@ def _anchored(spec: str) -> list[str]:
         parts = [part for part in _SEPARATOR.split(spec) if part]
     if parts != [spec]:
         return [each for part in parts for each in _anchored(part)]
-    if not os.path.lexists(local) and (spec.startswith(PIPE) or _URL.match(spec)):
+    if not os.path.lexists(local) and spec.startswith(PIPE):
         return [spec]
+    if not os.path.lexists(local) and (scheme := _URL.match(spec)):
+        return [scheme[0].lower() + spec[scheme.end() :]]
     return [os.path.abspath(local)]  # noqa: PTH100

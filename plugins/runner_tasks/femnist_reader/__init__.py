@@ -1,0 +1,17 @@
+"""Convert LEAF's FEMNIST files once, and read any trainer's rounds from the arrays."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .readers import Femnist
+
+__all__ = ["Femnist"]
+
+
+def __getattr__(name: str) -> object:
+    # Listing the tasks imports this package, and must not pay for numpy.
+    if name == "Femnist":
+        from .readers import Femnist
+
+        return Femnist
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,34 @@
+"""The type of a setting whose URLs are fetched once, rather than streamed by each run."""
+
+from collections.abc import Iterator, Sequence
+
+from runner.errors import Failed, Refused
+from runner.inputs.file import File
+from runner.inputs.input import Input
+from runner.inputs.patterns import expand
+from runner.masking import mask
+
+
+class Download(Input):
+    """An `Input` whose URLs are downloaded into the user's cache, so its files are all local.
+
+    A URL may end in `#sha256=` and the checksum that the file must have.
+    """
+
+    def _find_remote(self, specs: Sequence[str]) -> Iterator[File]:
+        from runner.inputs.cache import cached
+
+        for url in (url for spec in specs for url in expand(spec)):
+            try:
+                path = cached(url)
+            except Failed as error:
+                raise Refused(
+                    f"can't download {mask(url)}: {error}\n"
+                    "With a local copy, give its path instead, as in data.in=PATH"
+                ) from None
+            except OSError as error:
+                raise Refused(
+                    f"can't keep {mask(url)} in the cache: {error.strerror}; "
+                    "make room, or set XDG_CACHE_HOME to another folder"
+                ) from None
+            yield self._finder.file(str(path), path.name)

@@ -1,0 +1,106 @@
+"""Finds the objects that URLs name, with the size and ETag of each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from runner.errors import Failed, Refused
+from runner.inputs import buckets
+from runner.inputs.file import ETAG, File
+from runner.inputs.patterns import expand
+from runner.inputs.replies import Unreachable, Version, patiently
+from runner.inputs.transfer import store_of
+from runner.masking import mask
+from runner.runs.progress import progress
+
+_AT_ONCE = 32
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+@dataclass(frozen=True)
+class _Found:
+    files: list[File]
+    error: Failed | None = None
+
+
+def find_remote(specs: Sequence[str]) -> Iterator[File]:
+    """An object that is missing or denied is still given, and fails by name when it is opened,
+    so that the others get done. Only an input of which nothing can be read is refused."""
+    wanted = [(url, spec) for spec in specs for url in expand(spec)]
+    found = [_find(*wanted[0])]
+    # Asking a dead server for each of thousands of shards would take hours.
+    if not isinstance(found[0].error, Unreachable):
+        found += _find_all(wanted[1:])
+    if all(each.error for each in found):
+        raise Refused(f"can't read {mask(wanted[0][0])}: {found[0].error}")
+    for each in found:
+        yield from each.files
+
+
+def name_in(url: str, root: str = "") -> str:
+    """The object's path below `root`; by default, its base name."""
+    path = _without_query(url)
+    name = path.removeprefix(root) if root and path.startswith(root) else path.rpartition("/")[2]
+    return unquote(name) if _is_web(url) else name
+
+
+def _find_all(wanted: Sequence[tuple[str, str]]) -> list[_Found]:
+    found: list[_Found] = []
+    threads = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        with progress("looking up", len(wanted)) as update:
+            for each in threads.map(lambda pair: _find(*pair), wanted):
+                found.append(each)
+                update(len(found))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+    return found
+
+
+def _find(url: str, spec: str) -> _Found:
+    store, root = store_of(url), _root(spec)
+    if _is_web(url) and "*" in _without_query(url):
+        raise Refused(f"{mask(url)}: a web server can't be listed; use braces, as in {{0..9}}.tar")
+    if "#sha256=" in url:
+        raise Refused(f"{mask(url)}: this input is streamed, so #sha256= can't be checked")
+    if not _is_web(url) and _WILDCARD.search(url):
+        return _Found(_list(url, root, listed=False))
+    try:
+        return _Found([_file(url, root, patiently(store.look_up, url))])
+    except IsADirectoryError:
+        folder = f"{url.rstrip('/')}/"
+        return _Found(_list(f"{folder}**", folder if url == spec else root, listed=True))
+    except Failed as error:
+        return _Found([_file(url, root, Version())], error)
+
+
+def _list(pattern: str, root: str, listed: bool) -> list[File]:
+    try:
+        matches = patiently(buckets.matches, pattern)
+    except Failed as error:
+        raise Refused(f"can't list {mask(pattern)}: {error}") from None
+    files = [_file(url, root, version, listed) for url, version in matches.items()]
+    if not (visible := [file for file in files if "/." not in f"/{file.name}"]):
+        raise Refused(f"nothing matches {mask(pattern)}; check the pattern")
+    return visible
+
+
+def _file(url: str, root: str, version: Version, listed: bool = False) -> File:
+    stamp = version.etag and ETAG + version.etag
+    return File(url, name_in(url, root), version.size, stamp, listed)
+
+
+def _root(spec: str) -> str:
+    """The folder before the first brace or wildcard."""
+    fixed = re.split(r"[{*?\[]", _without_query(spec))[0]
+    return fixed[: fixed.rfind("/") + 1]
+
+
+def _without_query(url: str) -> str:
+    return re.split("[?#]", url)[0] if _is_web(url) else url
+
+
+def _is_web(url: str) -> bool:
+    return url.startswith("http")

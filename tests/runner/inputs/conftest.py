@@ -1,0 +1,25 @@
+import socket
+
+import pytest
+
+from runner.inputs import replies
+from tests.runner.inputs.server import serving
+
+
+@pytest.fixture
+def server():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def dead_url():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(replies, "WAITS_S", (0.001,) * len(replies.WAITS_S))
