@@ -1,6 +1,7 @@
 # Each task's keys and defaults come from its settings class, as the group `task`.
 defaults:
   - task: null
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
   - _self_

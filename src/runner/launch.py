@@ -6,9 +6,9 @@ from typing import Any
 from omegaconf import DictConfig
 
 from runner.config.composer import Composer
-from runner.plugins import Plugins, Provided
+from runner.plugins import Plugins
 from runner.preflight.plan import preflight
-from runner.runs.lifecycle import Ended, execute
+from runner.runs.lifecycle import Ended, Origin, execute
 from runner.runs.record import Record
 from runner.runs.signals import Interrupted
 from runner.task import Task
@@ -24,32 +24,31 @@ def run(task: str | Task, settings: Mapping[str, Any] | None = None) -> Record:
     `KeyboardInterrupt` once an interrupted run has been recorded.
     """
     plugins = Plugins.load()
-    if isinstance(task, Task):
-        if task.name not in plugins.tasks or plugins.tasks[task.name].task != task:
-            plugins.tasks[task.name] = Provided(task)
-        task = task.name
-    config = Composer(plugins).compose_values(task, settings or {})
-    ended = launch(config, plugins, ["runner.run", task])
+    name = plugins.including(task).task.name
+    config = Composer(plugins, [name]).compose_values(name, settings or {})
+    ended = launch(config, plugins, Origin(["runner.run", name]))
     if ended.signal_number:
         raise Interrupted(ended.signal_number)
     return ended.record
 
 
-def launch(
-    config: DictConfig, plugins: Plugins, command: list[str], sweep: str | None = None
-) -> Ended:
-    ended = execute(preflight(config, plugins), plugins, command, sweep)
-    _summarise(ended.record)
+def launch(config: DictConfig, plugins: Plugins, origin: Origin) -> Ended:
+    plan = preflight(config, plugins)
+    if plan.run_settings.repeat > 1 and not origin.sweep:
+        say("warning: repeat counts only in a sweep; add -m", "yellow")
+    ended = execute(plan, plugins, origin)
+    _summarise(ended.record, brief=bool(origin.sweep))
     return ended
 
 
-def _summarise(record: Record) -> None:
+def _summarise(record: Record, brief: bool) -> None:
     line = f"{record.name} {record.status} in {duration(record.seconds or 0)}"
     if units := [f"{count:,} {what}" for what, count in record.units.items() if count]:
         line += f"; units: {', '.join(units)}"
     say(line, _STYLES[record.status])
-    width = max(map(len, record.metrics), default=0)
-    for name, value in record.metrics.items():
+    metrics = record.headlines if brief else record.metrics
+    width = max(map(len, metrics), default=0)
+    for name, value in metrics.items():
         say(f"  {name:<{width}}  {number(value)}")
     if record.status == "failed":
         say(f"error: {record.error}", "red")

@@ -44,6 +44,8 @@ class Provided:
 
     task: Task
     package: metadata.Distribution | None = None
+    module: str | None = None
+    """The one that its entry point names."""
 
     def versions(self) -> dict[str, str]:
         """The version of that package, and of each installed library that it asks for."""
@@ -80,7 +82,9 @@ class Plugins:
         for entry in metadata.entry_points(group="runner"):
             try:
                 for task in plugins._register(entry):
-                    by_name.setdefault(task.name, []).append(Provided(task, entry.dist))
+                    by_name.setdefault(task.name, []).append(
+                        Provided(task, entry.dist, entry.module)
+                    )
             except (Exception, SystemExit) as error:
                 reason = f"the plugin in {_name(entry.dist)} can't be used: {describe(error)}"
                 plugins.problems.append(Problem(entry.name, reason))
@@ -92,6 +96,14 @@ class Plugins:
                 reason = f"{packages} both declare this task; uninstall one, or rename its task"
                 plugins.problems.append(Problem(name, reason))
         return plugins
+
+    def including(self, task: str | Task) -> Provided:
+        """Finds a task by its name, or takes in one that no plugin declares."""
+        if isinstance(task, str):
+            return self.find(task)
+        if task.name not in self.tasks or self.tasks[task.name].task != task:
+            self.tasks[task.name] = Provided(task)
+        return self.tasks[task.name]
 
     def find(self, name: str) -> Provided:
         if name in self.tasks:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from runner.config.settings import Config
     from runner.runs.context import Run
 
+NOT_TASKS = ("sweeps", "reports")
+"""Folders of the outputs root that are taken."""
 RUN_FILES = ("config.yaml", "run.json", "run.log", "manifest.json")
 
 
@@ -102,7 +104,7 @@ class Task:
     def __post_init__(self) -> None:
         from runner.config.settings import Config
 
-        if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name) or self.name == "sweeps":
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name) or self.name in NOT_TASKS:
             raise ValueError(f"a task can't be named {self.name!r}; use a name like word_count")
         if not (isinstance(self.settings, type) and issubclass(self.settings, Config)):
             raise TypeError(f"the settings of {self.name} must be a subclass of runner.Config")

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Mapping
+from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runner.masking import mask
 
@@ -46,4 +48,26 @@ def duration(seconds: float) -> str:
 
 def setting(value: object) -> str:
     """A setting's value, as it would be typed."""
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    )
+
+
+def size(count: float) -> str:
+    units = ["bytes", "kB", "MB", "GB", "TB"]
+    while count >= 999.5 and units[1:]:
+        count, units = count / 1000, units[1:]
+    return f"{count:.3g} {units[0]}"
+
+
+def extent(recorded: Mapping[str, Any]) -> str:
+    """How large an input or an output is."""
+    files = f"{recorded['files']:,} files, " if recorded["files"] != 1 else ""
+    return files + size(recorded["size"])
+
+
+def moment(time: datetime) -> str:
+    """In the reader's time zone."""
+    return time.astimezone().isoformat(" ", "minutes")[:16]

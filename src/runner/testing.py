@@ -6,11 +6,12 @@ from typing import Any, Protocol
 
 import pytest
 
+from runner.kit.conformance import check_task
 from runner.launch import run
 from runner.runs.record import Record
 from runner.task import Task
 
-__all__ = ["run_task"]
+__all__ = ["check_task", "run_task"]
 
 
 class RunTask(Protocol):

@@ -1,5 +1,6 @@
 """The `runner` command. Each subcommand imports what it needs only when it is the one typed."""
 
+import gc
 import os
 import signal
 import sys
@@ -16,8 +17,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with Signals():
             if _starts_runs(arguments):
+                # Importing Hydra makes many objects and no garbage; collecting only costs time.
+                gc.disable()
                 from runner.cli.start import start
 
+                gc.freeze()
+                gc.enable()
                 return start(arguments)
             status = dispatch(arguments)
             sys.stdout.flush()

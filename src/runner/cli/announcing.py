@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from runner.runs.lifecycle import Ended
-
 
 @contextmanager
 def announcing() -> Iterator[Callable[[Path], object]]:
@@ -21,9 +19,3 @@ def announcing() -> Iterator[Callable[[Path], object]]:
         sys.stdout.flush()
         os.dup2(real, 1)
         os.close(real)
-
-
-def exit_status(ended: Ended) -> int:
-    if ended.signal_number:
-        return 128 + ended.signal_number
-    return 0 if ended.record.status == "succeeded" else 1

@@ -1,30 +1,44 @@
-"""`runner demo`: every task on samples that it generates itself."""
+"""`runner demo`: every task on samples that it generates itself, then a small sweep."""
 
 import argparse
 
 from runner.cli.announcing import announcing
+from runner.cli.start import start
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.launch import run
 from runner.plugins import Plugins
-from runner.runs.directory import claim, default_outputs
+from runner.runs.directory import claim
+from runner.runs.record import Record
 from runner.task import imported
-from runner.terminal import say
+from runner.terminal import say, setting
 
 
 def main(options: argparse.Namespace) -> int:
     plugins = Plugins.load()
     names = options.names or [name for name, each in plugins.tasks.items() if each.task.demo]
-    tasks = [plugins.find(name).task for name in names]
-    outputs = absolute(options.outputs or default_outputs())
+    tasks = [plugins.find(name).task for name in dict.fromkeys(names)]
+    for task in tasks:
+        if task.demo is None:
+            raise Refused(f"{task.name} has no demo; `runner tasks {task.name}` shows its keys")
+
+    outputs = absolute(options.outputs)
     samples = claim(outputs / ".samples")
     records = []
     with announcing() as announce:
         for task in tasks:
-            if task.demo is None:
-                raise Refused(f"{task.name} has no demo; `runner tasks {task.name}` has its keys")
-            say(f"\n{task.name}, on generated samples: {task.summary}", "bold")
+            say(f"\n{task.name}, on generated samples. {task.summary}", "bold")
             (folder := samples / task.name).mkdir()
+            assert task.demo is not None
             records.append(run(task, {**imported(task.demo)(folder), "outputs": outputs}))
             announce(records[-1].path)
-    return int(any(record.status != "succeeded" for record in records))
+    if any(record.status != "succeeded" for record in records):
+        return 1
+    parallel = [record for record in records if any(record.units.values())]
+    return _sweep(parallel[-1]) if parallel else 0
+
+
+def _sweep(record: Record) -> int:
+    say(f"\nA sweep: does {record.task} gain from a second worker?", "bold")
+    same = [f"{key}={setting(record.settings[key])}" for key in [*record.changed, "outputs"]]
+    return start(["-m", f"task={record.task}", *same, "workers=1,2", "repeat=2"])

@@ -1,14 +1,28 @@
 """The subcommands and their arguments."""
 
 import argparse
+import re
+from collections.abc import Mapping
+from datetime import timedelta
 from importlib import import_module
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from runner.errors import Refused, nearest
+from runner.runs.directory import default_outputs
 
 COMMANDS = {
     "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
+    "ls": "list the runs, newest first; `ls sweeps` lists the sweeps",
+    "show": "show a run's settings, inputs, outputs and metrics, or a sweep's table",
+    "compare": "set the settings that differ beside the metrics",
+    "report": "write one self-contained HTML page for a run or a sweep",
+    "rerun": "start a new run from a stored config",
+    "verify": "check a run's outputs against their checksums",
+    "prune": "delete old runs; lists them and asks first",
+    "new": "write a working plugin package",
     "demo": "run every task on generated samples",
+    "completion": 'print a completion script: eval "$(runner completion bash)"',
 }
 
 _USAGE = """runner task=NAME [key=value ...]           run a task
@@ -32,17 +46,19 @@ def dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0][:1] != "-" and arguments[0] not in COMMANDS:
         advice = nearest(arguments[0], COMMANDS, f"to run a task, type task={arguments[0]}")
         raise Refused(f"there is no command {arguments[0]!r}; {advice}")
-    parser = build_parser()
-    options = parser.parse_args(arguments or ["--help"])
-    if options.version:
-        from importlib.metadata import version
+    parser, commands = build_parser()
+    if arguments and arguments[0] in COMMANDS:
+        options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+        return int(import_module(f"runner.cli.{arguments[0]}").main(options))
+    from importlib.metadata import version
 
-        print(f"runner {version('hydra-task-runner')}")
-        return 0
-    return int(import_module(f"runner.cli.{options.command}").main(options))
+    parser.parse_args(arguments or ["--help"])  # only --version gets past this
+    print(f"runner {version('hydra-task-runner')}")
+    return 0
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """The top parser, and each command's own."""
     parser = _Parser(
         prog="runner",
         usage=_USAGE,
@@ -50,15 +66,59 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="print the version")
-    subparsers = parser.add_subparsers(title="commands", dest="command", metavar="", prog="runner")
+    subparsers = parser.add_subparsers(title="commands", metavar="", prog="runner")
 
     def command(name: str, prints: bool = True) -> argparse.ArgumentParser:
         sub = subparsers.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
-        sub.add_argument("--outputs", metavar="DIR", help="root of the run directories")
+        sub.add_argument(
+            "--outputs",
+            metavar="DIR",
+            type=Path,
+            default=default_outputs(),
+            help="root of the run directories (default: $RUNNER_OUTPUTS, else outputs)",
+        )
         if prints:
             sub.add_argument("--json", action="store_true", help="print JSON")
         return sub
 
+    run: dict[str, Any] = {"metavar": "RUN", "help": "a path, TASK/v0003 or TASK/latest"}
     command("tasks").add_argument("name", nargs="?", metavar="NAME")
+    ls = command("ls")
+    ls.add_argument("task", nargs="?", metavar="TASK")
+    ls.add_argument("-n", "--limit", type=_count, metavar="N", help="only the newest N")
+    command("show").add_argument("run", **run)
+    command("compare").add_argument("runs", nargs="+", **run)
+    report = command("report")
+    report.add_argument("run", **run)
+    report.add_argument("-o", "--to", type=Path, metavar="FILE", help="default: in OUTPUTS/reports")
+    rerun = command("rerun", prints=False)
+    rerun.add_argument("run", **run)
+    rerun.add_argument("overrides", nargs="*", metavar="key=value")
+    command("verify").add_argument("run", **run)
+    prune = command("prune")
+    prune.add_argument("task", nargs="?", metavar="TASK")
+    prune.add_argument("--older-than", type=_age, metavar="AGE", help="such as 12h, 30d or 8w")
+    prune.add_argument("--status", action="append", choices=["succeeded", "failed", "interrupted"])
+    prune.add_argument("--keep", type=_count, default=0, metavar="N", help="a task's newest N stay")
+    prune.add_argument("--dry-run", action="store_true", help="only list them")
+    prune.add_argument("-y", "--yes", action="store_true", help="don't ask")
+    command("new", prints=False).add_argument("name", metavar="NAME")
     command("demo", prints=False).add_argument("names", nargs="*", metavar="TASK")
-    return parser
+    completion = command("completion", prints=False)
+    completion.add_argument("shell", choices=["bash", "zsh"])
+    completion.add_argument("--line", help=argparse.SUPPRESS)
+    return parser, subparsers.choices
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
+
+
+def _age(text: str) -> timedelta:
+    # No `m`: it could be minutes or months.
+    seconds = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s|min|h|d|w)", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age like 90min, 12h, 30d or 8w")
+    return timedelta(seconds=float(match[1]) * seconds[match[2]])

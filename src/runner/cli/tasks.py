@@ -50,7 +50,7 @@ def described(provided: Provided) -> dict[str, Any]:
             }
             for key in keys
         },
-        "presets": {dotted.rpartition(".")[2]: _presets(dotted) for dotted in task.presets},
+        "presets": {dotted.rpartition(".")[2]: presets_in(dotted) for dotted in task.presets},
         "outputs": {
             name: {"path": out.path, "description": out.description, "optional": out.optional}
             for name, out in task.outputs.items()
@@ -92,7 +92,7 @@ def _print_task(task: dict[str, Any]) -> None:
         print_table(None, [(name, metric["label"]) for name, metric in task["metrics"].items()])
 
 
-def _presets(dotted: str) -> list[str]:
+def presets_in(dotted: str) -> list[str]:
     package, *inside = dotted.split(".")
     names = [file.name for file in resources.files(package).joinpath(*inside).iterdir()]
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))

@@ -22,7 +22,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from runner.config.keys import Key, key_for, keys_of
+from runner.config.keys import key_for, keys_of
 from runner.config.quoting import is_path, name_of, overrides_from, uninterpolated
 from runner.errors import Refused, nearest
 from runner.plugins import Plugins
@@ -31,38 +31,41 @@ from runner.task import Task
 
 
 class Composer:
+    """Composes configs for the named tasks or, where a preset is to pick the task, for any."""
+
     def __init__(
-        self, plugins: Plugins, config_dirs: Iterable[str] = (), config_name: str | None = None
+        self,
+        plugins: Plugins,
+        names: Sequence[str] = (),
+        config_dirs: Iterable[str] = (),
+        config_name: str | None = None,
     ) -> None:
+        tasks = [plugins.find(name).task for name in names or plugins.tasks]
         self.plugins = plugins
+        self.keys = {name: key for task in tasks for name, key in keys_of(task).items()}
         self.config_name = config_name or "config"
         if not version.base_at_least("1.2"):
             version.setbase("1.3")
-        folders = [_existing(folder) for folder in config_dirs]
-        for provided in plugins.tasks.values():
-            _store(provided.task)
-            folders += [_preset_root(dotted) for dotted in provided.task.presets]
         search_path = create_config_search_path("pkg://runner_conf")
-        for folder in dict.fromkeys(folders):
-            search_path.prepend("runner", f"file://{folder}", SearchPathQuery(provider="schema"))
+        for task in tasks:
+            _store(task)
+            # Ahead of the built-in groups, whose names a plugin can't be expected to avoid.
+            for dotted in task.presets:
+                if not dotted.startswith("runner_conf."):
+                    search_path.prepend(task.name, _preset_root(dotted), SearchPathQuery("main"))
+        for folder in config_dirs:
+            search_path.prepend("command-line", _existing(folder), SearchPathQuery("schema"))
         self.hydra = Hydra("runner", ConfigLoaderImpl(search_path))
 
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
-        """Hydra's overrides for typed arguments. Refuses an unknown task or key."""
-        keys = self.keys_for(arguments)
+        """Hydra's overrides for typed arguments. Refuses an unknown key."""
         names = {name_of(argument) for argument in arguments}
-        if names and names <= keys.keys() and self.config_name == "config":
+        if names and names <= self.keys.keys() and self.config_name == "config":
             raise Refused(f"name a task with task=NAME: {', '.join(self.plugins.tasks)}")
         for argument in arguments:
             if argument[:1] not in "+~":
-                self._check_key(argument, keys)
-        return overrides_from(arguments, keys, sweep)
-
-    def keys_for(self, arguments: Sequence[str]) -> dict[str, Key]:
-        """The keys of the tasks on a command line, or of all where a preset picks the task."""
-        typed = [each.removeprefix("task=") for each in arguments if each.startswith("task=")]
-        names = typed[-1].split(",") if typed else self.plugins.tasks
-        return {k: v for name in names for k, v in keys_of(self.plugins.find(name).task).items()}
+                self._check_key(argument)
+        return overrides_from(arguments, self.keys, sweep)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The whole config, with Hydra's own part under `hydra`."""
@@ -71,12 +74,11 @@ class Composer:
 
     def compose_values(self, task: str, values: Mapping[str, Any]) -> DictConfig:
         """The config for Python values under dotted keys, which meet no grammar at all."""
-        keys = keys_of(self.plugins.find(task).task)
         presets = {k: v for k, v in values.items() if isinstance(v, str) and self.options(k)}
         config = self.compose([f"task={task}", *(f"{k}={v}" for k, v in presets.items())])
         for name, value in values.items():
             if name not in presets:
-                self._check_key(f"{name}=", keys)
+                self._check_key(f"{name}=")
                 assign(config, name, _from_python(value))
         return config
 
@@ -84,10 +86,10 @@ class Composer:
         """The presets in a config group; none if there is no such group."""
         return list(self.hydra.config_loader.get_group_options(group))
 
-    def _check_key(self, argument: str, keys: Mapping[str, Key]) -> None:
+    def _check_key(self, argument: str) -> None:
         if "=" not in argument:
             raise Refused(f"{argument!r} is not key=value; quote a value that has spaces")
-        name = name_of(argument)
+        name, keys = name_of(argument), self.keys
         key = key_for(name, keys)
         if key and (key.name == name or key.takes_mapping or key.takes_list):
             return
@@ -96,6 +98,11 @@ class Composer:
         if not self.options(name.partition("@")[0]):
             advice = nearest(name, [*keys, "task"], "`runner tasks NAME` lists a task's keys")
             raise Refused(f"there is no key {name!r}; {advice}")
+
+
+def tasks_named(arguments: Iterable[str]) -> list[str]:
+    typed = [each.removeprefix("task=") for each in arguments if each.startswith("task=")]
+    return typed[-1].split(",") if typed else []
 
 
 def assign(config: DictConfig, name: str, value: Any) -> None:
@@ -137,13 +144,13 @@ def _store(task: Task) -> None:
 
 def _preset_root(dotted: str) -> str:
     package, *inside, _group = dotted.split(".")
-    return str(resources.files(package).joinpath("/".join(inside)))
+    return f"file://{resources.files(package).joinpath('/'.join(inside))}"
 
 
 def _existing(folder: str) -> str:
     if not Path(folder).is_dir():
         raise Refused(f"there is no config folder {folder}")
-    return str(Path(folder).absolute())
+    return f"file://{Path(folder).absolute()}"
 
 
 def _from_python(value: Any) -> Any:

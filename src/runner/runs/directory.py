@@ -35,8 +35,7 @@ def claim(parent: Path) -> Path:
     """A new version directory. `mkdir` settles a race between any number of processes or hosts."""
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        taken = [int(match[1]) for name in os.listdir(parent) if (match := _VERSION.search(name))]  # noqa: PTH208
-        number = max(taken, default=0)
+        number = max(map(_number, parent.iterdir()), default=0)
         while True:
             number += 1
             with suppress(FileExistsError):
@@ -48,20 +47,31 @@ def claim(parent: Path) -> Path:
         ) from None
 
 
-def retire(run: Path) -> None:
-    """Keeps the newest number from being claimed again once its run is deleted."""
-    if versions(run.parent)[0] == run:
-        (run.parent / f".{run.name}.retired").touch()
+def retire(parent: Path) -> None:
+    """Keeps the highest number so far from being claimed again, should its run be deleted."""
+    earlier = list(parent.glob(".v*.retired"))
+    marks = sorted([*earlier, parent / f".{versions(parent)[0].name}.retired"], key=_number)
+    marks[-1].touch()
+    for mark in set(marks) - {marks[-1]}:
+        mark.unlink(missing_ok=True)
+
+
+def newest_success(parent: Path) -> Path | None:
+    return next(filter(_succeeded, versions(parent)), None)
 
 
 def update_latest(parent: Path) -> None:
     """Points `latest` at the newest run that succeeded, and looks again in case of a race."""
     link = parent / "latest"
-    while newest := next(filter(_succeeded, versions(parent)), None):
+    while newest := newest_success(parent):
         if link.is_symlink() and link.readlink().name == newest.name:
             return
-        with replacing(link) as draft:
-            draft.symlink_to(newest.name)
+        point_latest(newest)
+
+
+def point_latest(version: Path) -> None:
+    with replacing(version.with_name("latest")) as draft:
+        draft.symlink_to(version.name)
 
 
 def scratch_of(run: Path) -> Path:
@@ -82,3 +92,9 @@ def _succeeded(run: Path) -> bool:
         return Record.load(run).status == "succeeded"
     except Refused:
         return False
+
+
+def _number(path: Path) -> int:
+    """Of a version directory, or of the mark of one; 0 for anything else."""
+    match = _VERSION.search(path.name)
+    return int(match[1]) if match else 0

@@ -6,7 +6,7 @@ import numbers
 import shutil
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,6 +32,15 @@ _RESERVE_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Who asked for a run."""
+
+    command: list[str]
+    sweep: str | None = None
+    on_start: Callable[[Record], None] = lambda _: None
+
+
+@dataclass(frozen=True)
 class Ended:
     record: Record
     signal_number: int | None
@@ -47,11 +56,11 @@ class _Outcome:
     """Whether the task ended on its own terms, so that what it wrote can be trusted."""
 
 
-def execute(plan: Plan, plugins: Plugins, command: list[str], sweep: str | None = None) -> Ended:
+def execute(plan: Plan, plugins: Plugins, origin: Origin) -> Ended:
     with Signals(held=True) as signals:
-        record = _begin(plan, command, sweep)
+        record = _begin(plan, origin)
         with run_log(record.path, plan.secrets) as log, _heartbeat(record.path):
-            log.debug("started: %s", " ".join(command))
+            log.debug("started: %s", " ".join(origin.command))
             for complaint in plugins.notify("runner_run_started", record):
                 log.warning(complaint)
             outputs = Outputs(record.path, plan.task.outputs)
@@ -66,7 +75,7 @@ def execute(plan: Plan, plugins: Plugins, command: list[str], sweep: str | None 
     return Ended(record, signals.received)
 
 
-def _begin(plan: Plan, command: list[str], sweep: str | None) -> Record:
+def _begin(plan: Plan, origin: Origin) -> Record:
     clear_dead_scratch(plan.outputs / plan.task.name)
     path = claim(plan.outputs / plan.task.name).resolve()
     record = Record(
@@ -80,8 +89,8 @@ def _begin(plan: Plan, command: list[str], sweep: str | None) -> Record:
         declared_metrics=dict(plan.task.metrics),
         device=plan.device,
         workers=plan.workers,
-        command=command,
-        sweep=sweep,
+        command=origin.command,
+        sweep=origin.sweep,
         started=now(),
         versions=plan.versions,
         **this_process(),
@@ -92,6 +101,7 @@ def _begin(plan: Plan, command: list[str], sweep: str | None) -> Record:
         (path / "run.log").touch()
         scratch_of(path).mkdir(parents=True, exist_ok=True)
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
+        origin.on_start(record)
     except OSError as error:
         for folder in (path, scratch_of(path)):
             shutil.rmtree(folder, ignore_errors=True)

@@ -82,7 +82,8 @@ class Record:
         """The run in this directory. One whose process is gone reads as interrupted."""
         folder = Path(os.path.realpath(path))
         record = read_stored(cls, folder, "run.json")
-        if record.status == "running" and not _is_live(record):
+        process = (record.host, record.pid, record.pid_started)
+        if record.status == "running" and not is_live(*process, folder / "run.json"):
             # It may have ended between the read and the look at its process.
             record = read_stored(cls, folder, "run.json")
             if record.status == "running":
@@ -93,6 +94,12 @@ class Record:
     def name(self) -> str:
         """Such as `wds_resize/v0007`."""
         return f"{self.task}/{self.path.name}"
+
+    @property
+    def headlines(self) -> dict[str, int | float]:
+        """The headline metrics, or all of them for a task that declares none."""
+        names = [name for name, metric in self.declared_metrics.items() if metric.headline]
+        return {name: self.metrics[name] for name in names or self.metrics if name in self.metrics}
 
     @property
     def seconds(self) -> float | None:
@@ -141,11 +148,11 @@ def read_stored(kind: type[T], folder: Path, name: str) -> T:
     return stored
 
 
-def _is_live(record: Record) -> bool:
-    if record.host != socket.gethostname():
-        return time.time() - (record.path / "run.json").stat().st_mtime < SILENCE_S
-    started = _start_of(record.pid)
-    return started is not None and abs(started - record.pid_started) < 2
+def is_live(host: str, pid: int, pid_started: float, heartbeat: Path) -> bool:
+    if host != socket.gethostname():
+        return heartbeat.exists() and time.time() - heartbeat.stat().st_mtime < SILENCE_S
+    started = _start_of(pid)
+    return started is not None and abs(started - pid_started) < 2
 
 
 def _start_of(pid: int) -> float | None:

@@ -12,7 +12,7 @@ from runner.plugins import Plugins
 @pytest.fixture
 def composer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Composer(Plugins.load())
+    return Composer(Plugins.load(), ["shout", "score"])
 
 
 def composed(composer, key, *arguments, task="shout"):
@@ -52,7 +52,7 @@ def test_an_existing_path_is_that_path_whatever_it_looks_like(composer, tmp_path
 def test_any_file_name_arrives_as_typed(composer, tmp_path):
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
-    generator, keys = random.Random(0), composer.keys_for(["task=shout"])
+    generator, keys = random.Random(0), composer.keys
     for _ in range(300):
         name = "".join(generator.choices("a1 ,='\"\\${}[]()#~:é\t*", k=generator.randint(1, 8)))
         (tmp_path / name).touch()

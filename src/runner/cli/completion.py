@@ -1,0 +1,78 @@
+"""`runner completion SHELL`: a script that asks this command for the words that fit."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from runner.cli.parser import COMMANDS, build_parser
+from runner.history.finding import task_folders
+from runner.runs.directory import versions
+
+# Each passes the line up to the cursor. With no answer, the shell completes a file name.
+_SCRIPTS = {
+    "bash": r"""_runner() {
+    local line=${COMP_LINE:0:COMP_POINT} IFS=$'\n'
+    COMPREPLY=($("$1" completion bash --line="$line" 2>/dev/null))
+    [[ ${line##* } == *=* ]] && COMPREPLY=("${COMPREPLY[@]#*=}")
+    [[ ${COMPREPLY[0]} == *= ]] && compopt -o nospace
+    return 0
+}
+complete -o default -F _runner runner""",
+    "zsh": r"""_runner() {
+    local -a found=(${(f)"$($words[1] completion zsh --line="${words[1,CURRENT]}" 2>/dev/null)"})
+    (( $#found )) || { compset -P '*='; _files; return }
+    compadd -Q -S '' -- ${(M)found:#*=}
+    compadd -Q -- ${found:#*=}
+}
+compdef _runner runner""",
+}
+
+
+def main(options: argparse.Namespace) -> int:
+    if options.line is None:
+        print(_SCRIPTS[options.shell])
+        return 0
+    *earlier, word = options.line.split(" ")
+    earlier = [each for each in earlier if each][1:]
+    outputs = options.outputs
+    if "--outputs" in earlier[:-1]:
+        outputs = Path(earlier[earlier.index("--outputs") + 1])
+    for candidate in _candidates(earlier, word, outputs):
+        if candidate.startswith(word):
+            print(candidate)
+    return 0
+
+
+def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
+    command = earlier[0] if earlier else None
+    if command not in COMMANDS:
+        return [*(() if earlier else COMMANDS), *_overrides(earlier, word)]
+    if word.startswith("-"):
+        return build_parser()[1][command]._option_string_actions
+    if command in ("tasks", "demo"):
+        return [each.removeprefix("task=") for each in _overrides([], "task=")]
+    folders = task_folders(outputs)
+    if command in ("ls", "prune"):
+        return [folder.name for folder in folders]
+    if command in ("completion", "new"):
+        return _SCRIPTS if command == "completion" else []
+    folders += [outputs / "sweeps"] * (command in ("show", "report"))
+    runs = [run for folder in folders for run in (folder / "latest", *versions(folder))]
+    return [f"{run.parent.name}/{run.name}" for run in runs if run.exists()]
+
+
+def _overrides(earlier: list[str], word: str) -> list[str]:
+    from runner.cli.tasks import described, presets_in
+    from runner.plugins import Plugins
+
+    tasks = Plugins.load().tasks
+    values = {"task": list(tasks), "sweep": presets_in("runner_conf.sweep")}
+    for name in (each.removeprefix("task=") for each in earlier):
+        if name in tasks:
+            task = described(tasks[name])
+            values |= {key: facts["choices"] for key, facts in task["keys"].items()}
+            values |= task["presets"]
+    key, equals, _ = word.partition("=")
+    return (
+        [f"{key}={each}" for each in values.get(key, [])] if equals else [f"{k}=" for k in values]
+    )

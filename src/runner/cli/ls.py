@@ -1,0 +1,54 @@
+"""`runner ls [TASK]`."""
+
+import argparse
+from pathlib import Path
+
+from runner.cli.printing import print_json, print_table
+from runner.history.finding import all_runs, load_each, task_folders
+from runner.runs.directory import versions
+from runner.runs.record import Record, as_json
+from runner.terminal import duration, moment, number, say, setting
+
+
+def main(options: argparse.Namespace) -> int:
+    if options.task == "sweeps":
+        return _list_sweeps(options)
+    runs = all_runs(task_folders(options.outputs, options.task))[: options.limit]
+    if options.json:
+        print_json([as_json(run) for run in runs])
+    elif runs:
+        print_table(["run", "status", "started", "took", "metrics", "settings"], map(_row, runs))
+    else:
+        say(f"There are no runs in {options.outputs}.")
+    return 0
+
+
+def _row(run: Record) -> list[str]:
+    changed = {key: setting(run.settings.get(key)) for key in run.changed}
+    return [
+        run.name,
+        run.status,
+        moment(run.started),
+        "" if run.seconds is None else duration(run.seconds),
+        " ".join(f"{name}={number(value)}" for name, value in list(run.headlines.items())[:2]),
+        " ".join(f"{key}={_brief(value)}" for key, value in changed.items()),
+    ]
+
+
+def _brief(value: str) -> str:
+    """The end of a long path says the most."""
+    if "/" in value and Path.cwd().name:
+        value = value.replace(f"{Path.cwd()}/", "")
+    return value if len(value) <= 32 else f"…{value[-31:]}"
+
+
+def _list_sweeps(options: argparse.Namespace) -> int:
+    from runner.sweeps.record import Sweep
+
+    sweeps = load_each(Sweep.load, versions(options.outputs / "sweeps")[: options.limit])
+    if options.json:
+        print_json([as_json(sweep) for sweep in sweeps])
+    else:
+        rows = [(s.name, s.status, moment(s.started), s.task, s.verdict.text) for s in sweeps]
+        print_table(["sweep", "status", "started", "task", "verdict"], rows)
+    return 0

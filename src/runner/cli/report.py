@@ -1,0 +1,29 @@
+"""`runner report RUN|SWEEP`."""
+
+import argparse
+
+from runner.cli.printing import print_json
+from runner.errors import Refused
+from runner.history.finding import is_sweep, locate
+from runner.reports.pages import run_page, sweep_page
+from runner.runs.files import write_whole
+from runner.runs.record import Record
+from runner.sweeps.record import Sweep
+
+
+def main(options: argparse.Namespace) -> int:
+    folder = locate(options.run, options.outputs).resolve()
+    page = sweep_page(Sweep.load(folder)) if is_sweep(folder) else run_page(Record.load(folder))
+    # Beside the runs, since a run's own directory never changes.
+    usual = folder.parent.parent / "reports" / f"{folder.parent.name}-{folder.name}.html"
+    file = (options.to or usual).absolute()
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, page)
+    except OSError as error:
+        raise Refused(f"can't write {file}: {error.strerror}; choose a file with --to") from None
+    if options.json:
+        print_json({"report": str(file)})
+    else:
+        print(file)
+    return 0

@@ -1,0 +1,21 @@
+"""`runner verify RUN`."""
+
+import argparse
+
+from runner.cli.printing import print_json
+from runner.history.finding import locate
+from runner.history.verifying import problems_of
+from runner.runs.record import Record
+from runner.terminal import printable
+
+
+def main(options: argparse.Namespace) -> int:
+    record = Record.load(locate(options.run, options.outputs))
+    problems = list(problems_of(record))
+    files = sum(output["files"] for output in record.outputs.values())
+    if options.json:
+        print_json({"run": record.name, "ok": not problems, "files": files, "problems": problems})
+    else:
+        for line in problems or [f"every output matches its checksum ({files:,} in all)"]:
+            print(printable(f"{record.name}: {line}"))
+    return int(bool(problems))

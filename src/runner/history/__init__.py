@@ -1,0 +1,1 @@
+"""Past runs: finding, checking and deleting them, from their files alone."""

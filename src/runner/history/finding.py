@@ -1,0 +1,56 @@
+"""Finds runs and sweeps under an outputs root."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from runner.errors import Refused, nearest
+from runner.runs.directory import newest_success, versions
+from runner.runs.record import Record
+from runner.task import NOT_TASKS
+from runner.terminal import say
+
+T = TypeVar("T")
+
+
+def task_folders(outputs: Path, task: str | None = None) -> list[Path]:
+    folders = sorted(outputs.iterdir()) if outputs.is_dir() else []
+    known = {f.name: f for f in folders if f.name[0] != "." and f.name not in NOT_TASKS}
+    if task is None:
+        return list(known.values())
+    if task not in known:
+        advice = nearest(task, known, "give another root with --outputs")
+        raise Refused(f"{outputs} has no runs of {task}; {advice}")
+    return [known[task]]
+
+
+def all_runs(folders: Iterable[Path]) -> list[Record]:
+    """Newest first."""
+    records = load_each(Record.load, (run for folder in folders for run in versions(folder)))
+    return sorted(records, key=lambda record: record.started.timestamp(), reverse=True)
+
+
+def load_each(load: Callable[[Path], T], folders: Iterable[Path]) -> list[T]:
+    """One that can't be read is reported, and hides no other."""
+    loaded = []
+    for folder in folders:
+        try:
+            loaded.append(load(folder))
+        except Refused as refusal:
+            say(f"warning: {refusal}", "yellow")
+    return loaded
+
+
+def locate(name: str, outputs: Path) -> Path:
+    """The directory that a path, `TASK/v0003` or `TASK/latest` means."""
+    for folder in (Path(name), outputs / name):
+        if (folder / "run.json").exists() or is_sweep(folder):
+            return folder
+        # Some ways of copying a folder drop its links.
+        if folder.name == "latest" and (newest := newest_success(folder.parent)):
+            return newest
+    raise Refused(f"there is no run {name!r} here or in {outputs}; `runner ls` lists them")
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / "sweep.json").exists() and not (folder / "run.json").exists()

@@ -1,0 +1,1 @@
+"""Tables and pages, made from records on disk and nothing else."""

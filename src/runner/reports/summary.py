@@ -1,0 +1,66 @@
+"""A sweep as a table, for the terminal and for CSV."""
+
+import csv
+import io
+
+from runner.sweeps.ranking import Point, Spread
+from runner.sweeps.record import Sweep
+from runner.terminal import number, setting
+
+
+def summary_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, with `*` on the best and `=` on leaders that are level."""
+    header = ["", *sweep.keys, *sweep.headlines, "runs"]
+    rows = [
+        [
+            mark_of(sweep, index),
+            *(setting(point.values[key]) for key in sweep.keys),
+            *(figure(point.metrics.get(name)) for name in sweep.headlines),
+            runs_of(point),
+        ]
+        for index, point in enumerate(sweep.points)
+    ]
+    return header, rows
+
+
+def mark_of(sweep: Sweep, index: int) -> str:
+    return "*" if index == sweep.verdict.best else "=" if index in sweep.verdict.tied else ""
+
+
+def figure(spread: Spread | None) -> str:
+    if spread is None:
+        return "–"
+    if spread.low == spread.high:
+        return number(spread.low)
+    return f"{number(spread.median)} ({number(spread.low)}–{number(spread.high)})"
+
+
+def runs_of(point: Point) -> str:
+    versions = " ".join(run.rpartition("/")[2] for run in point.runs)
+    stopped = len(point.runs) > point.succeeded + point.failed
+    notes = [f"({point.failed} failed)"] * bool(point.failed) + ["(interrupted)"] * stopped
+    return " ".join([versions, *notes]).strip()
+
+
+def summary_csv(sweep: Sweep) -> str:
+    """A row for each point, with every metric: its median, and with repeats its range."""
+    measured = (name for point in sweep.points for name in point.metrics)
+    names = list(dict.fromkeys([*sweep.headlines, *measured]))
+    parts = {"": "median", "_low": "low", "_high": "high"} if sweep.repeat > 1 else {"": "median"}
+    columns = [(name, suffix) for name in names for suffix in parts]
+    header = [name + suffix for name, suffix in columns]
+    rows: list[list[object]] = [[*sweep.keys, *header, "best", "runs_ok", "runs_failed", "runs"]]
+    for index, point in enumerate(sweep.points):
+        figures = [getattr(point.metrics.get(name), parts[suffix], "") for name, suffix in columns]
+        facts = [index == sweep.verdict.best, point.succeeded, point.failed, " ".join(point.runs)]
+        rows.append([*(point.values[key] for key in sweep.keys), *figures, *facts])
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> str:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return setting(value)
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

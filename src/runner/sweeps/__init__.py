@@ -1,0 +1,1 @@
+"""Many runs that answer one question: which setting to use."""
