@@ -1,0 +1,105 @@
+"""Paddle's pipeline service, over gRPC and through its HTTP gateway."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.model import Model, Outputs, Sample
+from runner_tasks.serving.protocols.messages import define
+from runner_tasks.serving.protocols.paddle_tensor import (
+    NUMERIC_FIELDS,
+    JsonTensor,
+    array_of,
+    fields_of,
+)
+from runner_tasks.serving.protocols.printed import parse_value
+from runner_tasks.serving.scheme import Request, Scheme
+from runner_tasks.serving.tensors import stack
+
+METHOD = "/baidu.paddle_serving.pipeline_serving.PipelineService/inference"
+MESSAGES = define(
+    Tensor=f"{NUMERIC_FIELDS}, 9 str_data string*, 10 byte_data bytes, 20 elem_type int32,"
+    "21 shape int32*, 22 lod int32*, 23 name string",
+    Request="1 key string*, 2 value string*, 3 tensors Tensor*, 4 name string, 7 clientip string",
+    Response="1 err_no int32, 2 err_msg string, 3 key string*, 4 value string*, 5 tensors Tensor*",
+)
+_TEXT = (12, "str_data")
+_NPY = 13
+
+
+class _JsonResponse(msgspec.Struct, gc=False):
+    err_no: int = 0
+    err_msg: str = ""
+    key: tuple[str, ...] = ()
+    value: tuple[str, ...] = ()
+    tensors: tuple[JsonTensor, ...] = ()
+
+
+_from_json = msgspec.json.Decoder(_JsonResponse).decode
+
+
+def texts_of(model: Model, batch: Sequence[Sample]) -> dict[str, str]:
+    """The inputs that travel as `key` and `value`, with their rows joined."""
+    return {
+        name: model.batch_separator.join(sample[name] for sample in batch)
+        for name in model.inputs
+        if all(isinstance(sample[name], str) for sample in batch)
+    }
+
+
+def _fields(model: Model, batch: Sequence[Sample]) -> dict[str, Any]:
+    texts = texts_of(model, batch)
+    tensors = [
+        fields_of(stack(variable, batch), _TEXT)
+        for name, variable in model.inputs.items()
+        if name not in texts
+    ]
+    fields = {"key": list(texts), "value": list(texts.values()), "tensors": tensors}
+    return {name: value for name, value in fields.items() if value}
+
+
+def encode_http(model: Model, batch: Sequence[Sample]) -> Request:
+    route = f"/{model.path.removesuffix('/prediction')}/prediction"
+    return Request(route, msgspec.json.encode(_fields(model, batch)))
+
+
+def encode_grpc(model: Model, batch: Sequence[Sample]) -> Request:
+    message = MESSAGES["Request"](**_fields(model, batch), name=model.path, clientip="127.0.0.1")
+    return Request(METHOD, message.SerializeToString())
+
+
+def decode_http(body: bytes) -> Outputs:
+    return _outputs(_from_json(body))
+
+
+def decode_grpc(body: bytes) -> Outputs:
+    return _outputs(MESSAGES["Response"].FromString(body))
+
+
+def _outputs(reply: Any) -> Outputs:
+    if reply.err_no:
+        raise Fault("server", f"err_no {reply.err_no}: {reply.err_msg}")
+    keys, values = reply.key, reply.value
+    if len(keys) != len(values):
+        raise ValueError(f"{len(keys)} keys for {len(values)} values")
+    outputs: Outputs = {}
+    for index, key in enumerate(keys):
+        outputs[key] = parse_value(values[index])
+    for tensor in reply.tensors:
+        if tensor.elem_type == _NPY:
+            outputs[tensor.name] = np.load(io.BytesIO(tensor.byte_data), allow_pickle=False)
+        else:
+            outputs[tensor.name] = array_of(tensor, tensor.str_data)
+        if tensor.lod:
+            outputs[f"{tensor.name}.lod"] = tensor.lod
+    return outputs
+
+
+SCHEMES = (
+    Scheme("pipeline+http", "http", encode_http, decode_http, needs_path=True),
+    Scheme("pipeline+grpc", "grpc", encode_grpc, decode_grpc),
+)

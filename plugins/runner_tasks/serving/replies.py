@@ -1,0 +1,52 @@
+"""The test that every reply must pass in both tasks: each output is there, one row a sample."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.model import Model, Outputs
+
+
+def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model: Model) -> Outputs:
+    """The fetched outputs (all of them if none is named), each with `rows` rows; else Fault."""
+    try:
+        outputs = decode(body)
+        for name in model.fetch or outputs:
+            value = outputs.get(name)
+            if value is None or type(value) is str or len(value) != rows:
+                return _regrouped(outputs, rows, model)
+        return outputs or _regrouped(outputs, rows, model)
+    except Fault:
+        raise
+    except Exception as error:  # Whatever a decoder trips over, a plugin's too, is in the reply.
+        raise Fault("malformed", f"unreadable reply ({error}): {body[:120]!r}") from error
+
+
+def _regrouped(outputs: Outputs, rows: int, model: Model) -> Outputs:
+    """The slow path, for sequences, plain text and replies that are wrong."""
+    names = model.fetch or [name for name in outputs if not name.endswith(".lod")]
+    if not names:
+        raise Fault("missing_output", "the reply has no outputs")
+    found = {}
+    for name in names:
+        value = outputs.get(name)
+        if value is None:
+            others = ", ".join(other for other in outputs if other != name) or "none"
+            raise Fault("missing_output", f"output {name!r} is missing; the reply has {others}")
+        if isinstance(value, str):
+            value = value.split(model.batch_separator) if rows > 1 else [value]
+        elif f"{name}.lod" in outputs:
+            value = split_sequences(value, outputs[f"{name}.lod"])
+        if len(value) != rows:
+            raise Fault("wrong_rows", f"output {name!r}: {rows} rows sent, {len(value)} returned")
+        found[name] = value
+    return found
+
+
+def split_sequences(steps: Any, offsets: Any) -> list[Any]:
+    """Sequences that lie end to end, cut at a lod's offsets."""
+    bounds = [int(offset) for offset in offsets]
+    if bounds[:1] != [0] or bounds[-1] != len(steps) or bounds != sorted(bounds):
+        raise ValueError(f"the lod {bounds[:8]} doesn't fit {len(steps)} steps")
+    return [steps[start:end] for start, end in pairwise(bounds)]

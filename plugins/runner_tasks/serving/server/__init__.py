@@ -1,0 +1,1 @@
+"""A server that a task starts: its processes, ports, logs and GPU."""

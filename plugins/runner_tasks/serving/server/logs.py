@@ -1,0 +1,102 @@
+"""What a server wrote during this run: its two streams, and its own log files."""
+
+import mmap
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner_tasks.serving.fault import printable
+
+MAX_DEPTH = 3
+_LOG_PATH = re.compile(r"\.log(\.[^/]*)?$|(^|/)(logs?|PipelineServingLogs)/")
+_TAIL_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Log:
+    """The part of a file from `start` on."""
+
+    name: str
+    path: Path
+    start: int = 0
+
+    def line_with(self, words: str) -> str | None:
+        if self.path.stat().st_size <= self.start:
+            return None
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
+            if (at := text.find(needle := words.encode(), self.start)) < 0:
+                return None
+            before = text[max(self.start, at - 200) : at].rpartition(b"\n")[2]
+            after = text[at + len(needle) : at + len(needle) + 200].partition(b"\n")[0]
+        return printable((before + needle + after).decode(errors="replace").strip())
+
+    def copy(self, destination: Path, mask: Callable[[str], str]) -> None:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("rb") as source, destination.open("wb") as copy:
+            source.seek(self.start)
+            while lines := source.readlines(2**20):
+                text = b"".join(lines).decode(errors="surrogateescape")
+                copy.write(mask(text).encode(errors="surrogateescape"))
+
+
+class LogFolder:
+    """Made before the server starts, so that an earlier run's words can't pass this run's check."""
+
+    def __init__(self, folder: Path, outputs: Path) -> None:
+        self._folder, self._outputs = folder.resolve(), outputs.resolve()
+        self._before = {
+            _identity(now): (now, _tail(path, now.st_size)) for path, now in self._files()
+        }
+
+    def written(self) -> list[Log]:
+        logs = []
+        for path, now in self._files():
+            start = 0
+            if earlier := self._before.get(_identity(now)):
+                then, tail = earlier
+                if (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns):
+                    continue
+                if now.st_size > then.st_size and _tail(path, then.st_size) == tail:
+                    start = then.st_size
+            logs.append(Log(path.relative_to(self._folder).as_posix(), path, start))
+        return logs
+
+    def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        ours = set()  # `runner ... 2> check.log` quotes the very words that are looked for.
+        for descriptor in (1, 2):
+            with suppress(OSError):
+                ours.add(_identity(os.fstat(descriptor)))
+        for folder, folders, names in os.walk(self._folder):
+            inside = Path(folder).relative_to(self._folder)
+            deep = len(inside.parts) >= MAX_DEPTH
+            folders[:] = [name for name in folders if not deep and self._enters(Path(folder, name))]
+            for name in sorted(names):
+                if _LOG_PATH.search((inside / name).as_posix()):
+                    with suppress(OSError):
+                        now = (path := Path(folder, name)).lstat()
+                        readable = stat.S_ISREG(now.st_mode) and os.access(path, os.R_OK)
+                        if readable and _identity(now) not in ours:
+                            yield path, now
+
+    def _enters(self, folder: Path) -> bool:
+        is_run = os.path.exists(folder / "run.json")  # noqa: PTH110 (Path raises without access)
+        return not (folder.name.startswith(".") or folder == self._outputs or is_run)
+
+
+def last_words(path: Path, lines: int = 8) -> str:
+    tail = _tail(path, path.stat().st_size).decode(errors="replace")
+    return printable("\n".join([line for line in tail.splitlines() if line.strip()][-lines:]))
+
+
+def _tail(path: Path, end: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(end - file.seek(max(0, end - _TAIL_BYTES)))
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    """Unlike its name, this follows a file through rotation."""
+    return status.st_dev, status.st_ino

@@ -1,0 +1,93 @@
+"""Who listens on a port."""
+
+import socket
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from runner_tasks.serving.endpoint import Endpoint
+
+
+@dataclass(frozen=True)
+class Listener:
+    """One listening socket, however many processes have inherited it."""
+
+    address: str
+    port: int
+    pid: int | None
+
+    @property
+    def owner(self) -> str:
+        with suppress(psutil.Error):
+            if self.pid is not None:
+                return f"{psutil.Process(self.pid).name()} (pid {self.pid})"
+        return "a process that this user can't see"
+
+
+def listeners(ports: Collection[int]) -> list[Listener]:
+    try:
+        found = [(one, one.pid) for one in psutil.net_connections("tcp")]
+    except psutil.AccessDenied:
+        return _visible_listeners(ports)
+    return [
+        Listener(one.laddr.ip, one.laddr.port, pid)
+        for one, pid in found
+        if one.status == psutil.CONN_LISTEN and one.laddr and one.laddr.port in ports
+    ]
+
+
+def _visible_listeners(ports: Collection[int]) -> list[Listener]:
+    """macOS shows only this user's sockets, once for each process that holds one."""
+    found = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            for one in process.net_connections("tcp"):
+                if one.status == psutil.CONN_LISTEN and one.laddr.port in ports:
+                    # An inherited socket keeps its descriptor's number.
+                    found[one.laddr, one.fd] = Listener(one.laddr.ip, one.laddr.port, process.pid)
+    return list(found.values())
+
+
+def taken(endpoints: Iterable[Endpoint]) -> list[str]:
+    """A line for each owner of a port that is not free."""
+    hosts = {endpoint.port: endpoint.host for endpoint in endpoints}
+    found = listeners(hosts)
+    # Docker's forwarding and other users' sockets may not be listed, but they answer.
+    unlisted = hosts.keys() - {one.port for one in found}
+    found += [Listener(hosts[port], port, None) for port in unlisted if _answers(hosts[port], port)]
+    return sorted({f"port {one.port} is held by {one.owner}" for one in found})
+
+
+def ownership_faults(found: Collection[Listener], port: int, pids: Collection[int]) -> list[str]:
+    """What keeps a port from having one listener on each address, all of them the server's."""
+    here = [one for one in found if one.port == port]
+    if not here:
+        return [f"none of the server's processes listens on port {port}"]
+    faults = [
+        f"port {port} is held by {one.owner}, which is not part of the server"
+        for one in here
+        if one.pid not in pids
+    ]
+    counts = Counter(one.address for one in here)
+    return faults + [f"port {port} has {n} listeners on {at}" for at, n in counts.items() if n > 1]
+
+
+def is_this_machine(host: str) -> bool:
+    with suppress(OSError):
+        for family, kind, _, _, address in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM):
+            with suppress(OSError), socket.socket(family, kind) as probe:
+                probe.bind(address)
+                return True
+    return False
+
+
+def _answers(host: str, port: int) -> bool:
+    try:
+        with socket.create_connection((host, port), timeout=1) as probe:
+            # With nobody listening, a socket that is given that very port connects to itself.
+            return bool(probe.getsockname() != probe.getpeername())
+    except OSError:
+        return False

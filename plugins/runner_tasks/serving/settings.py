@@ -1,0 +1,103 @@
+"""The keys that both serving tasks have."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from runner import Config, Input
+from runner_tasks.serving.endpoint import Endpoint
+
+MAX_BATCH_SIZE = 100_000
+DAY = 86_400
+
+Words = Annotated[
+    list[Annotated[str, Field(min_length=1)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value or []),
+]
+"""One word or a list of them."""
+
+
+class Data(Config):
+    in_: Input | None = None
+    """JSON Lines, one sample `{name: value}` a line; with `data.vocab`, IMDB text."""
+    vocab: Input | None = None
+    """The vocabulary of IMDB text, one token a line."""
+    samples: list[dict[str, Any]] = Field([])
+    """Samples written in a preset, used where there is no `data.in`."""
+
+
+class ServerSettings(Config):
+    command: str | None = None
+    """Starts the server, without a shell. Leave it out to use one that is running."""
+    dir: Path | None = None
+    """Where the command runs; by default a copy of `server.example`, else the current folder."""
+    example: Literal["uci"] | None = None
+    """An example inside the paddle-serving-server of `server.python`."""
+    python: Path | None = None
+    """The server's interpreter. It runs a `.py` command, and comes first on the server's PATH."""
+    env: dict[str, str | int | float] = Field({})
+    """Environment variables for the server."""
+    start_timeout: float = Field(60, gt=0, le=DAY)
+    """Seconds to wait for the server's first prediction."""
+
+    @field_validator("command")
+    @classmethod
+    def _has_words(cls, command: str | None) -> str | None:
+        if command is not None and not shlex.split(command):
+            raise ValueError("it is empty; use null for a server that is running")
+        return command
+
+
+class ServiceSettings(Config):
+    endpoints: Words
+    """One address or a list, such as `pipeline+http://127.0.0.1:18082/uci`."""
+    data: Data
+    fetch: Words = Field([])
+    """The outputs that every reply must have; by default those known for the model."""
+    client_conf: Input | None = None
+    """A `serving_client_conf.prototxt`, which names and types the inputs."""
+    headers: dict[str, SecretStr] = Field({})
+    """HTTP headers or gRPC metadata for every request."""
+    timeout: float = Field(10, gt=0, le=DAY)
+    """Seconds to wait for one reply."""
+    batch_separator: str = Field(";", min_length=1)
+    """What joins the text rows of a pipeline's batch."""
+    server: ServerSettings
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """The server's device. `auto` means `cpu`; `gpu` demands proof."""
+
+    @field_validator("endpoints")
+    @classmethod
+    def _are_addresses(cls, addresses: list[str]) -> list[str]:
+        names = [str(Endpoint.parse(address)) for address in addresses]
+        if not names or len(set(names)) < len(names):
+            raise ValueError("give at least one address, and each only once")
+        return addresses
+
+    @field_validator("headers")
+    @classmethod
+    def _are_single_lines(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+                raise ValueError(f"{name!r} is no header name")
+            if name.lower() in ("content-length", "transfer-encoding"):
+                raise ValueError(f"{name} is set for each request; leave it out")
+            if not re.fullmatch(r"[ -~]*", value.get_secret_value()):
+                raise ValueError(f"the value of {name} must be one line of ASCII")
+        return headers
+
+    @model_validator(mode="after")
+    def _has_samples(self) -> Self:
+        if self.data.in_ is None and (self.data.vocab or not self.data.samples):
+            raise ValueError("there is nothing to send; add data.in=FILE")
+        return self
+
+
+def devices(settings: ServiceSettings) -> set[str]:
+    """This machine's GPUs matter only to a server that the task starts."""
+    if settings.server.command is None:
+        return set()
+    return {"gpu"} if settings.device == "gpu" else {"cpu"}

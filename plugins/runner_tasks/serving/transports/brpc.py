@@ -1,0 +1,79 @@
+"""brpc's `baidu_std` framing: `PRPC`, two sizes, a protobuf of metadata, the payload."""
+
+import struct
+
+from google.protobuf.message import DecodeError
+
+from runner_tasks.serving.endpoint import Endpoint
+from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
+from runner_tasks.serving.protocols.messages import define
+from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.transports.stream import Streams
+
+_HEADER = struct.Struct(">4sII")
+_Meta = define(
+    Call="1 service string, 2 method string",
+    Result="1 error_code int32, 2 error_text string",
+    Meta="1 request Call, 2 response Result, 3 compress_type int32, 4 correlation_id int64,"
+    "5 attachment_size int32",
+)["Meta"]
+# A socket carries one request at a time and is dropped after a time-out, so one id serves all.
+CORRELATION_ID = 1
+
+
+class Brpc(Streams):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint, BrpcReader)
+
+    def frame(self, request: Request) -> bytes:
+        service, _, method = request.route.strip("/").rpartition("/")
+        call = {"service": service, "method": method}
+        meta: bytes = _Meta(request=call, correlation_id=CORRELATION_ID).SerializeToString()
+        body = request.body or b""
+        return _HEADER.pack(b"PRPC", len(meta) + len(body), len(meta)) + meta + body
+
+
+class BrpcReader:
+    def __init__(self, correlation_id: int = CORRELATION_ID) -> None:
+        self.reusable = True
+        self.received = 0
+        self._id = correlation_id
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> bytes | None:
+        buffer = self._buffer
+        buffer += data
+        self.received = len(buffer)
+        if self.received < _HEADER.size:
+            return None
+        magic, size, meta_size = _HEADER.unpack_from(buffer)
+        end = _HEADER.size + size
+        if magic != b"PRPC" or meta_size > size or self.received > end:
+            raise self._broken(f"not a brpc reply: {bytes(buffer[:60])!r}")
+        if size > MAX_REPLY_BYTES:
+            self.reusable = False
+            raise too_large()
+        if self.received < end:
+            return None
+        frame, start = bytes(buffer), _HEADER.size + meta_size
+        buffer.clear()
+        self.received = 0
+        try:
+            meta = _Meta.FromString(frame[_HEADER.size : start])
+        except DecodeError as error:
+            raise self._broken("the brpc metadata is unreadable") from error
+        if meta.response.error_code:
+            result = meta.response
+            raise Fault("status", f"brpc error {result.error_code}: {result.error_text}")
+        if meta.correlation_id != self._id:
+            raise self._broken("the brpc reply answers another request")
+        if meta.compress_type:
+            raise self._broken("the brpc reply is compressed, which is not supported")
+        return frame[start : end - meta.attachment_size]
+
+    def finish(self) -> None:
+        """A brpc reply always states its size."""
+
+    def _broken(self, message: str) -> Fault:
+        self.reusable = False
+        return Fault("malformed", message)

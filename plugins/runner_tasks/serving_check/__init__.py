@@ -1,0 +1,1 @@
+"""Proves that a model server answers correctly."""

@@ -1,0 +1,118 @@
+"""Sends every sample, and holds every row that comes back against the truth."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from runner import Failed
+from runner_tasks.serving.client import Client
+from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.model import Outputs, Sample
+from runner_tasks.serving.protocols.pipeline import texts_of
+from runner_tasks.serving.replies import read_reply
+from runner_tasks.serving.samples import batch_at
+from runner_tasks.serving.server.launch import python_of
+from runner_tasks.serving.target import Target
+from runner_tasks.serving.tensors import stack
+from runner_tasks.serving_check.checklist import Skipped
+from runner_tasks.serving_check.compare import Mismatch, error_of, values_of
+from runner_tasks.serving_check.interpreter import call_script, plain
+from runner_tasks.serving_check.settings import Settings
+from runner_tasks.serving_check.truth import Rows
+
+Reply = tuple[int, Outputs]
+"""Where a batch starts in the data set, and the answer to it."""
+
+
+@dataclass
+class Judge:
+    """Keeps the largest error of the whole run."""
+
+    samples: int
+    truth: Rows | None
+    tolerance: float
+    errors: list[float] = field(default_factory=list)
+
+    def evidence(self, replies: Iterable[Reply]) -> str:
+        """Raises Failed if any row is wrong, naming the first."""
+        rows, largest, wrong, names = 0, 0.0, [], dict[str, None]()
+        for start, outputs in replies:
+            names |= dict.fromkeys(outputs)
+            for name, values in outputs.items():
+                for index, row in enumerate(values, start):
+                    rows += 1
+                    try:
+                        largest = max(largest, self._error(name, row, index % self.samples))
+                    except Mismatch as mismatch:
+                        largest = max(largest, mismatch.error or 0)
+                        wrong.append(f"{name!r} of sample {index % self.samples + 1} {mismatch}")
+        if self.truth and (largest or not wrong):
+            self.errors.append(largest)
+        if wrong:
+            raise Failed(f"{wrong[0]} ({len(wrong)} of {rows} rows are wrong)")
+        found = f"{rows} {'row' if rows == 1 else 'rows'} of {', '.join(names)}"
+        if self.truth:
+            return f"{found}, largest error {largest:.3g}"
+        return f"{found}, finite; values not compared"
+
+    def _error(self, name: str, row: object, sample: int) -> float:
+        if self.truth:
+            return error_of(row, self.truth[sample][name], self.tolerance)
+        values_of(row)
+        return 0.0
+
+
+def replies_of(
+    client: Client,
+    target: Target,
+    samples: Sequence[Sample],
+    size: int,
+    update: Callable[[float], None],
+) -> Iterator[Reply]:
+    for start in range(0, len(samples), size):
+        update(start)
+        try:
+            yield start, client.predict(target, batch_at(samples, start, size), start)
+        except Fault as fault:
+            raise _failure(fault, start) from None
+
+
+def official_replies_of(
+    target: Target, samples: Sequence[Sample], settings: Settings
+) -> Iterator[Reply]:
+    """Through paddle-serving-client, which is what the server's users will call it with."""
+    if target.endpoint.tls or target.headers or ":" in target.endpoint.host:
+        raise Skipped("PipelineClient has no TLS, headers or IPv6")
+    if settings.server.python is None:
+        raise Skipped("there is no server.python to import paddle-serving-client in")
+    plan = [(at, size) for size in settings.batch_sizes for at in range(0, len(samples), size)]
+    job = {
+        "host": target.endpoint.host,
+        "port": target.endpoint.port,
+        "timeout": settings.timeout,
+        "batches": [_official_batch(target, batch_at(samples, at, size)) for at, size in plan],
+    }
+    patience = settings.server.start_timeout + settings.timeout * len(plan)
+    answer = call_script("pipeline_client", job, settings.server, patience)
+    if "replies" not in answer:
+        python = python_of(settings.server)
+        raise Skipped(f"paddle-serving-client doesn't import in {python}: {answer['no_client']}")
+    for (start, size), reply in zip(plan, answer["replies"], strict=True):
+        try:
+            yield start, read_reply(target.scheme.decode, bytes.fromhex(reply), size, target.model)
+        except Fault as fault:
+            raise _failure(fault, start) from None
+
+
+def _official_batch(target: Target, batch: Sequence[Sample]) -> dict[str, object]:
+    texts = texts_of(target.model, batch)
+    others = {name: one for name, one in target.model.inputs.items() if name not in texts}
+    try:
+        return {"texts": texts, "tensors": {k: plain(stack(v, batch)) for k, v in others.items()}}
+    except ValueError as error:
+        raise Failed(str(error)) from None
+
+
+def _failure(fault: Fault, start: int) -> Failed:
+    return Failed(
+        f"{fault} (in the batch that starts at sample {start + 1})" if start else str(fault)
+    )

@@ -1,0 +1,61 @@
+"""Holds one row of an answer against the truth."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Mismatch(Exception):
+    """Why a row is wrong, and by how much where that is a number."""
+
+    def __init__(self, message: str, error: float | None = None) -> None:
+        super().__init__(message)
+        self.error = error
+
+
+def values_of(row: Any) -> NDArray[Any]:
+    """Finite numbers or text, without axes of length one, so that 2.5 and [2.5] are the same."""
+    try:
+        array = np.squeeze(np.array(row))
+    except ValueError:
+        raise Mismatch("is not a rectangular array") from None
+    if array.dtype.kind in "OU":
+        array = np.squeeze(np.array(row, dtype=object))
+        if all(isinstance(value, str) for value in array.flat):
+            return array
+        odd = [value for value in array.flat if not isinstance(value, int | float)]
+        raise Mismatch(f"holds {odd[0]!r:.60} among numbers" if odd else "holds a huge integer")
+    if array.dtype.kind not in "biuf":
+        raise Mismatch(f"has the unsupported type {array.dtype}")
+    if not (finite := np.isfinite(array)).all():
+        raise Mismatch(f"is not finite: it holds {array[~finite].flat[0]}")
+    return array
+
+
+def error_of(row: Any, truth: Any, tolerance: float) -> float:
+    """The largest absolute difference. Nothing is broadcast. Raises Mismatch."""
+    got, wanted = values_of(row), values_of(truth)
+    if got.shape != wanted.shape:
+        raise Mismatch(f"has the shape {got.shape or (1,)}, but the truth {wanted.shape or (1,)}")
+    got, wanted = got.ravel(), wanted.ravel()
+    if not got.size:
+        return 0.0
+    if object in (got.dtype, wanted.dtype):
+        for value, true in zip(got.tolist(), wanted.tolist(), strict=True):
+            if value != true:
+                raise Mismatch(f"is {value!r:.80}, but the truth is {true!r:.80}")
+        return 0.0
+    # Floats would round large integers together, and unsigned ones would wrap.
+    exact = float if "f" in (got.dtype.kind, wanted.dtype.kind) else object
+    with np.errstate(over="ignore"):
+        errors = np.abs(got.astype(exact) - wanted.astype(exact))
+    worst = int(errors.argmax())
+    if (error := float(errors[worst])) > tolerance:
+        where = f" at index {worst}" if got.size > 1 else ""
+        raise Mismatch(
+            f"is {got[worst]}{where}, but the truth is {wanted[worst]}: "
+            f"off by {error:.3g}, over tolerance={tolerance:g}",
+            error,
+        )
+    return error

@@ -1,0 +1,35 @@
+"""Declares serving_check."""
+
+from runner import Metric, Output, Table, Task, hookimpl
+from runner_tasks.serving.server.outputs import SERVER_OUTPUTS
+from runner_tasks.serving.settings import devices
+from runner_tasks.serving_check.settings import Settings
+
+
+@hookimpl
+def runner_tasks() -> list[Task]:
+    table = Table(columns=("name", "status", "evidence"), rows="checks")
+    return [
+        Task(
+            "serving_check",
+            "runner_tasks.serving_check.task:check_server",
+            Settings,
+            summary="Prove that a model server starts, answers correctly and stops.",
+            devices=devices,
+            outputs={
+                "checks": Output("checks.json", "Each check with its evidence.", show=[table]),
+                "junit": Output("junit.xml", "The same checks, for a CI system."),
+                **SERVER_OUTPUTS,
+            },
+            metrics={
+                "failed": Metric("checks failed", better="lower", headline=True),
+                "passed": Metric("checks passed", headline=True),
+                "skipped": Metric("checks skipped"),
+                "max_abs_error": Metric("largest error", better="lower", headline=True),
+                "startup_s": Metric("start-up (s)", better="lower"),
+            },
+            check="runner_tasks.serving_check.task:preflight",
+            demo="runner_tasks.serving_check.demo:samples",
+            presets=["runner_conf.service"],
+        )
+    ]
