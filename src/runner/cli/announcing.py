@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 
@@ -14,7 +14,8 @@ def announcing() -> Iterator[Callable[[Path], object]]:
     real = os.dup(1)
     os.dup2(2, 1)
     try:
-        yield lambda path: os.write(real, os.fsencode(path) + b"\n")
+        with redirect_stdout(sys.stderr):
+            yield lambda path: os.write(real, os.fsencode(path) + b"\n")
     finally:
         sys.stdout.flush()
         os.dup2(real, 1)

@@ -44,8 +44,7 @@ class _Parser(argparse.ArgumentParser):
 
 def dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0][:1] != "-" and arguments[0] not in COMMANDS:
-        advice = nearest(arguments[0], COMMANDS, f"to run a task, type task={arguments[0]}")
-        raise Refused(f"there is no command {arguments[0]!r}; {advice}")
+        _refuse_command(arguments[0])
     parser, commands = build_parser()
     if arguments and arguments[0] in COMMANDS:
         options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
@@ -108,6 +107,14 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     completion.add_argument("shell", choices=["bash", "zsh"])
     completion.add_argument("--line", help=argparse.SUPPRESS)
     return parser, subparsers.choices
+
+
+def _refuse_command(word: str) -> NoReturn:
+    from runner.plugins import Plugins
+
+    is_task = word in Plugins.load().tasks
+    advice = f"type task={word}" if is_task else nearest(word, COMMANDS, "see `runner --help`")
+    raise Refused(f"there is no command {word!r}; {advice}")
 
 
 def _count(text: str) -> int:

@@ -10,7 +10,6 @@ from itertools import pairwise
 from typing import Any
 
 from matplotlib import rc_context, ticker
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -143,7 +142,8 @@ def _x_axis(axes: Axes, series: Sequence[Series], log_x: bool) -> Any:
         names = [_short(str(value), 16) for value in shown]
         axes.set_xticks([places[value] for value in shown], names)
         if sum(map(len, names)) > 40:
-            setp(axes.get_xticklabels(), rotation=35, ha="right")
+            for label in axes.get_xticklabels():
+                label.set(rotation=35, ha="right")
         return places.get
     if log_x and min(values, default=0) > 0:
         axes.set_xscale("log")

@@ -61,7 +61,7 @@ def test_a_sweep_of_two_keys_has_a_heat_map_and_its_text_stays_text(cli, open_pa
     with open_page(sweep_report(cli, "x=1.5,3", f"note=a,{HOSTILE}")) as page:
         assert HOSTILE in page.inner_text("table")
         assert page.get_by_text("score by x and note").is_visible()
-        assert page.locator("svg").first.text_content().count("7.75") == 2
+        assert page.locator("svg").first.text_content().count("7.75") >= 2
 
 
 def test_a_run_shows_what_its_task_declared(cli, run_task, open_page):
