@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install bench paddle mlserver
+.PHONY: demo test lint docs install bench paddle mlserver
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -18,6 +18,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/deptry src plugins conf
+
+# Fills in each table of keys from the settings' docstrings.
+docs: install
+	$(BIN)/python -m docs.key_tables
 
 # Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
 BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
