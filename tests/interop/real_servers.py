@@ -1,0 +1,157 @@
+"""The real model servers that `make paddle mlserver` builds, each in a folder of its own."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+BUILD = Path(__file__).absolute().parents[2] / "build"
+SOURCES = Path(__file__).with_name("servers")
+
+UCI_ROW = (
+    "0.0137, -0.1136, 0.2553, -0.0692, 0.0582, -0.0727, -0.1583, -0.0584, 0.6283, 0.4919, "
+    "0.1856, 0.0795, -0.0332"
+)
+UCI_PRICE = 18.901152
+VOCABULARY = ["the", "a", "film", "was", "good", "bad", "plot", ".", ",", "!", "(", ")", "<unk>"]
+REVIEWS = [
+    "The film was good.|1",
+    "A bad, BAD plot!<br /><br />(Unheard words)|0",
+    "good|1",
+    "the plot | the film\twas; a café?|0",
+    "Bad film. Good plot.|0",
+]
+
+
+@dataclass(frozen=True)
+class RealServer:
+    client: dict
+    """The settings of either serving task, for this server once it is running."""
+    python: Path
+    folder: Path
+    command: str
+    probe: tuple
+    """A URL, a JSON request, and a word that only a prediction has."""
+
+    @property
+    def hosted(self):
+        """The settings with which a task starts the server itself."""
+        keys = {"server.command": self.command, "server.dir": self.folder}
+        return self.client | keys | {"server.python": self.python, "server.start_timeout": 120}
+
+    @contextmanager
+    def running(self):
+        """Starts and stops the server with none of the product's code."""
+        words = shlex.split(self.command)
+        words[:1] = (
+            [self.python, words[0]] if ".py" in words[0] else [self.python.parent / words[0]]
+        )
+        with (self.folder / "output.txt").open("w+") as log:
+            options = {"cwd": self.folder, "stdout": log, "stderr": log, "start_new_session": True}
+            with subprocess.Popen(words, stdin=subprocess.DEVNULL, **options) as process:
+                try:
+                    self._await(process, Path(log.name))
+                    yield process
+                finally:
+                    with suppress(psutil.Error):
+                        family = psutil.Process(process.pid).children(recursive=True)
+                        os.killpg(process.pid, signal.SIGKILL)
+                        while any(map(_is_alive, family)):
+                            time.sleep(0.02)
+
+    def _await(self, process, log):
+        url, request, word = self.probe
+        deadline = time.monotonic() + 120
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(requests.RequestException), requests.Session() as session:
+                session.trust_env = False
+                if word in session.post(url, json=request, timeout=30).text:
+                    return
+            time.sleep(0.1)
+        pytest.fail(f"the server didn't start:\n{log.read_text()[-3000:]}")
+
+
+def python_of(name):
+    """Paddle listens on every interface, so these tests want a network with only loopback."""
+    if not (BUILD / name / "installed").exists():
+        pytest.skip(f"needs `make {name}`")
+    if [name for name, status in psutil.net_if_stats().items() if status.isup] != ["lo"]:
+        pytest.skip("needs a network namespace with only loopback: unshare -n, ip link set lo up")
+    return BUILD / name / "bin" / "python"
+
+
+def uci(folder):
+    """Paddle's pipeline example, on its own ports: gRPC 9998 and HTTP 18082."""
+    python = python_of("paddle")
+    (example,) = BUILD.glob("paddle/lib/python3.9/site-packages/*/env_check/simple_web_service")
+    shutil.copytree(example, folder, dirs_exist_ok=True)
+    (folder / "feed.jsonl").write_text(json.dumps({"x": UCI_ROW}) + "\n")
+    endpoints = ["pipeline+grpc://127.0.0.1:9998", "pipeline+http://127.0.0.1:18082/uci"]
+    client = {"endpoints": endpoints, "data.in": folder / "feed.jsonl", "fetch": ["price"]}
+    probe = ("http://127.0.0.1:18082/uci/prediction", {"key": ["x"], "value": [UCI_ROW]}, "price")
+    return RealServer(client, python, folder, "web_service.py config_cpu.yml", probe)
+
+
+def text_service(folder):
+    """Paddle's WebService with a small text model, which lies in `model`."""
+    python, (port,) = python_of("paddle"), _free_ports(1)
+    shutil.copytree(SOURCES / "text", folder, dirs_exist_ok=True)
+    (folder / "imdb.vocab").write_text("".join(f"{token}\n" for token in VOCABULARY))
+    (folder / "part-0").write_text("".join(f"{review}\n" for review in REVIEWS))
+    command = [python, "make_model.py", "model", str(len(VOCABULARY) + 1)]
+    subprocess.run(command, cwd=folder, check=True, timeout=120)
+    client = {
+        "endpoints": [f"feed+http://127.0.0.1:{port}/imdb"],
+        "data.in": folder / "part-0",
+        "data.vocab": folder / "imdb.vocab",
+        "fetch": ["prediction"],
+    }
+    request = {"feed": [{"words": REVIEWS[0]}], "fetch": ["prediction"]}
+    probe = (f"http://127.0.0.1:{port}/imdb/prediction", request, "[[")
+    return RealServer(client, python, folder, f"text_service.py {port}", probe)
+
+
+def mlserver(folder):
+    """MLServer over HTTP and gRPC; `truth.jsonl` holds its model's answers to the feed."""
+    python, (http, grpc) = python_of("mlserver"), _free_ports(2)
+    shutil.copytree(SOURCES / "mlserver", folder, dirs_exist_ok=True)
+    settings = {"host": "127.0.0.1", "parallel_workers": 0, "metrics_endpoint": None}
+    settings |= {"http_port": http, "grpc_port": grpc, "grpc_max_message_length": 2**26}
+    (folder / "settings.json").write_text(json.dumps(settings | {"debug": False}))
+    rows = [[1, 2, 3], [-4, 0, 1], [0.5, 0.25, -0.125], [7, -8, -9], [10, 11, 12]]
+    truth = [
+        {"y": [2 * x + 1 for x in row], "sign": "positive" if sum(row) > 0 else "négative"}
+        for row in rows
+    ]
+    (folder / "feed.jsonl").write_text("".join(json.dumps({"x": row}) + "\n" for row in rows))
+    (folder / "truth.jsonl").write_text("".join(json.dumps(line) + "\n" for line in truth))
+    endpoints = [f"kserve+http://127.0.0.1:{http}/linear", f"kserve+grpc://127.0.0.1:{grpc}/linear"]
+    client = {"endpoints": endpoints, "data.in": folder / "feed.jsonl"}
+    request = {"inputs": [{"name": "x", "shape": [1, 3], "datatype": "FP64", "data": rows[0]}]}
+    probe = (f"http://127.0.0.1:{http}/v2/models/linear/infer", request, "positive")
+    return RealServer(client, python, folder, "mlserver start .", probe)
+
+
+def _free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [one.getsockname()[1] for one in sockets]
+    for one in sockets:
+        one.close()
+    return ports
+
+
+def _is_alive(process):
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
