@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def task_folders(outputs: Path, task: str | None = None) -> list[Path]:
-    folders = sorted(outputs.iterdir()) if outputs.is_dir() else []
+    folders = sorted(filter(Path.is_dir, outputs.iterdir())) if outputs.is_dir() else []
     known = {f.name: f for f in folders if f.name[0] != "." and f.name not in NOT_TASKS}
     if task is None:
         return list(known.values())
