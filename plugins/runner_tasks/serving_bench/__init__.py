@@ -1,0 +1,1 @@
+"""Loads a model server, checks every reply, and reports throughput and latency."""

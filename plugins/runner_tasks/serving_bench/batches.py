@@ -1,0 +1,63 @@
+"""Encodes the data set for each endpoint, before any clock starts."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil, gcd
+
+from runner import Refused, Run
+from runner_tasks.serving.model import Sample
+from runner_tasks.serving.samples import batch_at
+from runner_tasks.serving.target import Target
+from runner_tasks.serving_bench.generator.orders import Route
+from runner_tasks.serving_bench.settings import Settings
+
+_LONGEST_CYCLE = 20_000
+_OVERHEAD_BYTES = 400  # A request's headers, and the objects that hold it.
+
+
+def batch_starts(samples: int, size: int) -> range:
+    """Where each batch begins: until they repeat, or if that is long, once through the samples."""
+    cycle = samples // gcd(samples, size)
+    return range(
+        0, size * (cycle if cycle * size <= _LONGEST_CYCLE else ceil(samples / size)), size
+    )
+
+
+def encode_routes(
+    targets: Sequence[Target], samples: Sequence[Sample], settings: Settings, run: Run
+) -> list[Route]:
+    """The same batches for every endpoint, as many as `max_encoded_mb` holds."""
+    size, room = settings.batch_size, settings.max_encoded_mb * 1e6
+    starts = batch_starts(len(samples), size)
+    if settings.requests:
+        starts = starts[: settings.requests]
+    routes = [Route.to(target, size) for target in targets]
+    twins = list(_first_alike(targets))
+    with run.progress("encoding the batches", len(starts)) as update:
+        for number, start in enumerate(starts):
+            batch, place = batch_at(samples, start, size), start % len(samples)
+            encoded = {twin: targets[twin].encode(batch, place) for twin in set(twins)}
+            room -= sum(len(encoded[twin].body or b"") + _OVERHEAD_BYTES for twin in twins)
+            if room < 0:
+                _tell_of_the_limit(start, len(samples), settings, run)
+                break
+            for route, twin in zip(routes, twins, strict=True):
+                route.requests.append(encoded[twin])
+            update(number + 1)
+    return routes
+
+
+def _first_alike(targets: Sequence[Target]) -> Iterator[int]:
+    """For each target, the first that takes the same bytes. Replicas are encoded for once."""
+    kinds = [(target.scheme, target.model) for target in targets]
+    return map(kinds.index, kinds)
+
+
+def _tell_of_the_limit(fitted: int, samples: int, settings: Settings, run: Run) -> None:
+    limit = f"max_encoded_mb={settings.max_encoded_mb:g}"
+    if not fitted:
+        raise Refused(f"one batch is over {limit}; raise that, or lower batch_size")
+    if fitted < samples:
+        run.log.warning(
+            f"only the first {fitted:,} of {samples:,} samples fit in {limit}; "
+            "raise it to send them all"
+        )

@@ -1,0 +1,71 @@
+"""Reasons to doubt that a measurement describes the server."""
+
+from collections.abc import Iterator, Sequence
+from math import sqrt
+from statistics import fmean, pstdev
+
+from runner_tasks.serving_bench.generator.orders import TICKS_PER_S
+from runner_tasks.serving_bench.measurement import Measurement
+
+_FEWEST_WINDOWS = 3
+_TOLERANCE = 0.1
+_BUSY = 0.9
+_JITTER_MS = 1.0
+"""What any machine's scheduler adds now and then."""
+
+
+def instability(
+    good: Sequence[int], latency_sums: Sequence[float], is_open: bool = False
+) -> str | None:
+    """Given the ticks' good replies and their seconds: how the windows disagree, if they do."""
+    width = min(TICKS_PER_S, len(good) // _FEWEST_WINDOWS)
+    if not width:
+        return "it was too short to tell; measure for some seconds"
+    starts = range(0, len(good) - width + 1, width)
+    counts = [sum(good[start : start + width]) for start in starts]
+    sums = [sum(latency_sums[start : start + width]) for start in starts]
+    per_s = TICKS_PER_S / width
+    # Counts also differ by chance, and by the requests in flight at a window's edge.
+    grain = sqrt(fmean(counts)) + fmean(sums) * per_s / 2
+    if pstdev(counts) > _TOLERANCE * fmean(counts) + grain:
+        low, high = min(counts) * per_s, max(counts) * per_s
+        return f"the rate moved between {low:,.0f} and {high:,.0f} a second"
+    means = [1000 * total / count for total, count in zip(sums, counts, strict=True) if count]
+    if len(means) < _FEWEST_WINDOWS:
+        return "too few replies came to tell; measure for longer"
+    if pstdev(means) > _TOLERANCE * fmean(means) + is_open * _JITTER_MS:
+        return f"the mean latency moved between {min(means):.3g} and {max(means):.3g} ms"
+    return None
+
+
+def instability_of(measured: Measurement) -> str | None:
+    ticks = int(measured.sending_s * TICKS_PER_S + 1e-3)
+    good, sums = measured.good_by_tick[:ticks], measured.latency_sum_by_tick[:ticks]
+    return instability(good, sums, is_open=bool(len(measured.send_delays)))
+
+
+def client_limits(measured: Measurement) -> Iterator[str]:
+    """The ways in which the client, and not the server, set the figures."""
+    used, waited = measured.cpu_s / measured.sending_s, measured.runnable_s / measured.sending_s
+    if used + waited >= _BUSY:
+        fix = "add workers" if waited < 1 - _BUSY else "give it a core of its own"
+        yield (
+            f"the client's CPU limits this result: a worker ran {min(used, 1):.0%} of the time and "
+            f"waited for a core {min(waited, 1):.0%}. The server may be faster; {fix}"
+        )
+    late = measured.send_delays.percentile(99)
+    if late > max(_JITTER_MS, _TOLERANCE * measured.latencies.percentile(99)):
+        cause = "max_in_flight held them back" if measured.held_back else "the client fell behind"
+        yield f"1% of the sends were {late:,.1f} ms late or more, which is in the latency: {cause}"
+
+
+def caveats(measured: Measurement) -> Iterator[str]:
+    if reason := instability_of(measured):
+        yield f"the result is not stable: {reason}"
+    yield from client_limits(measured)
+    overrun = measured.seconds - measured.sending_s
+    if overrun > max(_TOLERANCE * measured.sending_s, 0.5):
+        yield (
+            f"the last reply came {overrun:.1f} s after the sending ended, and the rate counts "
+            "that time; the server is overloaded, or the run is short for its latency"
+        )

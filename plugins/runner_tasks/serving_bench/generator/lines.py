@@ -1,0 +1,106 @@
+"""Lines, each carrying one request at a time, and the meter of an endpoint's replies."""
+
+import asyncio
+from array import array
+from collections.abc import Callable
+from itertools import cycle
+from math import inf
+from time import monotonic
+
+from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.replies import read_reply
+from runner_tasks.serving.transports import transport_to
+from runner_tasks.serving_bench.generator.orders import Errors, Reading, Route
+
+# A port that refuses at once would otherwise take the worker's CPU from the other endpoints.
+_REST_S = 0.01
+
+
+class Meter:
+    """One endpoint. Its lines, and so its connections, last from one load to the next."""
+
+    def __init__(self, route: Route) -> None:
+        self.transport = transport_to(route.endpoint, route.transport, route.headers)
+        self.decode, self.rows, self.model = route.decode, route.rows, route.model
+        self.frames = []
+        while route.requests:  # Emptied as it goes, so that the bytes are never held twice.
+            self.frames.append(self.transport.frame(route.requests.pop()))
+        self.frames.reverse()
+        self.rewind()
+        self.lines: list[Line] = []
+        self.latencies = array("d")
+        self.last_good = 0.0
+        self._errors: dict[str, Errors] = {}
+
+    def line(self, number: int, freed: Callable[["Line"], None]) -> "Line":
+        """`freed` is called whenever the line can take another request."""
+        if number == len(self.lines):
+            self.lines.append(Line(self))
+        self.lines[number].freed = freed
+        return self.lines[number]
+
+    def rewind(self) -> None:
+        self.upcoming = cycle(self.frames)
+
+    def count(self, fault: Fault) -> None:
+        if fault.kind not in self._errors:
+            self._errors[fault.kind] = Errors(0, fault.message)
+        self._errors[fault.kind].count += 1
+
+    def read(self) -> Reading:
+        """All that has happened since the last call."""
+        reading = Reading(self.latencies, self._errors)
+        self.latencies, self._errors = array("d"), {}
+        return reading
+
+
+class Line:
+    freed: Callable[["Line"], None]
+
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
+        self.connection = meter.transport.connection(self._replied, self._failed)
+        self.due = 0.0
+        """When the request's latency began."""
+        self.sent = inf
+        """When it really went; infinite while no request is in flight."""
+        self._rest: asyncio.TimerHandle | None = None
+
+    def send(self, due: float, now: float) -> None:
+        self.due = due
+        self.sent = now
+        self.connection.send(next(self.meter.upcoming))
+
+    def time_out(self, timeout: float) -> None:
+        self.connection.abandon()
+        self._failed(Fault("timeout", f"no reply within {timeout:g} s"))
+
+    def release(self) -> bool:
+        """Ends the line's part in a load. Returns whether that cost a request in flight."""
+        if self._rest:
+            self._rest.cancel()
+        in_flight, self.sent = self.sent < inf, inf
+        if in_flight:
+            self.connection.abandon()
+        return in_flight
+
+    def _replied(self, body: bytes) -> None:
+        now = monotonic()
+        meter = self.meter
+        try:
+            read_reply(meter.decode, body, meter.rows, meter.model)
+        except Fault as fault:
+            self._failed(fault)
+            return
+        meter.latencies.append(now - self.due)
+        meter.last_good = now
+        self.sent = inf
+        self.freed(self)
+
+    def _failed(self, fault: Fault) -> None:
+        self.meter.count(fault)
+        self.sent = inf
+        if fault.kind == "connect":
+            self._rest = asyncio.get_running_loop().call_later(_REST_S, self.freed, self)
+        else:
+            self.freed(self)

@@ -1,0 +1,127 @@
+"""Adds the workers' reports up into what one load showed."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from runner_tasks.serving_bench.generator.orders import TICKS_PER_S, Errors, Report
+from runner_tasks.serving_bench.latencies import Latencies, Seconds
+
+
+@dataclass
+class Tally:
+    """One endpoint's replies."""
+
+    name: str
+    latencies: Latencies = field(default_factory=Latencies)
+    errors_by_kind: dict[str, Errors] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> int:
+        return sum(errors.count for errors in self.errors_by_kind.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Second:
+    """A row of the timeline: the replies that came during it."""
+
+    second: int
+    good: int
+    errors: int
+    length: float
+    """One second, but for the last row."""
+    p50_p99_max_ms: Sequence[float]
+
+
+@dataclass(frozen=True)
+class _Tick:
+    latencies: list[Seconds]
+    """For each endpoint."""
+    send_delays: Seconds
+    errors: int
+
+
+class Measurement:
+    """Call `add` for each tick and then `close`. Only the last moments' latencies are kept raw."""
+
+    def __init__(self, endpoints: Sequence[str], bound_ms: float | None = None) -> None:
+        self.tallies = [Tally(name) for name in endpoints]
+        self.timeline: list[Second] = []
+        self.good_by_tick, self.latency_sum_by_tick = array("q"), array("d")
+        self.send_delays = Latencies()
+        self.good = self.errors = self.abandoned = 0
+        self.over_bound = 0
+        """Good replies that took longer than `bound_ms`."""
+        self.seconds = self.sending_s = 0.0
+        self.cpu_s = self.runnable_s = 0.0
+        """Of the busiest worker."""
+        self.held_back = False
+        self._bound_s = (bound_ms or np.inf) / 1000
+        self._recent: list[_Tick] = []
+
+    @property
+    def requests(self) -> int:
+        return self.good + self.errors
+
+    @property
+    def rate(self) -> float:
+        return self.good / self.seconds if self.good else 0.0
+
+    def add(self, reports: Sequence[Report]) -> None:
+        latencies, errors_before = [], self.errors
+        for index, tally in enumerate(self.tallies):
+            readings = [report.readings[index] for report in reports]
+            latencies.append(np.concatenate([reading.latencies for reading in readings]))
+            for kind, new in (pair for reading in readings for pair in reading.errors.items()):
+                known = tally.errors_by_kind.setdefault(kind, Errors(0, new.first_message))
+                known.count += new.count
+                self.errors += new.count
+        together = np.concatenate(latencies)
+        self.good += len(together)
+        self.over_bound += int(np.count_nonzero(together > self._bound_s))
+        self.good_by_tick.append(len(together))
+        self.latency_sum_by_tick.append(float(together.sum()))
+        for report in reports:
+            self._note(report)
+        delays = np.concatenate([report.send_delays for report in reports])
+        self._recent.append(_Tick(latencies, delays, self.errors - errors_before))
+        # Half a second is held back, so that the last row is never a sliver.
+        if len(self._recent) > 1.5 * TICKS_PER_S:
+            self._settle(TICKS_PER_S, length=1)
+
+    def close(self) -> None:
+        if ticks := len(self._recent):
+            # The last tick is partly idle. Only time-outs come later than `seconds`.
+            length, exact = ticks / TICKS_PER_S, self.seconds - len(self.timeline)
+            self._settle(ticks, exact if exact > max(length - 2 / TICKS_PER_S, 0) else length)
+        self.latencies = Latencies.merged(tally.latencies for tally in self.tallies)
+
+    def last_second(self) -> Second:
+        """For showing while the load runs."""
+        ticks = self._recent[-TICKS_PER_S:]
+        return self._second(ticks, len(ticks) / TICKS_PER_S)
+
+    def _note(self, report: Report) -> None:
+        self.seconds = max(self.seconds, report.seconds)
+        self.sending_s = max(self.sending_s, report.sending_s)
+        if report.cpu_s + report.runnable_s > self.cpu_s + self.runnable_s:
+            self.cpu_s, self.runnable_s = report.cpu_s, report.runnable_s
+        self.held_back |= report.held_back
+        self.abandoned += report.abandoned
+
+    def _settle(self, count: int, length: float) -> None:
+        ticks, self._recent = self._recent[:count], self._recent[count:]
+        self.timeline.append(self._second(ticks, length))
+        for index, tally in enumerate(self.tallies):
+            tally.latencies.record(np.concatenate([tick.latencies[index] for tick in ticks]))
+        self.send_delays.record(np.concatenate([tick.send_delays for tick in ticks]))
+
+    def _second(self, ticks: Sequence[_Tick], length: float) -> Second:
+        times = np.concatenate([part for tick in ticks for part in tick.latencies])
+        percentiles: list[float] = []
+        if len(times):
+            percentiles = np.percentile(1000 * times, [50, 99, 100], method="inverted_cdf").tolist()
+        errors = sum(tick.errors for tick in ticks)
+        return Second(len(self.timeline), len(times), errors, length, percentiles)

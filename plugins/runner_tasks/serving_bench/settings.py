@@ -1,0 +1,53 @@
+"""The keys of serving_bench."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from runner import Config
+from runner_tasks.serving.settings import DAY, MAX_BATCH_SIZE, ServiceSettings
+
+MAX_IN_FLIGHT = 20_000
+MAX_RATE = 10_000_000
+
+
+class Slo(Config):
+    p99_ms: float | None = Field(None, gt=0, le=1_000_000)
+    """Search for the highest rate whose 99th percentile stays within this bound."""
+
+
+class Settings(ServiceSettings):
+    threads: int = Field(1, ge=1, le=MAX_IN_FLIGHT)
+    """Requests in flight in a closed loop, in all, spread over the endpoints."""
+    batch_size: int = Field(1, ge=1, le=MAX_BATCH_SIZE)
+    """Samples in a request."""
+    duration: float = Field(10, gt=0, le=DAY)
+    """Seconds to measure for; in a search, for each step."""
+    requests: int | None = Field(None, ge=1)
+    """Measure exactly this many requests, however long they take."""
+    warmup: float = Field(1, ge=0, le=DAY)
+    """Seconds of load before measuring."""
+    rate: float | None = Field(None, ge=0.001, le=MAX_RATE)
+    """Requests a second of an open loop, in all; in a search, the first rate to try."""
+    arrival: Literal["poisson", "constant"] = "poisson"
+    """How an open loop spaces its requests."""
+    max_in_flight: int = Field(1024, ge=1, le=MAX_IN_FLIGHT)
+    """An open loop's limit on requests in flight. Further ones wait, and their wait counts."""
+    slo: Slo
+    max_error_rate: float = Field(0, ge=0, le=1)
+    """The share of requests that may fail before the run does."""
+    max_encoded_mb: float = Field(256, gt=0, le=65_536)
+    """Memory for the encoded requests. Samples that don't fit are not sent."""
+    workers: int = Field(1, ge=1, le=256)
+    """Client processes; one by default, to leave a local server its cores."""
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if self.slo.p99_ms and self.requests:
+            raise ValueError("the steps of a search last for `duration`; leave `requests` out")
+        return self
+
+    @property
+    def is_open(self) -> bool:
+        """Whether requests follow a schedule, and not the replies."""
+        return bool(self.rate or self.slo.p99_ms)

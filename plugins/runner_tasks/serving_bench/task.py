@@ -1,0 +1,65 @@
+"""serving_bench: get a server, encode the batches, load the server, say what it did."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from runner import Run
+from runner_tasks.serving.client import Client
+from runner_tasks.serving.server.gpu import gpu_evidence
+from runner_tasks.serving.server.hosting import hosted
+from runner_tasks.serving.server.process import Server
+from runner_tasks.serving.server.readiness import await_ready
+from runner_tasks.serving.service import Service, check_service, load_service
+from runner_tasks.serving.target import Target
+from runner_tasks.serving_bench.batches import encode_routes
+from runner_tasks.serving_bench.session import Session
+from runner_tasks.serving_bench.settings import Settings
+from runner_tasks.serving_bench.verdict import conclude
+from runner_tasks.serving_bench.workers import Workers
+
+
+def preflight(settings: Settings) -> None:
+    check_service(settings, settings.batch_size)
+
+
+def bench(settings: Settings, run: Run) -> dict[str, float]:
+    service = load_service(settings)
+    with (
+        Workers(_worker_count(settings, run), settings.timeout) as workers,
+        _ready_server(settings, service, run) as server,
+    ):
+        workers.equip(encode_routes(_typed(service, settings), service.samples, settings, run))
+        endpoints = [str(target) for target in service.targets]
+        death = server.death if server else lambda: None
+        findings = Session(settings, run, workers, endpoints, death).conduct()
+    return conclude(findings, settings, run)
+
+
+def _worker_count(settings: Settings, run: Run) -> int:
+    if settings.rate and settings.threads > 1:
+        run.log.warning("threads has no effect with rate; max_in_flight limits an open loop")
+    most = settings.max_in_flight if settings.is_open else settings.threads
+    if settings.workers > most:
+        run.log.warning(f"workers={settings.workers} is cut to {most}, the requests in flight")
+    return min(settings.workers, most)
+
+
+@contextmanager
+def _ready_server(settings: Settings, service: Service, run: Run) -> Iterator[Server | None]:
+    """None stands for a server that is running already. It gets no request but the load's."""
+    if settings.server.command is None:
+        if run.device == "gpu":
+            run.log.warning("the proof of a GPU is skipped: the task didn't start this server")
+        yield None
+        return
+    with hosted(settings.server, run) as host:
+        with run.progress("starting the server"):
+            await_ready(host.server, service, settings)
+        if run.device == "gpu":
+            run.log.info(gpu_evidence(host.server.pids()))
+        yield host.server
+
+
+def _typed(service: Service, settings: Settings) -> list[Target]:
+    with Client(settings.timeout) as client:
+        return [one if service.conf else client.described(one) for one in service.targets]
