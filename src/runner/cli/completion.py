@@ -66,12 +66,14 @@ def _overrides(earlier: list[str], word: str) -> list[str]:
     from runner.plugins import Plugins
 
     tasks = Plugins.load().tasks
-    values = {"task": list(tasks), "sweep": presets_in("runner_conf.sweep")}
+    values = {"task": list(tasks)}
     for name in (each.removeprefix("task=") for each in earlier):
         if name in tasks:
             task = described(tasks[name])
             values |= {key: facts["choices"] for key, facts in task["keys"].items()}
             values |= task["presets"]
+    groups = ["runner_conf.sweep", *(dotted for p in tasks.values() for dotted in p.task.presets)]
+    values["sweep"] = [name for g in groups if g.endswith(".sweep") for name in presets_in(g)]
     key, equals, _ = word.partition("=")
     return (
         [f"{key}={each}" for each in values.get(key, [])] if equals else [f"{k}=" for k in values]

@@ -130,7 +130,8 @@ def explained() -> Iterator[None]:
 
 
 def _store(task: Task) -> None:
-    groups = [{f"/{dotted.rpartition('.')[2]}": None} for dotted in task.presets]
+    names = [dotted.rpartition(".")[2] for dotted in task.presets]
+    groups = [{f"/{name}": None} for name in names if name != "sweep"]  # config.yaml has that one
     node = OmegaConf.create({"defaults": ["_self_", *groups], "task": task.name})
     for key in keys_of(task).values():
         if key.in_absent_group:

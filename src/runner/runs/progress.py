@@ -3,9 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from functools import cache
+from typing import TYPE_CHECKING, Protocol
 
 from runner.terminal import console, duration, printable, say
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _PLAIN_EVERY_S = 15
 
@@ -22,11 +26,12 @@ def progress(label: str, total: float | None = None) -> Iterator[Update]:
         yield update
 
 
-@contextmanager
-def _bar(label: str, total: float | None) -> Iterator[Update]:
+@cache
+def _bars() -> "Progress":
+    """A terminal has one live display, so bars that are open at once share it."""
     from rich import progress as rich
 
-    bar = rich.Progress(
+    return rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(bar_width=20),
         rich.TaskProgressColumn(),
@@ -36,15 +41,26 @@ def _bar(label: str, total: float | None) -> Iterator[Update]:
         transient=True,
         refresh_per_second=5,
     )
-    row = bar.add_task(label, total=total, note="", left="")
+
+
+@contextmanager
+def _bar(label: str, total: float | None) -> Iterator[Update]:
+    bars = _bars()
+    row = bars.add_task(label, total=total, note="", left="")
+    (state,) = (each for each in bars.tasks if each.id == row)
 
     def update(completed: float, note: str = "") -> None:
-        remaining = bar.tasks[0].time_remaining
+        remaining = state.time_remaining
         left = f"{duration(remaining).replace('.0 ', ' ')} left" if remaining else ""
-        bar.update(row, completed=completed, note=printable(note), left=left)
+        bars.update(row, completed=completed, note=printable(note), left=left)
 
-    with bar:
+    try:
+        bars.start()
         yield update
+    finally:
+        bars.remove_task(row)
+        if not bars.tasks:
+            bars.stop()
 
 
 @contextmanager

@@ -1,0 +1,2 @@
+# Softmax regression on the pixels.
+hidden: []

@@ -1,0 +1,95 @@
+"""Federated averaging. A round is one unit, so a stopped or a longer training carries on."""
+
+import csv
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from runner import File, Run, spread
+from runner_tasks.femnist_reader import Femnist
+
+from .network import Array, Network
+from .plugin import Settings, Training
+
+PIXELS, CLASSES = 784, 62
+
+
+def federate(settings: Settings, run: Run) -> dict[str, float]:
+    same = {
+        "source": settings.data.in_.runs[0].path,
+        "network": Network([PIXELS, *settings.model.hidden, CLASSES]),
+        "training": settings.training,
+        "clients": settings.clients,
+        "seed": run.seed,
+    }
+    curve, weights = [], None
+    with run.progress("rounds", settings.rounds) as update:
+        for number in range(1, settings.rounds + 1):
+            (done,) = run.map(one_round, [number], earlier=weights, **same)
+            weights = done.file("weights.npy")
+            curve.append((number, done.value))
+            update(number, f"accuracy {done.value:.1f}%")
+    done.link("weights.npy", run.output("weights"))
+    with run.output("curve").open("w", newline="") as table:
+        csv.writer(table).writerows([("round", "accuracy"), *curve])
+    return {"accuracy": done.value}
+
+
+def one_round(
+    number: int,
+    folder: Path,
+    earlier: File | None,
+    source: Path,
+    network: Network,
+    training: Training,
+    clients: int,
+    seed: int,
+) -> float:
+    """Trains some clients from the earlier weights, stores their average and scores it."""
+    femnist, random = Femnist(source), np.random.default_rng([seed, number])
+    weights = np.load(earlier.location) if earlier else network.initial(random)
+    everyone = writers_in(femnist, "train")
+    drawn = [everyone[index] for index in random.permutation(len(everyone))[:clients]]
+
+    def train(client: tuple[tuple[Array, Array], np.random.Generator]) -> Array:
+        (pixels, y), own_random = client
+        return descend(network, weights, ink(pixels), y, training, own_random)
+
+    trained = list(spread(train, zip(drawn, random.spawn(len(drawn)), strict=True)))
+    weights = np.average(trained, axis=0, weights=np.float32([len(y) for _, y in drawn]))
+    np.save(folder / "weights.npy", weights)
+    hits = [network.predict(weights, ink(x)) == y for x, y in writers_in(femnist, "test")]
+    return 100 * float(np.concatenate(hits).mean())
+
+
+def descend(
+    network: Network,
+    weights: Array,
+    x: Array,
+    y: Array,
+    training: Training,
+    random: np.random.Generator,
+) -> Array:
+    for _ in range(training.epochs):
+        order = random.permutation(len(y))
+        for batch in np.split(order, range(training.batch_size, len(y), training.batch_size)):
+            weights = weights - training.learning_rate * network.gradient(
+                weights, x[batch], y[batch]
+            )
+    return weights
+
+
+def writers_in(femnist: Femnist, split: Literal["train", "test"]) -> list[tuple[Array, Array]]:
+    """The pixels and labels of each writer who has any."""
+    everyone = [
+        femnist.arrays(trainer, writer, split)
+        for trainer in femnist.trainers
+        for writer in femnist.writers(trainer, split)
+    ]
+    return [(x, y) for x, y in everyone if len(y)]
+
+
+def ink(pixels: Array) -> Array:
+    """1 where the pen was and 0 on the paper, from either stored type."""
+    return 1 - pixels.astype(np.float32) / (255 if pixels.dtype == np.uint8 else 1)

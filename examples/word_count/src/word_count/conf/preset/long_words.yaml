@@ -1,0 +1,2 @@
+# @package _global_
+min_length: 7
