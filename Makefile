@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs install bench paddle mlserver
+.PHONY: demo test interop lint docs install bench paddle mlserver
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -14,10 +14,16 @@ demo: $(UV)
 test: install
 	$(BIN)/pytest -n auto
 
+# Real servers look for public addresses when they start, so they get only loopback. Linux only.
+interop: install paddle mlserver
+	unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) sh -c \
+	  'ip link set lo up && $(BIN)/pytest tests/interop -o addopts=--import-mode=importlib'
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy $(wildcard examples/*/src)
 	$(BIN)/lint-imports
 	$(BIN)/deptry src plugins conf
 

@@ -33,7 +33,7 @@ class Network:
         for below, (matrix, _) in reversed([*zip(inputs, self._layers(weights), strict=True)]):
             parts[:0] = [(below.T @ error).ravel(), error.sum(axis=0)]
             error = (error @ matrix.T) * (below > 0)
-        return np.concatenate(parts) / len(y)
+        return np.asarray(np.concatenate(parts) / len(y))
 
     def _layers(self, weights: Array) -> Iterator[tuple[Array, Array]]:
         for a, b in pairwise(self.widths):

@@ -1,6 +1,6 @@
 """Declares fedavg."""
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from runner import Chart, Config, Input, Metric, Output, Refused, Task, hookimpl
 
@@ -20,7 +20,7 @@ class Training(Config):
     """How often a client goes through its samples in a round."""
     batch_size: PositiveInt = 16
     """Samples in one step."""
-    learning_rate: float = Field(0.03, gt=0)
+    learning_rate: PositiveFloat = 0.03
     """The size of a step."""
 
 

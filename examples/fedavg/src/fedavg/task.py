@@ -57,7 +57,7 @@ def one_round(
         return descend(network, weights, ink(pixels), y, training, own_random)
 
     trained = list(spread(train, zip(drawn, random.spawn(len(drawn)), strict=True)))
-    weights = np.average(trained, axis=0, weights=np.float32([len(y) for _, y in drawn]))
+    weights = np.average(trained, axis=0, weights=[len(y) for _, y in drawn]).astype(np.float32)
     np.save(folder / "weights.npy", weights)
     hits = [network.predict(weights, ink(x)) == y for x, y in writers_in(femnist, "test")]
     return 100 * float(np.concatenate(hits).mean())
