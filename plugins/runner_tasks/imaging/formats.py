@@ -13,6 +13,9 @@ MAX_PIXELS = 200_000_000
 Size = tuple[int, int]
 """Width and height."""
 
+Window = tuple[int, int, int, int]
+"""Left, top, width and height of the part to keep of a scaled picture."""
+
 Colour = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from runner_tasks.shards.tar import BadTar, Member, contents, members
 MAX_SAMPLE_BYTES = 1 << 30
 # An unsorted tar repeats one of its first keys; remembering every key would grow with the tar.
 _KEYS_REMEMBERED = 100_000
+_MEMBERS_HELD = 10_000
 _NAME = re.compile(r"(?:\./)*+(?!__[^/]*__(?:/|$)|__MACOSX/)((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL)
 _LITTER = ("thumbs.db", "desktop.ini")
 
@@ -56,10 +57,7 @@ def read_samples(
     archive: Archive, wanted: Callable[[str], bool] = lambda name: True
 ) -> Iterator[Sample]:
     """Samples in the order of their first members. Fields that aren't `wanted` have no data."""
-    parts = _parts(archive)
-    if archive.seekable and not _is_sorted(_parts(archive)):
-        parts = _regrouped(parts)
-    for key, group in _groups(parts):
+    for key, group in _groups(_together(archive) if archive.seekable else _parts(archive)):
         sample, names, size = Sample(key), set(), 0
         for _, name, member in group:
             if name.lower() in names:
@@ -107,13 +105,18 @@ def _groups(parts: Iterable[_Part]) -> Iterator[tuple[str, Iterator[_Part]]]:
         yield key, group
 
 
-def _is_sorted(parts: Iterable[_Part]) -> bool:
+def _together(archive: Archive) -> Iterator[_Part]:
+    """The members with each sample's side by side. A large tar's are held only if they must be."""
+    rest = _parts(archive)
+    first = list(islice(rest, _MEMBERS_HELD))
+    if len(first) < _MEMBERS_HELD:
+        return _regrouped(first)
     try:
-        for _ in _groups(parts):
+        for _ in _groups(chain(first, rest)):
             pass
     except _Unsorted:
-        return False
-    return True
+        return _regrouped(_parts(archive))
+    return _parts(archive)
 
 
 def _regrouped(parts: Iterable[_Part]) -> Iterator[_Part]:

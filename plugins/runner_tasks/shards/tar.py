@@ -5,6 +5,7 @@ cut between two members for a whole one.
 """
 
 import tarfile
+import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def members(read: Read) -> Iterator[Member]:
             if kind in _EXTENSIONS:
                 extended |= _extension(kind, read, offset, size)
             else:
-                size = _natural(extended.get(b"size") or b"%d" % size, 10)
+                size = _natural(extended[b"size"], 10) if b"size" in extended else size
                 name = (extended.get(b"path") or _name(block)).decode(errors="surrogateescape")
                 if kind not in _FOLDERS_AND_LABELS and not name.endswith("/"):
                     regular = kind in _FILES and b"sparse" not in extended
@@ -93,7 +94,9 @@ def end_mark(written: int) -> bytes:
 
 
 def _checked_size(block: bytes) -> int:
-    if _natural(block[148:156], 8) != sum(block[:148]) + 8 * ord(" ") + sum(block[156:]):
+    # The low half of Adler-32 is the sum of the bytes, modulo a prime, at ten times sum's speed.
+    total = zlib.adler32(block[:148] + b"        " + block[156:], 0) & 0xFFFF
+    if total != _natural(block[148:156], 8) % 65521:
         raise ValueError("checksum")
     # GNU tar writes sizes of 8 GiB and more in binary.
     return int.from_bytes(block[125:136]) if block[124] == 0x80 else _natural(block[124:136], 8)

@@ -2,7 +2,6 @@
 
 import io
 import json
-from dataclasses import replace
 
 import numpy as np
 import simplejpeg
@@ -26,7 +25,7 @@ def convert(sample: Sample, recipe: Recipe) -> Sample:
         pixels, original = render(source.data, recipe)
     except BadImage as fault:
         # A fresh error, since the traceback of the one raised holds the decoded image.
-        return replace(sample, fields=[], fault=BadImage(fault.reason, fault.detail))
+        return Sample(sample.key, [], BadImage(fault.reason, fault.detail), sample.progress)
     notes = sample.get("json")
     described = _described(notes.data if notes else b"{}", pixels, original)
     fields = [
@@ -35,7 +34,8 @@ def convert(sample: Sample, recipe: Recipe) -> Sample:
         else (Field(field.name, described) if field is notes else field)
         for field in sample.fields
     ]
-    return replace(sample, fields=fields if notes else [*fields, Field("json", described)])
+    added = [] if notes else [Field("json", described)]
+    return Sample(sample.key, fields + added, progress=sample.progress)
 
 
 def render(data: bytes, recipe: Recipe) -> tuple[Array, Size]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from runner_tasks.imaging.formats import Colour, Size
+from runner_tasks.imaging.formats import Colour, Size, Window
 
 TOO_SMALL = "too small"
 
@@ -11,8 +11,7 @@ TOO_SMALL = "too small"
 class Layout(NamedTuple):
     scaled: Size
     """The whole picture after resizing."""
-    window: tuple[int, int, int, int]
-    """Left, top, width and height of the part of that to keep."""
+    window: Window
     canvas: Size
     """The stored image, with the window in its centre."""
 
