@@ -79,12 +79,12 @@ def _centred(content: Array, canvas: Size, fill: Colour) -> Array:
 
 
 def _encoded(pixels: Array, recipe: Recipe) -> bytes:
-    if recipe.format == "jpg":
-        return bytes(simplejpeg.encode_jpeg(pixels, recipe.quality, "RGBX", "420", fastdct=False))
+    if recipe.format == "jpg" and not recipe.exact:  # its DCT rounds a little unlike Pillow's
+        return bytes(simplejpeg.encode_jpeg(pixels, recipe.quality, "RGBX", "420"))
     size = (pixels.shape[1], pixels.shape[0])
     stream = io.BytesIO()
     image = Image.frombytes("RGB", size, pixels.tobytes(), "raw", "RGBX")
-    image.save(stream, recipe.format, quality=recipe.quality)
+    image.save(stream, recipe.format.replace("jpg", "jpeg"), quality=recipe.quality)
     return stream.getvalue()
 
 
