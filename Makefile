@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test interop lint docs install bench paddle mlserver
+.PHONY: demo test interop lint docs install bench paddle mlserver seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -55,6 +55,11 @@ build/mlserver/installed: tests/interop/requirements/mlserver.txt | $(UV)
 	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
 	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
 	touch $@
+
+# A real S3 server.
+seaweedfs: build/seaweedfs/bin/weed
+build/seaweedfs/bin/weed:
+	micromamba create -y -q -p $(abspath build/seaweedfs) -c conda-forge seaweedfs=4.18
 
 $(UV):
 	python3 -m venv .venv

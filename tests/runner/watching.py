@@ -35,3 +35,9 @@ def record_in(run):
 def all_text(folder):
     files = [file for file in folder.rglob("*") if file.is_file()]
     return "".join(file.read_text(errors="replace") for file in files)
+
+
+def bytes_in(path):
+    """Of a file, or of each file in a folder."""
+    files = [path] if path.is_file() else filter(Path.is_file, path.rglob("*"))
+    return {str(file.relative_to(path)): file.read_bytes() for file in files}

@@ -17,6 +17,7 @@ from multiprocessing import Pipe
 from queue import LifoQueue
 from typing import TYPE_CHECKING
 
+from runner.engines import worker_environment
 from runner.preflight.machine import usable_gpus
 from runner.units.inside import Activity
 from runner.units.store import Entry
@@ -26,19 +27,12 @@ if TYPE_CHECKING:
     from runner.preflight.plan import Plan
 
 _ATTEMPTS = 2
-_MALLOC = {
-    # glibc otherwise returns each large buffer to the system, and faults it in again.
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-}
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class LocalEngine:
     def __init__(self, plan: "Plan") -> None:
         task = plan.task
-        environment = _MALLOC | dict(os.environ)
-        environment |= dict.fromkeys(_THREAD_VARIABLES, str(task.unit_cpus))
+        environment = os.environ | worker_environment(task.unit_cpus)
         environments = [environment] * max(1, plan.workers // task.unit_cpus)
         if plan.device == "gpu" and (gpus := usable_gpus() * int(1 / task.unit_gpus)):
             environments = [environment | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][
@@ -57,7 +51,9 @@ class LocalEngine:
         self._all_given = False
         self.capacity = 2 * len(self._workers) + 2
 
-    def submit(self, step: Step, key: str, unit: object) -> Future[Entry | Failure]:
+    def submit(
+        self, step: Step, key: str, unit: object, to_come: int | None
+    ) -> Future[Entry | Failure]:
         order = pickle.dumps((key, unit))
         with self._lock:
             if step is not self._step:

@@ -1,14 +1,15 @@
 """Holds the device that was asked for against the task's declaration and the machine."""
 
 import os
-from collections.abc import Callable
 
 from runner.config.settings import Config
 from runner.errors import Refused
+from runner.preflight.machine import usable_gpus
 from runner.task import Task
 
 
-def choose_device(task: Task, settings: Config, asked: str, has_gpu: Callable[[], bool]) -> str:
+def choose_device(task: Task, settings: Config, asked: str, cluster_gpus: int | None) -> str:
+    """On a cluster, its GPUs count and this machine's don't."""
     declared = set(task.devices(settings) if callable(task.devices) else task.devices)
     if not declared:
         return "cpu" if asked == "auto" else asked
@@ -17,13 +18,15 @@ def choose_device(task: Task, settings: Config, asked: str, has_gpu: Callable[[]
         raise Refused(f"{task.name} runs only on a {only.upper()}; use device={only}")
     if asked == "cpu" or "gpu" not in declared:
         return "cpu"
-    if has_gpu():
+    if usable_gpus() if cluster_gpus is None else cluster_gpus:
         return "gpu"
     if asked == "auto" and "cpu" in declared:
         return "cpu"
+    otherwise = ", or use device=cpu" if "cpu" in declared or asked == "gpu" else ""
+    if cluster_gpus is not None:
+        lack = "the Ray cluster has none; check `ray status`"
+        raise Refused(f"{task.name} needs a GPU and {lack}{otherwise}")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     hidden = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
-    fix = "check `nvidia-smi`" + (
-        ", or use device=cpu" if "cpu" in declared or asked == "gpu" else ""
-    )
+    fix = f"check `nvidia-smi`{otherwise}"
     raise Refused(f"{task.name} needs a GPU and there is none{hidden}; {fix}")

@@ -19,7 +19,7 @@ from runner.inputs.input import Input
 from runner.masking import mask
 from runner.plugins import DISTRIBUTION, Plugins
 from runner.preflight.devices import choose_device
-from runner.preflight.machine import usable_cpus, usable_gpus
+from runner.preflight.machine import usable_cpus
 from runner.runs.record import RecordedInput, Source
 from runner.task import Task, imported
 from runner.units.fingerprint import fingerprint
@@ -59,7 +59,8 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
     settings, run_settings = validate(task, config)
     secrets = secrets_in(settings, keys)
     try:
-        device = choose_device(task, settings, run_settings.device, lambda: bool(usable_gpus()))
+        cluster_gpus = _cluster_gpus() if run_settings.engine == "ray" else None
+        device = choose_device(task, settings, run_settings.device, cluster_gpus)
         inputs = {
             name: _resolved(name, value, run_settings.allow_partial)
             for name, value in values_of(settings)
@@ -75,7 +76,7 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
 
     stored = stored_config(config, keys)
     flat = {name: value for name, value in flattened(stored, keys) if name != "task"}
-    return Plan(
+    plan = Plan(
         task=task,
         function=function,
         settings=settings,
@@ -90,6 +91,18 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
         secrets=secrets,
         libraries=provided.versions(),
     )
+    if cluster_gpus is not None:
+        from runner.preflight.cluster import check_cluster
+
+        check_cluster(plan)
+    return plan
+
+
+def _cluster_gpus() -> int | None:
+    """None where Ray is to be started on this machine."""
+    from runner.engines.ray.connection import join_cluster, nodes
+
+    return sum(node.gpus for node in nodes()) if join_cluster() else None
 
 
 def _resolved(name: str, value: Input, allow_partial: bool) -> RecordedInput:

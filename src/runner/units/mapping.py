@@ -8,10 +8,12 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints
 
 import msgspec
@@ -71,6 +73,26 @@ class _Pending:
     reused: bool
 
 
+class _Running:
+    """The units that an engine has. Each one costs the same, however many there are."""
+
+    def __init__(self) -> None:
+        self.outcomes: dict[str, Future[Entry | Failure]] = {}
+        self.ended = 0
+        self._ended: SimpleQueue[str] = SimpleQueue()
+
+    def add(self, key: str, outcome: Future[Entry | Failure]) -> None:
+        self.outcomes[key] = outcome
+        outcome.add_done_callback(lambda _: self._ended.put(key))
+
+    def wait(self, seconds: float) -> None:
+        """Until one has ended. Takes off all that have."""
+        with suppress(Empty):
+            while True:
+                _stop_if_disk_full(self.outcomes.pop(self._ended.get(timeout=seconds)).result())
+                self.ended, seconds = self.ended + 1, 0
+
+
 class Mapper:
     """All the `run.map` calls of one run. The engine starts with the first unit to compute."""
 
@@ -109,10 +131,9 @@ class Mapper:
 
     def _results(self, step: Step, units: Iterable[Any]) -> Generator[Done[Any], None, None]:
         kind = get_type_hints(step.function).get("return", Any)
-        with progress(
-            step.function.__name__, len(units) if isinstance(units, Sized) else None
-        ) as u:
-            for each in self._in_order(step, units, u):
+        total = len(units) if isinstance(units, Sized) else None
+        with progress(step.function.__name__, total) as update:
+            for each in self._in_order(step, units, total, update):
                 outcome = each.outcome.result()
                 if isinstance(outcome, Failure):
                     self._fail(each, outcome)
@@ -122,31 +143,31 @@ class Mapper:
                 place = (folder_of(self._run, each.key), outcome.files, self._outputs)
                 yield Done(each.unit, each.index, value, each.reused, *place)
 
-    def _in_order(self, step: Step, units: Iterable[Any], update: Update) -> Iterator[_Pending]:
+    def _in_order(
+        self, step: Step, units: Iterable[Any], total: int | None, update: Update
+    ) -> Iterator[_Pending]:
         keyed = self._keyed(step, units)
         pending: deque[_Pending] = deque()
-        running: dict[str, Future[Entry | Failure]] = {}
-        meter = _Meter(update)
+        running, meter = _Running(), _Meter(update)
         upcoming = next(keyed, None)
         try:
             while upcoming or pending:
-                for key in [key for key, outcome in running.items() if outcome.done()]:
-                    meter.computed += 1
-                    _stop_if_disk_full(running.pop(key).result())
-                meter.show(self._engine)
                 capacity = self._engine.capacity if self._engine else 1
-                if upcoming and len(running) < capacity and len(pending) < _WINDOW + capacity:
-                    pending.append(started := self._start(step, *upcoming, running))
+                has_room = len(running.outcomes) < capacity and len(pending) < _WINDOW + capacity
+                if upcoming and has_room:
+                    pending.append(started := self._start(step, *upcoming, total, running))
                     meter.reused += started.reused
                     upcoming = next(keyed, None)
                     if not upcoming and self._engine:
                         self._engine.no_more_units()
-                elif not pending[0].outcome.done():
-                    wait(running.values(), _REFRESH_S, FIRST_COMPLETED)
+                    running.wait(0)
+                elif running.outcomes:
+                    running.wait(_REFRESH_S)
+                meter.show(running.ended, self._engine)
                 while pending and pending[0].outcome.done():
                     yield pending.popleft()
         finally:
-            for outcome in running.values():
+            for outcome in running.outcomes.values():
                 outcome.cancel()
 
     def _keyed(self, step: Step, units: Iterable[Any]) -> Iterator[tuple[Any, int, str]]:
@@ -158,10 +179,10 @@ class Mapper:
             yield unit, index, (shared and fingerprint([shared, unit])) or os.urandom(16).hex()
 
     def _start(
-        self, step: Step, unit: Any, index: int, key: str, running: dict[str, Future[Any]]
+        self, step: Step, unit: Any, index: int, key: str, total: int | None, running: _Running
     ) -> _Pending:
-        if key in running:
-            return _Pending(unit, index, key, running[key], reused=True)
+        if key in running.outcomes:
+            return _Pending(unit, index, key, running.outcomes[key], reused=True)
         entry = self._store.own(key)
         if entry is None and self._plan.run_settings.reuse:
             entry = self._store.reuse(key)
@@ -169,8 +190,9 @@ class Mapper:
             (found := Future[Entry | Failure]()).set_result(entry)
             return _Pending(unit, index, key, found, reused=True)
         self._engine = self._engine or start_engine(self._plan)
-        running[key] = self._engine.submit(step, key, unit)
-        return _Pending(unit, index, key, running[key], reused=False)
+        outcome = self._engine.submit(step, key, unit, None if total is None else total - index - 1)
+        running.add(key, outcome)
+        return _Pending(unit, index, key, outcome, reused=False)
 
     def _fail(self, each: _Pending, failure: Failure) -> None:
         _stop_if_disk_full(failure)
@@ -188,19 +210,19 @@ class _Meter:
     """Progress in units, with the rate of what was computed."""
 
     def __init__(self, update: Update) -> None:
-        self.computed = self.reused = 0
+        self.reused = 0
         self._update = update
         self._started = self._shown = time.monotonic()
 
-    def show(self, engine: Engine | None) -> None:
+    def show(self, computed: int, engine: Engine | None) -> None:
         if time.monotonic() - self._shown < _REFRESH_S:
             return
         self._shown = time.monotonic()
         under_way, items = engine.activity() if engine else (0.0, 0)
-        count, noun = (items, "items") if items else (self.computed, "units")
+        count, noun = (items, "items") if items else (computed, "units")
         note = f"{count:,} {noun}, {number(count / (self._shown - self._started))}/s"
         note += f", {self.reused:,} units reused" if self.reused else ""
-        self._update(self.reused + self.computed + under_way, note)
+        self._update(self.reused + computed + under_way, note)
 
 
 def _stop_if_disk_full(outcome: Entry | Failure) -> None:

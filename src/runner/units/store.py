@@ -48,11 +48,19 @@ def keys_in(run: Path) -> list[str]:
     return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
 
+def journalled(run: Path, key: str) -> Entry | None:
+    return _read(f"{folder_of(run, key)}.json")
+
+
 def commit(run: Path, key: str, draft: Path, value: Any) -> Entry:
     """Takes over the folder that a unit has written."""
     files = {str(file.relative_to(draft)): seal(file) for file in files_in(draft)}
     folder = folder_of(run, key)
-    if folder.exists():  # from an attempt that was lost before its journal entry
+    if folder.exists():
+        # A node that was given up for lost may have finished it, and the task may be reading that.
+        if first := journalled(run, key):
+            shutil.rmtree(draft)
+            return first
         shutil.rmtree(folder)
     draft.rename(folder)
     return _journal(run, key, Entry(run.name, files, value))
@@ -80,7 +88,7 @@ class Store:
             self._rebuild_index()
 
     def own(self, key: str) -> Entry | None:
-        return _read(f"{folder_of(self._run, key)}.json")
+        return journalled(self._run, key)
 
     def reuse(self, key: str) -> Entry | None:
         for entry in self._candidates(key):
@@ -100,7 +108,7 @@ class Store:
         if entry := _read(pointer):
             yield entry
         for run in self._holders.get(key, ()):
-            if entry := _read(f"{folder_of(run, key)}.json"):
+            if entry := journalled(run, key):
                 yield replace(entry, run=run.name)
 
     @cached_property

@@ -15,7 +15,7 @@ import msgspec
 from runner.errors import Failed, describe, is_disk_full
 from runner.runs.directory import scratch_of
 from runner.units.fingerprint import source_fingerprint
-from runner.units.store import Entry, commit
+from runner.units.store import Entry, commit, journalled
 
 MAX_VALUE_BYTES = 16 << 20
 
@@ -43,6 +43,8 @@ class Failure:
 
 
 def perform(step: Step, key: str, unit: object) -> Entry | Failure:
+    if finished := journalled(step.run, key):  # by a worker that died before it could say so
+        return finished
     draft = scratch_of(step.run) / f"{key}-{os.urandom(4).hex()}"
     try:
         if _imported_source(step.function.__module__) != step.source:

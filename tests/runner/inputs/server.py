@@ -14,7 +14,7 @@ class Server(ThreadingHTTPServer):
         self.objects = {}
         self.script = defaultdict(list)
         """For each name, what its next GETs meet: a status, ("cut", n), ("stall", n), ("slow", s),
-        or ("replace", n, content), which cuts and then changes the object."""
+        ("hold", event) or ("replace", n, content), which cuts and then changes the object."""
         self.denied = set()
         self.gets = []
         """The name and first byte asked for, of each."""
@@ -80,6 +80,9 @@ class Handler(BaseHTTPRequestHandler):
             self.server.objects[self.name] = replacement
         if how == "slow":
             time.sleep(amount)
+            amount = None
+        if how == "hold":
+            amount.wait(120)
             amount = None
         self.wfile.write(content[:amount])
         if how == "stall":

@@ -1,0 +1,138 @@
+"""Hands each unit to Ray, which places it and runs it again if its worker or node is lost."""
+
+import os
+import pickle
+import sys
+import time
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray import exceptions
+
+from runner.engines import worker_environment
+from runner.engines.ray.connection import join_cluster, nodes, start_instance, stop_instance
+from runner.engines.ray.worker import work
+from runner.preflight.machine import usable_gpus
+from runner.preflight.node import Software
+from runner.units.store import Entry
+from runner.units.work import Failure, Step
+
+if TYPE_CHECKING:
+    from runner.preflight.plan import Plan
+
+_RETRIES = 3
+_RECOUNT_S = 5
+_CANCEL_S = 10
+
+
+@dataclass
+class _Current:
+    """The step whose units are being submitted."""
+
+    step: Step
+    stored: "ray.ObjectRef[bytes]"
+    items: int = 0
+
+
+class RayEngine:
+    def __init__(self, plan: "Plan") -> None:
+        self._cpus = plan.task.unit_cpus
+        self._gpus = plan.task.unit_gpus if plan.device == "gpu" else 0
+        self._software = Software.here(plan.function.__module__, plan.libraries)
+        self._environment = worker_environment(self._cpus)
+        self._is_ours = not join_cluster()
+        self._most_cpus = None if self._is_ours else plan.run_settings.workers
+        if self._is_ours:
+            self._environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+            gpus = len(usable_gpus()) if self._gpus else 0
+            start_instance(max(plan.workers, self._cpus), gpus, self._environment)
+        self._remotes: dict[int, Any] = {}
+        self._current: _Current | None = None
+        self._unfinished: dict[Future[Entry | Failure], ray.ObjectRef[Any]] = {}
+        self._count_nodes()
+
+    def submit(
+        self, step: Step, key: str, unit: object, to_come: int | None
+    ) -> Future[Entry | Failure]:
+        if self._current is None or self._current.step is not step:
+            self._current = _Current(step, ray.put(pickle.dumps(step)))
+        cpus = self._cpus if to_come is None else self._widest(len(self._unfinished) + 1 + to_come)
+        order = pickle.dumps((key, unit))
+        task = self._remote(cpus).remote(self._software, self._current.stored, order, cpus)
+        outcome: Future[Entry | Failure] = Future()
+        self._unfinished[outcome] = task
+        outcome.add_done_callback(lambda _: outcome.cancelled() and ray.cancel(task, force=True))
+        task.future().add_done_callback(partial(self._finished, self._current, outcome))
+        return outcome
+
+    def no_more_units(self) -> None:
+        """A Ray task keeps the cores that it started with."""
+
+    def activity(self) -> tuple[float, int]:
+        if time.monotonic() - self._counted > _RECOUNT_S:
+            self._count_nodes()
+        return 0.0, self._current.items if self._current else 0
+
+    def close(self) -> None:
+        if unfinished := self._unfinished.copy():
+            for outcome in unfinished:
+                outcome.cancel()
+            ray.wait(list(unfinished.values()), num_returns=len(unfinished), timeout=_CANCEL_S)
+        if self._is_ours:
+            stop_instance()
+
+    def _count_nodes(self) -> None:
+        """Twice what can run is in flight: no core waits, and an autoscaler sees the demand."""
+        self._nodes, self._counted = nodes(), time.monotonic()
+        self.capacity = 2 * self._slots(self._cpus) + 2
+        if self._most_cpus:
+            self.capacity = min(self.capacity, max(1, self._most_cpus // self._cpus))
+
+    def _slots(self, cpus: int) -> int:
+        slots = sum(node.slots(cpus, self._gpus) for node in self._nodes)
+        return min(slots, self._most_cpus // cpus) if self._most_cpus else slots
+
+    def _widest(self, units: int) -> int:
+        """The most cores that each of a few units can have, with all of them running at once."""
+        cpus = self._cpus
+        if units < self.capacity:
+            # What fits the smallest node still fits when a larger one is lost.
+            most = min((n.cpus for n in self._nodes if n.slots(cpus, self._gpus)), default=cpus)
+            while cpus < most and self._slots(cpus + 1) >= units:
+                cpus += 1
+        return cpus
+
+    def _remote(self, cpus: int) -> Any:
+        if cpus not in self._remotes:
+            self._remotes[cpus] = ray.remote(
+                num_cpus=cpus,
+                num_gpus=self._gpus,
+                max_retries=_RETRIES,
+                runtime_env={"env_vars": self._environment},
+            )(work)
+        return self._remotes[cpus]
+
+    def _finished(
+        self, current: _Current, outcome: Future[Entry | Failure], task: Future[Any]
+    ) -> None:
+        """Called in a thread of Ray's."""
+        error = task.exception()
+        result, items = (_lost(error), 0) if error else task.result()
+        current.items += items
+        del self._unfinished[outcome]
+        with suppress(InvalidStateError):  # the task has stopped asking for it
+            outcome.set_result(result)
+
+
+def _lost(error: BaseException) -> Failure:
+    if isinstance(error, exceptions.OutOfMemoryError):
+        message = "its node ran out of memory; lower workers, or give the nodes fewer CPUs"
+    elif isinstance(error, exceptions.WorkerCrashedError | exceptions.NodeDiedError):
+        message = f"its worker or node died, {_RETRIES + 1} times"
+    else:
+        message = f"Ray couldn't run it ({type(error).__name__}; run.log has its words)"
+    return Failure(message, str(error))
