@@ -93,7 +93,9 @@ class Composer:
         key = key_for(name, keys)
         if key and (key.name == name or key.takes_mapping or key.takes_list):
             return
-        if name.startswith(("hydra.", "hydra/")) or any(k.startswith(f"{name}.") for k in keys):
+        if name == "task" or name.startswith(("hydra.", "hydra/")):
+            return
+        if any(other.startswith(f"{name}.") for other in keys):
             return
         if not self.options(name.partition("@")[0]):
             advice = nearest(name, [*keys, "task"], "`runner tasks NAME` lists a task's keys")
