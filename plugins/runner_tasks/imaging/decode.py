@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import simplejpeg
@@ -20,6 +21,16 @@ from runner_tasks.imaging.pixels import Box, Channels, Pixels
 
 # A decoder's scaling is a cruder filter than bicubic: 55 dB at twice the target size, 40 dB at it.
 _HEADROOM = 2
+
+
+class Picture(Protocol):
+    """An image whose upright size is known before it is decoded."""
+
+    @property
+    def size(self) -> Size: ...
+
+    def decode(self, channels: Channels, target: Size | None = None) -> Pixels:
+        """The pixels; perhaps fewer of them if they are only to be resampled to `target`."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,6 @@ class _Jpeg:
         return _upright(self.stored, self.orientation)
 
     def decode(self, channels: Channels, target: Size | None = None) -> Pixels:
-        """The pixels; fewer of them if they are only to be resampled to `target`."""
         factor = _reduction(self.size, target) if target else 1
         width, height = (side / factor for side in self.stored)
         least = (math.ceil(height), math.ceil(width)) if factor > 1 else (0, 0)
@@ -65,8 +75,8 @@ class _Decoded:
         return Pixels.whole(array).upright(self.orientation)
 
 
-def open_image(data: bytes, fill: Colour = WHITE, max_pixels: int = MAX_PIXELS) -> _Jpeg | _Decoded:
-    """Something with an upright `size` and a `decode` method. Either step may raise BadImage."""
+def open_image(data: bytes, fill: Colour = WHITE, max_pixels: int = MAX_PIXELS) -> Picture:
+    """Opening and decoding may each raise BadImage."""
     if data.startswith(b"\xff\xd8"):
         try:
             height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
@@ -76,6 +86,11 @@ def open_image(data: bytes, fill: Colour = WHITE, max_pixels: int = MAX_PIXELS) 
             _limit((width, height), max_pixels)
             return _Jpeg(data, (width, height), _orientation(data), fill)
     return _through_pillow(data, fill, max_pixels)
+
+
+def from_pillow(image: Image.Image, fill: Colour = WHITE) -> Picture:
+    image.load()  # before its tags are read: Pillow turns a TIFF upright as it loads
+    return _Decoded(_opaque(_eight_bit(image), fill), _tagged_orientation(image))
 
 
 def trust_our_limits() -> None:
@@ -117,14 +132,13 @@ def _limit(size: Size, max_pixels: float) -> None:
         raise BadImage("too many pixels", f"{size[0]}×{size[1]} is over {max_pixels:,}")
 
 
-def _through_pillow(data: bytes, fill: Colour, max_pixels: float) -> _Decoded:
+def _through_pillow(data: bytes, fill: Colour, max_pixels: float) -> Picture:
     if not data:
         raise BadImage("empty file")
     with _explained(data):
         image = Image.open(io.BytesIO(data), formats=_known_formats())
         _limit(image.size, max_pixels)
-        image.load()
-        return _Decoded(_opaque(_eight_bit(image), fill), _tagged_orientation(image))
+        return from_pillow(image, fill)
 
 
 def _known_formats() -> list[str]:

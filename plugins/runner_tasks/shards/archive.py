@@ -29,8 +29,6 @@ class Archive:
     size: int | None
     seekable: bool
     """If not, `read` must be given offsets in order."""
-    in_place: bool
-    """Whether an offset here is also an offset in the local file."""
 
 
 @contextlib.contextmanager
@@ -45,13 +43,13 @@ def open_archive(file: File, scratch: Path | None = None) -> Iterator[Archive]:
             stack.callback(buffered.detach)  # whoever opened the source closes it
             plain = _decompressed(buffered)
             if file.path is None:
-                yield Archive(_Forward(plain).read, file.size, seekable=False, in_place=False)
+                yield Archive(_Forward(plain).read, file.size, seekable=False)
             elif plain is buffered:
-                yield Archive(_anywhere(source), file.size, seekable=True, in_place=True)
+                yield Archive(_anywhere(source), file.size, seekable=True)
             else:
                 unpacked = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
                 shutil.copyfileobj(plain, unpacked)
-                yield Archive(_anywhere(unpacked), unpacked.tell(), seekable=True, in_place=False)
+                yield Archive(_anywhere(unpacked), unpacked.tell(), seekable=True)
     except BadTar as error:
         raise Failed(f"{file} {error}") from None
     except EOFError:
@@ -60,9 +58,23 @@ def open_archive(file: File, scratch: Path | None = None) -> Iterator[Archive]:
         raise Failed(f"{file} is damaged: {error}") from None
 
 
+def is_plain_file(file: File) -> bool:
+    """Whether an offset in the archive is also an offset in a local file."""
+    if file.path is None:
+        return False
+    with file.open() as stream:
+        start = stream.read(BLOCK)
+    return _is_ustar(start) or not any(start.startswith(magic) for magic, _ in _DECOMPRESSORS)
+
+
+def _is_ustar(start: bytes) -> bool:
+    """Asked before any magic number, since a member's name can start like anything."""
+    return start[257:262] == b"ustar"
+
+
 def _decompressed(stream: "io.BufferedReader[io.RawIOBase]") -> IO[bytes]:
     start = stream.peek(BLOCK)
-    if start[257:262] != b"ustar":  # a member's name can start like anything
+    if not _is_ustar(start):
         for magic, decompressor in _DECOMPRESSORS:
             if start.startswith(magic):
                 return cast(IO[bytes], decompressor(stream))

@@ -51,6 +51,10 @@ class Ledger:
         self.reasons[reason] += 1
         self._examples.setdefault(reason, rejection.explain(source))
 
+    @property
+    def first(self) -> str | None:
+        return next(iter(self._examples.values()), None)
+
     def why_nothing_is_left(self) -> str:
         if not self.reasons:
             return "nothing was written: no samples were read"

@@ -1,0 +1,38 @@
+"""The task's declaration."""
+
+from runner import Metric, Output, Table, Task, hookimpl
+from runner_tasks.cv_augment.settings import Settings
+
+
+@hookimpl
+def runner_tasks() -> list[Task]:
+    return [
+        Task(
+            "cv_augment",
+            "runner_tasks.cv_augment.task:augment",
+            Settings,
+            summary="Crop, mirror and normalise images into batches that numpy can memory-map.",
+            devices={"cpu"},
+            outputs={
+                "batches": Output("batches/", "Each batch's images and labels, as .npy."),
+                "samples": Output("samples.jsonl", "Each sample's source, label, crop and flip."),
+                "classes": Output("classes.json", "The label of each class that has a name."),
+                "rejected": Output(
+                    "rejected.jsonl",
+                    "Each image that was left out, with the reason.",
+                    show=[Table(count_by="reason")],
+                ),
+                "preview": Output("preview.jpg", "The first samples, with the mean added back."),
+            },
+            metrics={
+                "images_per_s": Metric("images / s", better="higher", headline=True),
+                "read": Metric("images read"),
+                "written": Metric("samples written", headline=True),
+                "unreadable": Metric("images unreadable", better="lower"),
+            },
+            deterministic=True,
+            check="runner_tasks.cv_augment.task:check",
+            demo="runner_tasks.cv_augment.demo:samples",
+            presets=["runner_conf.imagenet"],
+        )
+    ]

@@ -1,0 +1,133 @@
+"""List the samples, make their batches epoch by epoch, and record what became of each."""
+
+import io
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from runner import Done, Failed, Input, Refused, Run
+from runner_tasks.cv_augment.catalog import Catalog, Item
+from runner_tasks.cv_augment.settings import Settings
+from runner_tasks.cv_augment.space import check_space
+from runner_tasks.cv_augment.transform import Transform
+from runner_tasks.cv_augment.units import IMAGES, LABELS, SPOOL, Batch, Made, augmenting, unpacking
+from runner_tasks.shards.rejections import Ledger, Rejection, skipped
+
+
+def check(settings: Settings) -> None:
+    check_space(settings, _transform(settings), len(settings.data.catalog.items({})))
+
+
+def augment(settings: Settings, run: Run) -> dict[str, float]:
+    transform, catalog, started = _transform(settings), settings.data.catalog, time.perf_counter()
+    items = _unpacked(catalog, run)
+    check_space(settings, transform, len(items))
+    run.output("classes").write_text(json.dumps(catalog.classes, indent=2) + "\n")
+
+    complaint = None
+    with run.output("samples").open("w") as samples, run.output("rejected").open("w") as rejected:
+        book = _Book(items, run.output("batches"), samples, ledger := Ledger(rejected))
+        for done in run.map(augmenting, _Batches(items, settings), transform=transform):
+            book.enter(done)
+            # Decided here and not in the unit, so that a rerun with on_bad=skip reuses the work.
+            if settings.on_bad == "fail" and (complaint := ledger.first):
+                break
+    metrics = book.metrics(time.perf_counter() - started)
+
+    if book.batches:
+        from runner_tasks.cv_augment.preview import save_preview  # the workers needn't wait for it
+
+        save_preview(book.batches, transform, run.output("preview"))
+    if complaint:
+        raise Failed(f"{complaint}; on_bad=skip would leave it out", metrics)
+    if not book.batches:
+        raise Failed(ledger.why_nothing_is_left(), metrics)
+    if ledger.reasons:
+        run.log.warning(skipped(ledger.reasons.total()))
+    return metrics
+
+
+def _transform(settings: Settings) -> Transform:
+    keys = {each.name: getattr(settings, each.name) for each in fields(Transform)}
+    if isinstance(settings.mean, Input):
+        try:
+            [file] = settings.mean.files()
+            keys["mean"] = np.lib.format.read_array(io.BytesIO(file.read_bytes()))
+        except ValueError:
+            raise Refused(f"mean: {settings.mean} is not one .npy file of numbers") from None
+    try:
+        return Transform(**keys)
+    except ValueError as error:
+        raise Refused(str(error)) from None
+
+
+def _unpacked(catalog: Catalog, run: Run) -> list[Item]:
+    unpacked = {}
+    for done in run.map(unpacking, catalog.packed) if catalog.packed else ():
+        spool = done.file(SPOOL)
+        unpacked[done.unit] = [entry.item(done.unit, spool) for entry in done.value]
+    if lost := [shard for shard in catalog.packed if shard not in unpacked]:
+        # Every later sample would get another index, and so another crop.
+        raise Failed(f"no batches were made, since {lost[0]} couldn't be read")
+    return catalog.items(unpacked)
+
+
+@dataclass(frozen=True)
+class _Batches:
+    """Made as they are needed, but of a known number, for the progress bar."""
+
+    items: Sequence[Item]
+    settings: Settings
+
+    def __len__(self) -> int:
+        return self.settings.epochs * -(-len(self.items) // self.settings.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for epoch in range(self.settings.epochs):
+            for start in range(0, len(self.items), self.settings.batch_size):
+                _, _, labels, images = zip(
+                    *self.items[start : start + self.settings.batch_size], strict=True
+                )
+                yield Batch(epoch, start, images, labels)
+
+
+@dataclass
+class _Book:
+    """Numbers the finished batches, and writes down each sample and each rejection."""
+
+    items: Sequence[Item]
+    folder: Path
+    samples: IO[str]
+    ledger: Ledger
+    batches: list[Path] = field(default_factory=list)
+    written: int = 0
+    unreadable: int = 0
+    computed: int = 0
+
+    def enter(self, done: Done[Made]) -> None:
+        crops, faults, epoch = done.value.crops, done.value.faults, done.unit.epoch
+        if crops:
+            number = f"{len(self.batches):05}"
+            self.batches.append(self.folder / f"images-{number}.npy")
+            done.link(LABELS, self.folder / f"labels-{number}.npy")
+            done.link(IMAGES, self.batches[-1])
+        for index, crop in crops.items():
+            source, key, label, _ = self.items[index]
+            row = {"source": str(source), "key": key, "index": index, "epoch": epoch}
+            self.samples.write(json.dumps({**row, "label": label, **crop._asdict()}) + "\n")
+        for index, fault in faults.items() if epoch == 0 else ():
+            source, key, _, _ = self.items[index]
+            self.ledger.add(source, Rejection(index, key, *fault))
+        self.written += len(crops)
+        self.unreadable += len(faults)
+        self.computed += 0 if done.reused else len(crops) + len(faults)
+
+    def metrics(self, seconds: float) -> dict[str, float]:
+        read = self.written + self.unreadable
+        counts = {"read": read, "written": self.written, "unreadable": self.unreadable}
+        return {**counts, **({"images_per_s": self.computed / seconds} if self.computed else {})}
