@@ -1,6 +1,9 @@
-"""The photos that the image benchmarks work on, and shards of them."""
+"""What the image benchmarks share: their options, their photos, and shards of them."""
 
+import argparse
 import io
+import subprocess
+import sys
 from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,6 +15,25 @@ from PIL import Image
 from benchmarks.timing import DATA
 
 DEFAULT = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
+
+
+def options(usage: str, work: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(usage=usage)
+    parser.add_argument("work", nargs="*", default=work, help=f"any of {', '.join(work)}")
+    parser.add_argument("--photos", type=Path, default=DEFAULT, help="a folder of JPEGs")
+    parser.add_argument("--peers", default=sys.executable, help="a Python with the peers")
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    if not set(given.work) <= set(work):
+        parser.error(f"the work is any of {', '.join(work)}")
+    return given
+
+
+def has_peer(python: str, package: str) -> bool:
+    found = not subprocess.run([python, "-c", f"import {package}"], capture_output=True).returncode
+    if not found:
+        print(f"{package} is left out: {python} can't import it (see --peers)")
+    return found
 
 
 def jpegs_in(folder: Path) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import argparse
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from benchmarks import photos
 from benchmarks.timing import DATA, RUNNER, Command, cores, in_turns, machine, print_ratios
 
 SCRATCH = DATA / "wds_resize-output"
-WORK = ("small", "large", "memory")
 
 
 def ours(shards: Path, *settings: str) -> Command:
@@ -23,9 +21,7 @@ def race(title: str, shards: Path, count: int, options: argparse.Namespace) -> N
 
     commands = {"usual script": script(sys.executable, "pillow"), "runner": ours(shards)}
     for peer in ("img2dataset", "pyvips"):
-        if subprocess.run([options.peers, "-c", f"import {peer}"], capture_output=True).returncode:
-            print(f"{peer} is left out: {options.peers} can't import it (see --peers)")
-        else:
+        if photos.has_peer(options.peers, peer):
             commands[f"script with {peer}"] = script(options.peers, peer)
     floor = [sys.executable, "-m", f"{__package__}.floor", str(shards), str(count), str(cores())]
     timings = in_turns({**commands, "floor": floor}, rounds=options.rounds, scratch=SCRATCH)
@@ -44,24 +40,17 @@ def memory(images: list[bytes]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; by default all")
-    parser.add_argument("--photos", type=Path, default=photos.DEFAULT, help="a folder of JPEGs")
-    parser.add_argument("--peers", default=sys.executable, help="a Python with the peers")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if not set(work := options.work or WORK) <= set(WORK):
-        parser.error(f"the work is any of {', '.join(WORK)}")
+    options = photos.options(__doc__, ("small", "large", "memory"))
     paths = photos.jpegs_in(options.photos)[:8000]
     images = [path.read_bytes() for path in paths]
     print(f"wds_resize on {machine()}")
-    if "small" in work:
+    if "small" in options.work:
         shards = photos.write_shards("small-photos", images, 8000)
         race("8,000 photos in 8 shards", shards, 8000, options)
-    if "large" in work:
+    if "large" in options.work:
         shards = photos.write_shards("large-photos", photos.camera_sized(paths), 800)
         race("800 photos of 6 megapixels in 8 shards", shards, 800, options)
-    if "memory" in work:
+    if "memory" in options.work:
         memory(images)
 
 

@@ -11,6 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from runner.config.keys import Key, key_for
 from runner.errors import Refused
+from runner.inputs.input import Input
 
 _ARGUMENT = re.compile(r"(\+{0,2})([^=~+][^=]*)=(.*)", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
@@ -30,7 +31,7 @@ def overrides_from(arguments: Iterable[str], keys: Mapping[str, Key], sweep: boo
         if repeats:
             items = [item for each in (value, *repeats) for item in _items(each)]
             value = f"[{','.join(items)}]"
-        elif key.is_text:
+        elif key.is_text or (key.holds(Input) and is_path(value)):
             value = _text(value, key, whole=name == key.name, sweep=sweep)
         elif not sweep and len(_split(value)) > 1:
             fix = f"write {name}=[{value}]" if key.takes_list else "add -m to run each in turn"

@@ -1,0 +1,1 @@
+"""cv_augment and its loader against a queue of OpenCV processes, and against PyTorch."""
