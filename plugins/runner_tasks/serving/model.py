@@ -44,3 +44,5 @@ class Model:
     inputs: Mapping[str, Variable] = field(default_factory=dict)
     fetch: tuple[str, ...] = ()
     batch_separator: str = ";"
+    fetch_all: bool = False
+    """Whether outputs beyond `fetch` count too, as when the user has named none."""

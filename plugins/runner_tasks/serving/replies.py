@@ -12,11 +12,14 @@ def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model
     """The fetched outputs (all of them if none is named), each with `rows` rows; else Fault."""
     try:
         outputs = decode(body)
-        for name in model.fetch or outputs:
+        names = model.fetch or outputs
+        if not outputs or len(outputs) != len(names):
+            return _regrouped(outputs, rows, model)
+        for name in names:
             value = outputs.get(name)
-            if value is None or type(value) is str or len(value) != rows:
+            if value is None or type(value) is str or len(value) != rows or name.endswith(".lod"):
                 return _regrouped(outputs, rows, model)
-        return outputs or _regrouped(outputs, rows, model)
+        return outputs
     except Fault:
         raise
     except Exception as error:  # Whatever a decoder trips over, a plugin's too, is in the reply.
@@ -24,8 +27,10 @@ def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model
 
 
 def _regrouped(outputs: Outputs, rows: int, model: Model) -> Outputs:
-    """The slow path, for sequences, plain text and replies that are wrong."""
-    names = model.fetch or [name for name in outputs if not name.endswith(".lod")]
+    """The slow path, for sequences, plain text, extra outputs and replies that are wrong."""
+    names = list(model.fetch)
+    if model.fetch_all or not names:
+        names += [name for name in outputs if name not in model.fetch and not name.endswith(".lod")]
     if not names:
         raise Fault("missing_output", "the reply has no outputs")
     found = {}
@@ -39,7 +44,8 @@ def _regrouped(outputs: Outputs, rows: int, model: Model) -> Outputs:
         elif f"{name}.lod" in outputs:
             value = split_sequences(value, outputs[f"{name}.lod"])
         if len(value) != rows:
-            raise Fault("wrong_rows", f"output {name!r}: {rows} rows sent, {len(value)} returned")
+            sent = "1 row" if rows == 1 else f"{rows} rows"
+            raise Fault("wrong_rows", f"output {name!r}: {sent} sent, {len(value)} returned")
         found[name] = value
     return found
 

@@ -21,15 +21,14 @@ class Service:
     targets: Sequence[Target]
     conf: Signature | None
 
-    def fetching(self, names: Sequence[str]) -> "Service":
-        fetch = tuple(names)
-        targets = [replace(one, model=replace(one.model, fetch=fetch)) for one in self.targets]
-        return replace(self, targets=targets)
+    def expecting(self, outputs: Sequence[str]) -> "Service":
+        return replace(self, targets=[target.expecting(outputs) for target in self.targets])
 
 
 def load_service(settings: ServiceSettings) -> Service:
     samples = read_samples(settings.data)
-    model = Model("", infer_inputs(samples), tuple(settings.fetch), settings.batch_separator)
+    fetch = tuple(dict.fromkeys(settings.fetch))
+    model = Model("", infer_inputs(samples), fetch, settings.batch_separator, fetch_all=not fetch)
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
     targets = [
         Target(endpoint, scheme_of(endpoint), replace(model, path=endpoint.path), headers)

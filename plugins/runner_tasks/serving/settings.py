@@ -12,6 +12,8 @@ from runner_tasks.serving.endpoint import Endpoint
 
 MAX_BATCH_SIZE = 100_000
 DAY = 86_400
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+_SHELL_OPERATOR = re.compile(r"\s(&&?|\|\|?|\d?>+)")
 
 Words = Annotated[
     list[Annotated[str, Field(min_length=1)]],
@@ -31,23 +33,29 @@ class Data(Config):
 
 class ServerSettings(Config):
     command: str | None = None
-    """Starts the server, without a shell. Leave it out to use one that is running."""
+    """Starts the server, without a shell; `{device}` is filled in. Null uses a running server."""
     dir: Path | None = None
     """Where the command runs; by default a copy of `server.example`, else the current folder."""
     example: Literal["uci"] | None = None
     """An example inside the paddle-serving-server of `server.python`."""
     python: Path | None = None
     """The server's interpreter. It runs a `.py` command, and comes first on the server's PATH."""
-    env: dict[str, str | int | float] = Field({})
+    env: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field({})
     """Environment variables for the server."""
     start_timeout: float = Field(60, gt=0, le=DAY)
     """Seconds to wait for the server's first prediction."""
 
     @field_validator("command")
     @classmethod
-    def _has_words(cls, command: str | None) -> str | None:
-        if command is not None and not shlex.split(command):
+    def _needs_no_shell(cls, command: str | None) -> str | None:
+        if command is None:
+            return None
+        if not shlex.split(command):
             raise ValueError("it is empty; use null for a server that is running")
+        if re.match(r"\s*\w+=", command):
+            raise ValueError("it runs without a shell; set variables with server.env.NAME=VALUE")
+        if operator := _SHELL_OPERATOR.search(_QUOTED.sub("_", command)):
+            raise ValueError(f"it runs without a shell; for {operator[1]} use sh -c '...'")
         return command
 
 
@@ -56,7 +64,7 @@ class ServiceSettings(Config):
     """One address or a list, such as `pipeline+http://127.0.0.1:18082/uci`."""
     data: Data
     fetch: Words = Field([])
-    """The outputs that every reply must have; by default those known for the model."""
+    """The outputs that every reply must have; by default all of them."""
     client_conf: Input | None = None
     """A `serving_client_conf.prototxt`, which names and types the inputs."""
     headers: dict[str, SecretStr] = Field({})

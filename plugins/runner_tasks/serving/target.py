@@ -1,6 +1,6 @@
 """An endpoint together with all that is needed to talk to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner import Refused
@@ -32,8 +32,15 @@ class Target:
         """With the declared inputs in place of inferred ones, and the outputs if none is named."""
         known = {one.alias: one for one in declared.inputs if one.alias in self.model.inputs}
         inputs = known | {name: one for name, one in self.model.inputs.items() if name not in known}
-        fetch = self.model.fetch or tuple(one.alias for one in declared.outputs)
-        return replace(self, model=replace(self.model, inputs=inputs, fetch=fetch))
+        typed = replace(self, model=replace(self.model, inputs=inputs))
+        return typed.expecting(one.alias for one in declared.outputs)
+
+    def expecting(self, outputs: Iterable[str]) -> "Target":
+        """With these outputs required too, unless the user has named the ones that count."""
+        if self.model.fetch and not self.model.fetch_all:
+            return self
+        fetch = tuple(dict.fromkeys([*self.model.fetch, *outputs]))
+        return replace(self, model=replace(self.model, fetch=fetch))
 
     def __str__(self) -> str:
         return str(self.endpoint)

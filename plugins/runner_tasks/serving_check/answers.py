@@ -1,7 +1,7 @@
 """Sends every sample, and holds every row that comes back against the truth."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from runner import Failed
 from runner_tasks.serving.client import Client
@@ -14,7 +14,7 @@ from runner_tasks.serving.server.launch import python_of
 from runner_tasks.serving.target import Target
 from runner_tasks.serving.tensors import stack
 from runner_tasks.serving_check.checklist import Skipped
-from runner_tasks.serving_check.compare import Mismatch, error_of, values_of
+from runner_tasks.serving_check.compare import Mismatch, check_form, error_of
 from runner_tasks.serving_check.interpreter import call_script, plain
 from runner_tasks.serving_check.settings import Settings
 from runner_tasks.serving_check.truth import Rows
@@ -28,37 +28,45 @@ class Judge:
     """Keeps the largest error of the whole run."""
 
     samples: int
-    truth: Rows | None
     tolerance: float
-    errors: list[float] = field(default_factory=list)
+    truth: Rows = ()
+    largest: float | None = None
 
     def evidence(self, replies: Iterable[Reply]) -> str:
         """Raises Failed if any row is wrong, naming the first."""
-        rows, largest, wrong, names = 0, 0.0, [], dict[str, None]()
+        rows, wrong, first = 0, 0, ""
+        errors: dict[str, float | None] = {}
         for start, outputs in replies:
-            names |= dict.fromkeys(outputs)
             for name, values in outputs.items():
                 for index, row in enumerate(values, start):
+                    sample = index % self.samples
                     rows += 1
                     try:
-                        largest = max(largest, self._error(name, row, index % self.samples))
+                        error = self._error(name, row, sample)
                     except Mismatch as mismatch:
-                        largest = max(largest, mismatch.error or 0)
-                        wrong.append(f"{name!r} of sample {index % self.samples + 1} {mismatch}")
-        if self.truth and (largest or not wrong):
-            self.errors.append(largest)
+                        error, wrong = mismatch.error, wrong + 1
+                        first = first or f"{name!r} of sample {sample + 1} {mismatch}"
+                    errors[name] = _larger(errors.get(name), error)
+                    self.largest = _larger(self.largest, error)
         if wrong:
-            raise Failed(f"{wrong[0]} ({len(wrong)} of {rows} rows are wrong)")
-        found = f"{rows} {'row' if rows == 1 else 'rows'} of {', '.join(names)}"
-        if self.truth:
-            return f"{found}, largest error {largest:.3g}"
-        return f"{found}, finite; values not compared"
+            raise Failed(f"{first} ({wrong} of {rows} rows)")
+        found = [
+            f"{name} finite, not compared"
+            if error is None
+            else f"{name} off by at most {error:.3g}"
+            for name, error in errors.items()
+        ]
+        return f"{rows} {'row' if rows == 1 else 'rows'}; {'; '.join(found)}"
 
-    def _error(self, name: str, row: object, sample: int) -> float:
-        if self.truth:
+    def _error(self, name: str, row: object, sample: int) -> float | None:
+        if self.truth and name in self.truth[sample]:
             return error_of(row, self.truth[sample][name], self.tolerance)
-        values_of(row)
-        return 0.0
+        check_form(row)
+        return None
+
+
+def _larger(one: float | None, other: float | None) -> float | None:
+    return max((error for error in (one, other) if error is not None), default=None)
 
 
 def replies_of(
@@ -80,19 +88,22 @@ def official_replies_of(
     target: Target, samples: Sequence[Sample], settings: Settings
 ) -> Iterator[Reply]:
     """Through paddle-serving-client, which is what the server's users will call it with."""
-    if target.endpoint.tls or target.headers or ":" in target.endpoint.host:
+    endpoint = target.endpoint
+    if endpoint.tls or endpoint.authorization or target.headers or ":" in endpoint.host:
         raise Skipped("PipelineClient has no TLS, headers or IPv6")
     if settings.server.python is None:
         raise Skipped("there is no server.python to import paddle-serving-client in")
     plan = [(at, size) for size in settings.batch_sizes for at in range(0, len(samples), size)]
     job = {
-        "host": target.endpoint.host,
-        "port": target.endpoint.port,
+        "host": endpoint.host,
+        "port": endpoint.port,
         "timeout": settings.timeout,
         "batches": [_official_batch(target, batch_at(samples, at, size)) for at, size in plan],
     }
     patience = settings.server.start_timeout + settings.timeout * len(plan)
     answer = call_script("pipeline_client", job, settings.server, patience)
+    if "error" in answer:
+        raise Failed(answer["error"])
     if "replies" not in answer:
         python = python_of(settings.server)
         raise Skipped(f"paddle-serving-client doesn't import in {python}: {answer['no_client']}")

@@ -1,5 +1,6 @@
 """Holds one row of an answer against the truth."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def values_of(row: Any) -> NDArray[Any]:
         array = np.squeeze(np.array(row, dtype=object))
         if all(isinstance(value, str) for value in array.flat):
             return array
+        if any(value is None for value in array.flat):
+            raise Mismatch("holds null, which is how JSON writes nan")
         odd = [value for value in array.flat if not isinstance(value, int | float)]
         raise Mismatch(f"holds {odd[0]!r:.60} among numbers" if odd else "holds a huge integer")
     if array.dtype.kind not in "biuf":
@@ -33,9 +36,24 @@ def values_of(row: Any) -> NDArray[Any]:
     return array
 
 
+def check_form(row: Any) -> None:
+    """For a row that has no truth. Raises Mismatch."""
+    _as_numbers(values_of(row))
+
+
+def _as_numbers(array: NDArray[Any]) -> NDArray[Any]:
+    """A pipeline's batch may come as `2.5;nan`, which only the truth can tell from text."""
+    if array.dtype == object:
+        with suppress(ValueError):
+            return values_of(array.astype(float))
+    return array
+
+
 def error_of(row: Any, truth: Any, tolerance: float) -> float:
     """The largest absolute difference. Nothing is broadcast. Raises Mismatch."""
     got, wanted = values_of(row), values_of(truth)
+    if wanted.dtype != object:
+        got = _as_numbers(got)
     if got.shape != wanted.shape:
         raise Mismatch(f"has the shape {got.shape or (1,)}, but the truth {wanted.shape or (1,)}")
     got, wanted = got.ravel(), wanted.ravel()

@@ -1,5 +1,6 @@
 """The order of the checks, and what each one needs from those before it."""
 
+from collections.abc import Callable
 from functools import partial
 
 from runner import Failed, Run
@@ -29,7 +30,7 @@ class Examination:
     def __init__(self, settings: Settings, service: Service, run: Run, checks: Checklist) -> None:
         self._settings, self._service, self._run, self._checks = settings, service, run, checks
         self._endpoints = [target.endpoint for target in service.targets]
-        self._judge = Judge(len(service.samples), None, settings.tolerance)
+        self._judge = Judge(len(service.samples), settings.tolerance)
 
     def names(self) -> list[str]:
         """Of all the checks, so that those never reached can be listed too."""
@@ -49,7 +50,7 @@ class Examination:
         else:
             raise Skipped("truth.skip=true, so no value is compared")
         self._judge.truth = truth
-        self._service = self._service.fetching(list(truth[0]))
+        self._service = self._service.expecting(list(truth[0]))
         noun = "sample" if count == 1 else "samples"
         return f"{', '.join(truth[0])} for {count} {noun}, from {source}"
 
@@ -73,7 +74,7 @@ class Examination:
         try:
             if ready := attempt("ready", partial(self._await, server)):
                 attempt("listeners", partial(listeners_are_its_own, server, self._endpoints))
-                self._question()
+                self._question(server.watch)
                 attempt("gpu", partial(self._prove_gpu, server))
         finally:
             attempt("stop", partial(stops_cleanly, server, self._endpoints, ready))
@@ -98,17 +99,18 @@ class Examination:
         official = target.scheme.name == "pipeline+grpc"
         return {**sized, **({f"{target}, PipelineClient": None} if official else {})}
 
-    def _question(self) -> None:
-        with Client(self._settings.timeout) as client:
+    def _question(self, watch: Callable[[], None] = lambda: None) -> None:
+        with Client(self._settings.timeout, watch) as client:
             for target in self._service.targets:
-                typed = target if self._service.conf else client.described(target)
                 for name, size in self._questions(target).items():
-                    self._checks.attempt(name, partial(self._ask, client, typed, size, name))
-                    if self._judge.errors:
-                        self._checks.measured["max_abs_error"] = max(self._judge.errors)
+                    self._checks.attempt(name, partial(self._ask, client, target, size, name))
+                    if self._judge.largest is not None:
+                        self._checks.measured["max_abs_error"] = self._judge.largest
 
     def _ask(self, client: Client, target: Target, size: int | None, label: str) -> str:
         samples = self._service.samples
+        if not self._service.conf:
+            target = client.described(target)
         with self._run.progress(label, len(samples)) as update:
             if size is None:
                 return self._judge.evidence(official_replies_of(target, samples, self._settings))

@@ -25,9 +25,12 @@ def check_server(settings: Settings, run: Run) -> dict[str, float]:
                 examination.of_own_server()
             else:
                 examination.of_running_server()
+    # Passes and skips alone would read as a success to whoever sees only junit.xml.
     except KeyboardInterrupt:
-        # Passes and skips alone would read as a success to whoever sees only junit.xml.
         checks.add("completed", "failed", "the run was interrupted")
+    except Exception as error:
+        run.log.debug("a check raised", exc_info=True)
+        checks.add("completed", "failed", f"{error!r} (run.log has the traceback)")
     checks.skip_rest(examination.names(), "not reached")
     checks.write()
     if failed := checks.having("failed"):

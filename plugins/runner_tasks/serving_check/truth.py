@@ -27,7 +27,7 @@ def truth_from_file(source: Input, samples: int, fetch: Sequence[str]) -> Rows:
 
 
 def truth_from_model(folder: Path, service: Service, settings: Settings) -> Rows:
-    """Each sample is predicted alone, so that a server's batching can't share the truth's faults."""
+    """Each sample is predicted alone, so that the truth can't share a fault in batching."""
     conf = folder / "serving_server_conf.prototxt"
     signature = read_conf(Input(conf)) if conf.exists() else service.conf or Signature()
     inputs = service.targets[0].typed_by(signature).model.inputs

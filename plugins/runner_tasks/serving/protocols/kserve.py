@@ -95,12 +95,15 @@ def decode_http(body: bytes) -> Outputs:
     reply = load(_JSON, body)
     if reply.error:
         raise Fault("server", reply.error)
-    return {
-        tensor.name: np.array(tensor.data, object if tensor.datatype == "BYTES" else None).reshape(
-            tensor.shape or 1
-        )
-        for tensor in reply.outputs or ()
-    }
+    return {one.name: _json_array(one).reshape(one.shape or 1) for one in reply.outputs or ()}
+
+
+def _json_array(tensor: _JsonTensor) -> Any:
+    if tensor.datatype == "BYTES":
+        return np.array(tensor.data, object)
+    array = np.array(tensor.data)
+    # JSON has no NaN, so servers write null or "NaN". Any other text is no number, and raises.
+    return array if array.dtype.kind in "biuf" else array.astype(float)
 
 
 def decode_grpc(body: bytes) -> Outputs:

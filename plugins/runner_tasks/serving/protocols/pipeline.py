@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
+from numpy.lib.format import read_array
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.model import Model, Outputs, Sample
@@ -91,7 +91,7 @@ def _outputs(reply: Any) -> Outputs:
         outputs[key] = parse_value(values[index])
     for tensor in reply.tensors:
         if tensor.elem_type == _NPY:
-            outputs[tensor.name] = np.load(io.BytesIO(tensor.byte_data), allow_pickle=False)
+            outputs[tensor.name] = read_array(io.BytesIO(tensor.byte_data), allow_pickle=False)
         else:
             outputs[tensor.name] = array_of(tensor, tensor.str_data)
         if tensor.lod:

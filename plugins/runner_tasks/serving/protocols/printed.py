@@ -84,7 +84,7 @@ def _scalar(match: re.Match[str]) -> Any:
             return token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
         case "elided":
             raise Fault(
-                "malformed",
+                "too_large",
                 "the server left values out of an array ('...'), as numpy does above 1,000; "
                 "use a smaller batch, or numpy.set_printoptions(threshold=sys.maxsize) there",
             )

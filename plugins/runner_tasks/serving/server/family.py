@@ -15,41 +15,55 @@ import psutil
 GRACE_S = 5.0
 
 
-def members(marker: str, session: int | None) -> list[psutil.Process]:
-    """The live processes in the server's session or with its variable, and their descendants.
+class Family:
+    """The processes in the server's session or with its variable, and their descendants.
 
     A daemon leaves the session, and some programs overwrite their environment; few do both.
     """
-    found, children = [], dict[int, list[psutil.Process]]()
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError), (process := psutil.Process(pid)).oneshot():
-            if process.status() == psutil.STATUS_ZOMBIE:
-                continue
-            children.setdefault(process.ppid(), []).append(process)
-            if os.getsid(pid) == session or marker in process.environ():
-                found.append(process)
-    for process in found:
-        found += [child for child in children.pop(process.pid, ()) if child not in found]
-    return found
+
+    def __init__(self, marker: str, session: int | None) -> None:
+        self._marker, self._session = marker, session
+        self._leader = _process(session)
+
+    def members(self) -> list[psutil.Process]:
+        if _process(self._session) not in (None, self._leader):
+            self._session = None  # The session has ended, and its number is now a stranger's.
+        found, children = [], dict[int, list[psutil.Process]]()
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError), (process := psutil.Process(pid)).oneshot():
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                children.setdefault(process.ppid(), []).append(process)
+                if os.getsid(pid) == self._session or self._marker in process.environ():
+                    found.append(process)
+        for process in found:
+            found += [child for child in children.pop(process.pid, ()) if child not in found]
+        return found
+
+    def stop(self) -> tuple[list[int], list[int]]:
+        """SIGTERM, and SIGKILL after a grace. Returns the pids killed, and any survivors."""
+        asked: set[psutil.Process] = set()
+        killed: set[int] = set()
+        deadline = time.monotonic() + GRACE_S
+        while left := {*self.members(), *filter(_is_alive, asked)}:
+            overdue = time.monotonic() - deadline
+            if overdue > GRACE_S:
+                break
+            for process in left if overdue > 0 else left - asked:
+                with suppress(psutil.Error):  # psutil won't signal a pid that has been reused.
+                    process.send_signal(signal.SIGKILL if overdue > 0 else signal.SIGTERM)
+            asked |= left
+            if overdue > 0:
+                killed |= {process.pid for process in left}
+            time.sleep(0.02)
+        return sorted(killed), sorted(process.pid for process in left)
 
 
-def stop(marker: str, session: int | None) -> tuple[list[int], list[int]]:
-    """SIGTERM, and SIGKILL after a grace. Returns the pids that were killed, and any survivors."""
-    asked: set[psutil.Process] = set()
-    killed: set[int] = set()
-    deadline = time.monotonic() + GRACE_S
-    while left := {*members(marker, session), *filter(_is_alive, asked)}:
-        overdue = time.monotonic() - deadline
-        if overdue > GRACE_S:
-            break
-        for process in left if overdue > 0 else left - asked:
-            with suppress(psutil.Error):  # psutil won't signal a pid that has been reused.
-                process.send_signal(signal.SIGKILL if overdue > 0 else signal.SIGTERM)
-        asked |= left
-        if overdue > 0:
-            killed |= {process.pid for process in left}
-        time.sleep(0.02)
-    return sorted(killed), sorted(process.pid for process in left)
+def _process(pid: int | None) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid) if pid else None
+    except psutil.NoSuchProcess:
+        return None
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -60,5 +74,6 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
-    told = sys.stdin.read()
-    stop(sys.argv[1], int(told) if told else None)
+    family = Family(sys.argv[1], int(sys.stdin.readline() or 0) or None)
+    sys.stdin.read()
+    family.stop()

@@ -55,7 +55,7 @@ def environment_of(settings: ServerSettings) -> dict[str, str]:
     env = os.environ | {"PYTHONUNBUFFERED": "1"}  # Else a killed server's last words are lost.
     if settings.python:
         env["PATH"] = os.pathsep.join([str(Path(python_of(settings)).parent), *os.get_exec_path()])
-    return env | {name: str(value) for name, value in settings.env.items()}
+    return env | settings.env
 
 
 def home_of(settings: ServerSettings) -> Path:

@@ -15,9 +15,9 @@ from runner_tasks.serving.server.logs import last_words
 class Server:
     def __init__(self, launch: Launch, stdout: Path, stderr: Path) -> None:
         self._streams = (stdout, stderr)
-        self._marker = f"RUNNER_SERVER_{secrets.token_hex(8).upper()}"
+        marker = f"RUNNER_SERVER_{secrets.token_hex(8).upper()}"
         self._guard = subprocess.Popen(
-            [sys.executable, "-P", family.__file__, self._marker],
+            [sys.executable, "-P", family.__file__, marker],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -30,7 +30,7 @@ class Server:
                 self._first = subprocess.Popen(
                     launch.words,
                     cwd=launch.folder,
-                    env={**launch.env, self._marker: "1"},
+                    env={**launch.env, marker: "1"},
                     stdin=subprocess.DEVNULL,
                     stdout=out,
                     stderr=err,
@@ -40,10 +40,11 @@ class Server:
             self._guard.communicate()
             raise Failed(f"can't start {launch.words[0]}: {error.strerror}") from None
         assert self._guard.stdin
-        self._guard.stdin.write(str(self._first.pid).encode())
+        self._guard.stdin.write(b"%d\n" % self._first.pid)
+        self._family = family.Family(marker, self._first.pid)
 
     def pids(self) -> set[int]:
-        return {process.pid for process in family.members(self._marker, self._first.pid)}
+        return {process.pid for process in self._family.members()}
 
     def death(self) -> str | None:
         """How the server ended, if it has. A launcher may exit with 0 and leave it running."""
@@ -52,6 +53,11 @@ class Server:
             return None
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         return f"the server {how}; {self.last_words()}"
+
+    def watch(self) -> None:
+        """Raises Failed if the server has ended."""
+        if death := self.death():
+            raise Failed(death)
 
     def last_words(self) -> str:
         words = "\n".join(filter(None, map(last_words, self._streams)))
@@ -63,7 +69,7 @@ class Server:
         if self._guard.stdin.closed:
             return [], []
         try:
-            outcome = family.stop(self._marker, self._first.pid)
+            outcome = self._family.stop()
             self._guard.kill()
             self._guard.wait()
         finally:

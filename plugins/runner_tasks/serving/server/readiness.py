@@ -5,13 +5,15 @@ import time
 from runner import Failed
 from runner_tasks.serving.client import Client
 from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.model import Model
+from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.server.process import Server
 from runner_tasks.serving.service import Service
 from runner_tasks.serving.settings import ServiceSettings
 
 _PAUSE_S = 0.05
-# The server has answered; whether it answered well is for the caller to judge.
-_ANSWERED = ("missing_output", "wrong_rows", "malformed", "too_large")
+# A prediction has come back; whether it is a good one is for the caller to judge.
+_PREDICTED = ("wrong_rows", "too_large")
 
 
 def await_ready(server: Server, service: Service, settings: ServiceSettings) -> float:
@@ -20,8 +22,7 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
     waiting, trouble = list(service.targets), "no reply yet"
 
     def watch() -> None:
-        if death := server.death():
-            raise Failed(death)
+        server.watch()
         if time.monotonic() - server.started > limit:
             raise Failed(
                 f"{waiting[0]} gave no prediction within server.start_timeout={limit:g} s "
@@ -33,9 +34,10 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
             watch()
             try:
                 target = waiting[0] if service.conf else client.described(waiting[0])
-                client.predict(target, service.samples[:1])
+                body = client.exchange(target, target.encode(service.samples[:1]))
+                read_reply(target.scheme.decode, body, 1, Model())  # Any output will do.
             except Fault as fault:
-                if fault.kind not in _ANSWERED:
+                if fault.kind not in _PREDICTED:
                     trouble = fault.message
                     time.sleep(_PAUSE_S)
                     continue

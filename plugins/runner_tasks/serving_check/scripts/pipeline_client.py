@@ -23,11 +23,18 @@ def predict(client: Any, batch: dict[str, Any], timeout: float) -> str:
 def answer(job: dict[str, Any]) -> dict[str, Any]:
     try:
         from paddle_serving_client.pipeline import PipelineClient
-    except ImportError as error:
-        return {"no_client": str(error)}
+    except Exception as error:  # A protobuf that is too new raises TypeError.
+        return {"no_client": str(error).partition("\n")[0]}
+    import grpc
+
     client = PipelineClient()
     client.connect([f"{socket.gethostbyname(job['host'])}:{job['port']}"])
-    return {"replies": [predict(client, batch, job["timeout"]) for batch in job["batches"]]}
+    try:
+        return {"replies": [predict(client, batch, job["timeout"]) for batch in job["batches"]]}
+    except grpc.FutureTimeoutError:
+        return {"error": f"no reply within {job['timeout']:g} s"}
+    except grpc.RpcError as error:
+        return {"error": f"gRPC {error.code().name}: {error.details()}"}
 
 
 if __name__ == "__main__":
