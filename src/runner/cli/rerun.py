@@ -1,7 +1,9 @@
 """`runner rerun RUN [key=value ...]`."""
 
 import argparse
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -46,7 +48,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _stored(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
-    """The run's settings. If its outputs root has moved, paths into the root move with it."""
+    """The run's settings, with `latest` as it was then, and paths into the root as it is now."""
     file = record.path / "config.yaml"
     try:
         with explained():
@@ -55,13 +57,18 @@ def _stored(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
         raise Refused(f"can't read {file}: {error.strerror}") from None
     old, new = f"{stored.get('outputs')}/", uninterpolated(str(record.path.parent.parent))
 
-    def moved(value: Any) -> Any:
-        if isinstance(value, list):
-            return [moved(item) for item in value]
-        inside = isinstance(value, str) and value.startswith(old)
-        return f"{new}/{value.removeprefix(old)}" if inside else value
+    sources = [source["run"] for given in record.inputs.values() for source in given["runs"]]
 
-    return {name: moved(value) for name, value in stored.items()} | {"outputs": new, "repeat": 1}
+    def placed(value: Any) -> Any:
+        if isinstance(value, list):
+            return [placed(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        for run in sources:
+            value = re.sub(rf"/{Path(run).parent}/latest(?=/|::|$)", f"/{run}", value)
+        return f"{new}/{value.removeprefix(old)}" if value.startswith(old) else value
+
+    return {name: placed(value) for name, value in stored.items()} | {"outputs": new, "repeat": 1}
 
 
 def _flat(config: Any, keys: Mapping[str, Key]) -> dict[str, Any]:

@@ -73,6 +73,13 @@ def test_rerun_keeps_the_stored_settings_from_any_folder(command, run_task, text
     assert (loud(again)[0], record_in(again)["changed"]) == ("ONE!", ["data.in", "suffix"])
 
 
+def test_rerun_reads_the_run_that_was_the_latest_then(command, run_task, texts, tmp_path):
+    run_task("shout", {"data.in": texts})
+    run_task("shout", {"data.in": tmp_path / "outputs/shout/latest/loud", "suffix": "!"})
+    again = command("rerun", "shout/v0002")[1].strip()
+    assert loud(again)[0] == "ONE!"
+
+
 def test_rerun_asks_for_a_masked_value_again(command, run_task):
     run_task("score", {"headers": {"Key": "hunter2"}, "env": {"A": "b"}})
     status, _, errors = command("rerun", "score/latest")
