@@ -33,7 +33,7 @@ docs: install
 
 # Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
 BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
-bench: install
+bench: install $(if $(filter serving_check,$(BENCH)),paddle)
 	set -e; for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name; done
 
 install: $(UV)

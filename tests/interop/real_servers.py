@@ -87,7 +87,7 @@ def python_of(name):
     if not (BUILD / name / "installed").exists():
         pytest.skip(f"needs `make {name}`")
     if [name for name, status in psutil.net_if_stats().items() if status.isup] != ["lo"]:
-        pytest.skip("needs a network namespace with only loopback: unshare -n, ip link set lo up")
+        pytest.skip("needs a network namespace with only loopback; use `make interop`")
     return BUILD / name / "bin" / "python"
 
 

@@ -1,5 +1,7 @@
 """The schemes that endpoints may use: eight built in, and those that plugins add."""
 
+from collections.abc import Sequence
+
 from runner import Refused, collect
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.protocols import feed, general, kserve, pipeline
@@ -8,8 +10,12 @@ from runner_tasks.serving.scheme import Scheme
 BUILT_IN = (*pipeline.SCHEMES, *general.SCHEMES, *feed.SCHEMES, *kserve.SCHEMES)
 
 
-def scheme_of(endpoint: Endpoint) -> Scheme:
+def schemes_of(endpoints: Sequence[Endpoint]) -> list[Scheme]:
     known = [*BUILT_IN, *(one for added in collect("runner_serving_schemes") for one in added)]
+    return [_scheme_of(endpoint, known) for endpoint in endpoints]
+
+
+def _scheme_of(endpoint: Endpoint, known: Sequence[Scheme]) -> Scheme:
     matches = [scheme for scheme in known if scheme.name == endpoint.plain_scheme]
     if not matches:
         names = ", ".join(scheme.name for scheme in known)

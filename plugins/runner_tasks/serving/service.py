@@ -8,7 +8,7 @@ from runner_tasks.serving.client_conf import parse_conf
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.model import Model, Sample, Signature
 from runner_tasks.serving.samples import batch_at, read_samples, read_text
-from runner_tasks.serving.schemes import scheme_of
+from runner_tasks.serving.schemes import schemes_of
 from runner_tasks.serving.server.launch import check_launch
 from runner_tasks.serving.settings import ServiceSettings
 from runner_tasks.serving.target import Target
@@ -30,9 +30,10 @@ def load_service(settings: ServiceSettings) -> Service:
     fetch = tuple(dict.fromkeys(settings.fetch))
     model = Model("", infer_inputs(samples), fetch, settings.batch_separator, fetch_all=not fetch)
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+    endpoints = endpoints_of(settings)
     targets = [
-        Target(endpoint, scheme_of(endpoint), replace(model, path=endpoint.path), headers)
-        for endpoint in endpoints_of(settings)
+        Target(endpoint, scheme, replace(model, path=endpoint.path), headers)
+        for endpoint, scheme in zip(endpoints, schemes_of(endpoints), strict=True)
     ]
     for target in targets:
         if target.scheme.transport == "brpc" and (headers or target.endpoint.authorization):
@@ -64,10 +65,9 @@ def endpoints_of(settings: ServiceSettings) -> list[Endpoint]:
 def check_service(settings: ServiceSettings, batch_size: int) -> Service | None:
     """Refuses what can be known to fail. Returns None if a pipe is involved: it is read once."""
     endpoints = endpoints_of(settings)
-    for endpoint in endpoints:
-        scheme_of(endpoint)
     check_launch(settings.server, endpoints)
     if not all(map(is_local, (settings.data.in_, settings.data.vocab, settings.client_conf))):
+        schemes_of(endpoints)
         return None
     service = load_service(settings)
     for target in service.targets:

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import threading
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -46,17 +47,23 @@ def nan_in_last_sample(x):
     return {"y": np.where(x == 9, np.nan, 2 * x + 1)}
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_every_sample_goes_at_every_batch_size_and_a_right_server_passes(check, scheme):
-    with serving(scheme) as server:
-        record = check({"endpoints": server.endpoint})
-    assert list(having("passed", record)) == ["truth", "batch 1", "batch 4"]
+@contextmanager
+def every_scheme(model):
+    with ExitStack() as stack:
+        yield [stack.enter_context(serving(scheme, model)) for scheme in SCHEMES]
+
+
+def test_every_sample_goes_at_every_batch_size_and_right_servers_pass(check):
+    with every_scheme(linear) as servers:
+        record = check({"endpoints": [server.endpoint for server in servers]})
+    names = [f"{server.endpoint}, batch {size}" for server in servers for size in (1, 4)]
+    assert list(having("passed", record)) == ["truth", *names]
     assert (record.status, record.metrics["max_abs_error"]) == ("succeeded", 0)
-    sent = [batch.tolist() for batch in server.batches]
-    assert sent == [*([row] for row in ROWS), ROWS[:4], [ROWS[4], *ROWS[:3]]]
+    for server in servers:
+        sent = [batch.tolist() for batch in server.batches]
+        assert sent == [*([row] for row in ROWS), ROWS[:4], [ROWS[4], *ROWS[:3]]]
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize(
     ("model", "words"),
     [
@@ -67,8 +74,11 @@ def test_every_sample_goes_at_every_batch_size_and_a_right_server_passes(check, 
     ],
     ids=["error", "rows", "nan", "missing"],
 )
-def test_a_bad_reply_fails_and_says_which(ask, scheme, model, words):
-    assert words in failures(ask(scheme, model))["batch 4"]
+def test_a_bad_reply_fails_in_every_scheme_and_says_which(check, model, words):
+    with every_scheme(model) as servers:
+        found = failures(check({"endpoints": [server.endpoint for server in servers]}))
+    for server in servers:
+        assert words in found[f"{server.endpoint}, batch 4"]
 
 
 @pytest.mark.parametrize(

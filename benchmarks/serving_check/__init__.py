@@ -1,0 +1,1 @@
+"""What serving_check adds to the start and stop of the real Paddle server."""
