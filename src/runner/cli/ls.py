@@ -1,13 +1,16 @@
 """`runner ls [TASK]`."""
 
 import argparse
+import shutil
+import sys
+import textwrap
 from pathlib import Path
 
-from runner.cli.printing import print_json, print_table
+from runner.cli.printing import aligned, print_json, print_table
 from runner.history.finding import all_runs, load_each, task_folders
 from runner.runs.directory import versions
 from runner.runs.record import Record, as_json
-from runner.terminal import duration, moment, number, say, setting
+from runner.terminal import duration, moment, number, printable, say, setting
 
 
 def main(options: argparse.Namespace) -> int:
@@ -17,10 +20,24 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print_json([as_json(run) for run in runs])
     elif runs:
-        print_table(["run", "status", "started", "took", "metrics", "settings"], map(_row, runs))
+        _print_rows([["run", "status", "started", "took", "metrics", "settings"], *map(_row, runs)])
     else:
         say(f"There are no runs in {options.outputs}.")
     return 0
+
+
+def _print_rows(rows: list[list[str]]) -> None:
+    """A terminal is too narrow for the settings too, so there they get a line of their own."""
+    if not sys.stdout.isatty():
+        print_table(None, rows)
+        return
+    width = max(shutil.get_terminal_size().columns - 5, 40)
+    header, *lines = aligned([[printable(cell) for cell in row[:-1]] for row in rows])
+    print(header)
+    for line, (*_, settings) in zip(lines, rows[1:], strict=True):
+        print(line)
+        if settings:
+            print("   ", textwrap.shorten(printable(settings), width, placeholder=" …"))
 
 
 def _row(run: Record) -> list[str]:

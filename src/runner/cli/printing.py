@@ -31,7 +31,9 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[str]]) -> 
             table.add_row(*row)
         console(stderr=False).print(table)
         return
-    cells = [list(header), *cells] if header else cells
-    widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
-    sys.stdout.writelines(lines)
+    sys.stdout.writelines(f"{line}\n" for line in aligned([header, *cells] if header else cells))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [min(max(map(len, column)), 60) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
