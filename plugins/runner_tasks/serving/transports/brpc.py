@@ -8,7 +8,7 @@ from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
 from runner_tasks.serving.protocols.messages import define
 from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.transports.stream import Streams
+from runner_tasks.serving.transports.stream import Reader, Streams
 
 _HEADER = struct.Struct(">4sII")
 _Meta = define(
@@ -33,7 +33,7 @@ class Brpc(Streams):
         return _HEADER.pack(b"PRPC", len(meta) + len(body), len(meta)) + meta + body
 
 
-class BrpcReader:
+class BrpcReader(Reader):
     def __init__(self, correlation_id: int = CORRELATION_ID) -> None:
         self.reusable = True
         self.received = 0
@@ -70,9 +70,6 @@ class BrpcReader:
         if meta.compress_type:
             raise self._broken("the brpc reply is compressed, which is not supported")
         return frame[start : end - meta.attachment_size]
-
-    def finish(self) -> None:
-        """A brpc reply always states its size."""
 
     def _broken(self, message: str) -> Fault:
         self.reusable = False

@@ -8,7 +8,10 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
 from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.transports.stream import Streams
+from runner_tasks.serving.transports.stream import Reader, Streams
+
+_MOST_HEADS = 32
+_LONGEST_KNOWN = 16_384
 
 
 class Http(Streams):
@@ -27,8 +30,12 @@ class Http(Streams):
         return "\r\n".join([*lines, "", ""]).encode() + (request.body or b"")
 
 
-class HttpReader:
-    """Asks the parser for no headers, since a call for each would cost a fifth of the rate."""
+class HttpReader(Reader):
+    """Asks the parser for no headers, since a call for each would cost a fifth of the rate.
+
+    A server sends the same few heads again and again. One that the parser has passed before, and
+    that is followed by a body of the length it states, is not parsed again.
+    """
 
     def __init__(self) -> None:
         self.reusable = True
@@ -36,8 +43,9 @@ class HttpReader:
         self._status = 0
         self._head = b""
         self._parts: list[bytes] = []
+        self._body_sizes: dict[bytes, int] = {}
         self.on_body = self._parts.append
-        self._parser = HttpResponseParser(self)  # type: ignore[arg-type]
+        self._parser = HttpResponseParser(self)
 
     def on_message_complete(self) -> None:
         status = self._parser.get_status_code()
@@ -48,6 +56,19 @@ class HttpReader:
             self.reusable = self._parser.should_keep_alive()
 
     def feed(self, data: bytes) -> bytes | None:
+        if self.received or len(data) > _LONGEST_KNOWN:
+            return self._parse(data)
+        head, _, body = data.partition(b"\r\n\r\n")
+        if self._body_sizes.get(head) == len(body):
+            return body
+        parsed = self._parse(data)
+        if body and parsed == body:
+            if len(self._body_sizes) == _MOST_HEADS:
+                self._body_sizes.clear()
+            self._body_sizes[head] = len(body)
+        return parsed
+
+    def _parse(self, data: bytes) -> bytes | None:
         had_body = bool(self._parts)
         try:
             self._parser.feed_data(data)

@@ -1,18 +1,23 @@
-"""What HTTP and brpc share: a TCP connection that reopens itself when the next request needs it."""
+"""What all transports share: a TCP connection that reopens when the next request needs it."""
 
 import asyncio
 import errno
 import socket
 import ssl
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Protocol
 
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.transports import Failed, Replied
 
+Write = Callable[[bytes], None]
+
 _RESET_WAIT_MS = 20
+
+
+class Unread(Fault):
+    """The server says that it never took the request up."""
 
 
 class Reader(Protocol):
@@ -23,25 +28,33 @@ class Reader(Protocol):
     received: int
     """Bytes of the unfinished reply."""
 
+    def opened(self, write: Write) -> Callable[[Any], None]:
+        """Returns what sends a frame on this socket."""
+        return write
+
     def feed(self, data: bytes) -> bytes | None:
         """The reply's body once it is complete. Raises Fault."""
 
+    def overhear(self, data: bytes) -> None:
+        """Takes bytes that come between requests: a farewell such as HTTP's 408."""
+        self.reusable = False
+
     def finish(self) -> bytes | None:
         """The body, if closing the socket was the way to end it. Raises Fault."""
+        return None
 
 
 class Streams:
     """The connections to one endpoint."""
 
-    def __init__(self, endpoint: Endpoint, reader: Callable[[], Reader]) -> None:
+    def __init__(self, endpoint: Endpoint, reader: Callable[[], Reader], alpn: str = "") -> None:
         self.endpoint = endpoint
         self.reader = reader
         self.keeps_alive = False
         """Whether the server has ever answered twice on one socket."""
-
-    @cached_property
-    def tls(self) -> ssl.SSLContext | None:
-        return ssl.create_default_context() if self.endpoint.tls else None
+        self.tls = ssl.create_default_context() if endpoint.tls else None
+        if self.tls and alpn:
+            self.tls.set_alpn_protocols([alpn])
 
     def connection(self, replied: Replied, failed: Failed) -> "Stream":
         return Stream(self, replied, failed)
@@ -53,17 +66,19 @@ class Streams:
 class Stream:
     def __init__(self, streams: Streams, replied: Replied, failed: Failed) -> None:
         self.streams, self.replied, self.failed = streams, replied, failed
-        self.frame: bytes | None = None
+        self.frame: Any = None
         """The request in flight."""
         self.socket: _Socket | None = None
+        """Open, or opening for the request in flight. Any other socket is ignored."""
         self.task: asyncio.Task[None] | None = None
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: Any) -> None:
         self.frame = frame
         if self.socket:
             self.socket.write(frame)
         else:
-            self.task = asyncio.create_task(self._connect(frame))
+            self.socket = _Socket(self)
+            self.task = asyncio.create_task(self._connect(self.socket))
 
     def abandon(self) -> None:
         self.frame = None
@@ -77,23 +92,19 @@ class Stream:
         self.frame = None
         self.failed(fault)
 
-    async def _connect(self, frame: bytes) -> None:
+    async def _connect(self, opening: "_Socket") -> None:
         endpoint = self.streams.endpoint
         try:
-            _, self.socket = await asyncio.get_running_loop().create_connection(
-                lambda: _Socket(self), endpoint.host, endpoint.port, ssl=self.streams.tls
+            await asyncio.get_running_loop().create_connection(
+                lambda: opening, endpoint.host, endpoint.port, ssl=self.streams.tls
             )
         except OSError as error:
-            reason = error.strerror or str(error) or type(error).__name__
-            self.fail(Fault("connect", f"can't connect to {endpoint.authority}: {reason}"))
-            return
-        if self.socket.transport.is_closing():
-            self.socket = None
-            self.fail(_lost())
-        else:
-            self.socket.write(frame)
+            if self.socket is opening:
+                self.socket = None
+                reason = error.strerror or str(error) or type(error).__name__
+                self.fail(Fault("connect", f"can't connect to {endpoint.authority}: {reason}"))
 
-    async def resend_if_unread(self, closed: socket.socket, frame: bytes) -> None:
+    async def resend_if_unread(self, closed: socket.socket) -> None:
         """A server may close a used socket just as a request sets out. That is nobody's error.
 
         The kernel answers bytes that no one will read with a reset. Without that proof the server
@@ -103,7 +114,7 @@ class Stream:
             for _ in range(_RESET_WAIT_MS):
                 error = closed.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
                 if error in (errno.EPIPE, errno.ECONNRESET):
-                    return self.send(frame)
+                    return self.send(self.frame)
                 await asyncio.sleep(0.001)
         return self.fail(_lost())
 
@@ -112,49 +123,70 @@ class _Socket(asyncio.Protocol):
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self.reader = stream.streams.reader()
+        self.transport: Any = None
         self.replies = 0
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        self.write = transport.write
+        if self.stream.socket is self:
+            self.write = self.reader.opened(transport.write)
+            self.write(self.stream.frame)
+        else:
+            transport.abort()
 
     def detach(self) -> None:
         if self.stream.socket is self:
             self.stream.socket = None
-        self.transport.abort()
+        if self.transport:
+            self.transport.abort()
 
     def data_received(self, data: bytes) -> None:
         stream, reader = self.stream, self.reader
         if stream.frame is None or stream.socket is not self:
-            return self.detach()  # Nobody asked: a farewell such as HTTP's 408.
+            return self._overhear(data)
         try:
             body = reader.feed(data)
         except Fault as fault:
-            if not reader.reusable:
+            return self._faulted(fault)
+        if body is None:
+            return None
+        if self.replies < 2 or not reader.reusable:
+            self._answered()
+        stream.frame = None
+        return stream.replied(body)
+
+    def _answered(self) -> None:
+        self.replies += 1
+        self.stream.streams.keeps_alive |= self.replies > 1
+        if not self.reader.reusable:
+            self.detach()
+
+    def _faulted(self, fault: Fault) -> None:
+        if isinstance(fault, Unread) and self.replies:
+            self.detach()
+            self.stream.send(self.stream.frame)
+        else:
+            self._answered()
+            self.stream.fail(fault)
+
+    def _overhear(self, data: bytes) -> None:
+        if self.stream.socket is self:
+            self.reader.overhear(data)
+            if not self.reader.reusable:
                 self.detach()
-            return stream.fail(fault)
-        if body is not None:
-            if not reader.reusable:
-                self.detach()
-            if self.replies == 1:
-                stream.streams.keeps_alive = True
-            self.replies += 1
-            stream.frame = None
-            stream.replied(body)
-        return None
 
     def eof_received(self) -> None:
         stream = self.stream
         if stream.socket is self and stream.frame and self.replies and not self.reader.received:
             closed = self.transport.get_extra_info("socket").dup()
             self.detach()
-            stream.task = asyncio.create_task(stream.resend_if_unread(closed, stream.frame))
+            stream.task = asyncio.create_task(stream.resend_if_unread(closed))
         else:
             self.connection_lost(None)
 
     def connection_lost(self, error: Exception | None) -> None:
         stream = self.stream
-        if stream.socket is not self:
+        if stream.socket is not self or not self.transport:
             return
         self.detach()
         if stream.frame is None:

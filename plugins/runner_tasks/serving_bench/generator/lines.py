@@ -21,15 +21,17 @@ class Meter:
 
     def __init__(self, route: Route) -> None:
         self.transport = transport_to(route.endpoint, route.transport, route.headers)
-        self.decode, self.rows, self.model = route.decode, route.rows, route.model
+        self._route = route
         self.frames = []
         while route.requests:  # Emptied as it goes, so that the bytes are never held twice.
             self.frames.append(self.transport.frame(route.requests.pop()))
         self.frames.reverse()
         self.rewind()
         self.lines: list[Line] = []
-        self.latencies = array("d")
+        self.unchecked: list[tuple[bytes, float, float]] = []
+        """Replies, with when each was due and when it came."""
         self.last_good = 0.0
+        self._latencies = array("d")
         self._errors: dict[str, Errors] = {}
 
     def line(self, number: int, freed: Callable[["Line"], None]) -> "Line":
@@ -47,10 +49,24 @@ class Meter:
             self._errors[fault.kind] = Errors(0, fault.message)
         self._errors[fault.kind].count += 1
 
+    def check(self) -> None:
+        """Runs once a turn of the event loop: replies decode faster with no system call between."""
+        decode, rows, model = self._route.decode, self._route.rows, self._route.model
+        for body, due, came in self.unchecked:
+            try:
+                read_reply(decode, body, rows, model)
+            except Fault as fault:
+                self.count(fault)
+            else:
+                self._latencies.append(came - due)
+                self.last_good = came
+        self.unchecked.clear()
+
     def read(self) -> Reading:
         """All that has happened since the last call."""
-        reading = Reading(self.latencies, self._errors)
-        self.latencies, self._errors = array("d"), {}
+        self.check()
+        reading = Reading(self._latencies, self._errors)
+        self._latencies, self._errors = array("d"), {}
         return reading
 
 
@@ -64,6 +80,7 @@ class Line:
         """When the request's latency began."""
         self.sent = inf
         """When it really went; infinite while no request is in flight."""
+        self._events = asyncio.get_running_loop()
         self._rest: asyncio.TimerHandle | None = None
 
     def send(self, due: float, now: float) -> None:
@@ -85,15 +102,10 @@ class Line:
         return in_flight
 
     def _replied(self, body: bytes) -> None:
-        now = monotonic()
-        meter = self.meter
-        try:
-            read_reply(meter.decode, body, meter.rows, meter.model)
-        except Fault as fault:
-            self._failed(fault)
-            return
-        meter.latencies.append(now - self.due)
-        meter.last_good = now
+        unchecked = self.meter.unchecked
+        if not unchecked:
+            self._events.call_soon(self.meter.check)
+        unchecked.append((body, self.due, monotonic()))
         self.sent = inf
         self.freed(self)
 
@@ -101,6 +113,6 @@ class Line:
         self.meter.count(fault)
         self.sent = inf
         if fault.kind == "connect":
-            self._rest = asyncio.get_running_loop().call_later(_REST_S, self.freed, self)
+            self._rest = self._events.call_later(_REST_S, self.freed, self)
         else:
             self.freed(self)

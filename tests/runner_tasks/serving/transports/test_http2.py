@@ -1,0 +1,144 @@
+"""What RFC 9113 lets a server do, and grpcio's happens not to."""
+
+import random
+from contextlib import suppress
+
+import hpack
+import pytest
+
+from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.transports.grpc import message_of
+from runner_tasks.serving.transports.http2 import Http2Reader, pieces_of
+from runner_tasks.serving.transports.stream import Unread
+from tests.runner_tasks.serving.transports.calls import cut
+
+DATA, HEADERS, _, RST_STREAM, SETTINGS, _, PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(10)
+END_STREAM, END_HEADERS, PADDED, PRIORITY = 1, 4, 8, 32
+
+
+def frame(kind, flags, stream, payload=b""):
+    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+
+def reply(encoder, stream, message, status="0"):
+    head = encoder.encode({":status": "200", "content-type": "application/grpc"})
+    body = b"\0" + len(message).to_bytes(4) + message
+    return (
+        frame(HEADERS, PADDED | PRIORITY, stream, b"\2" + bytes(5) + head[:1] + bytes(2))
+        + frame(CONTINUATION, END_HEADERS, stream, head[1:])
+        + frame(DATA, PADDED, stream, b"\3" + body[:2] + bytes(3))
+        + frame(0xF0, 0, 0, b"an extension")
+        + frame(DATA, 0, stream, body[2:])
+        + frame(HEADERS, END_HEADERS | END_STREAM, stream, encoder.encode({"grpc-status": status}))
+    )
+
+
+def connected(settings=b""):
+    reader, written = Http2Reader(message_of), bytearray()
+    send = reader.opened(written.extend)
+    reader.overhear(frame(SETTINGS, 0, 0, settings))
+    assert written.endswith(frame(SETTINGS, 1, 0))
+    written.clear()
+    return reader, lambda body=b"body": send(pieces_of(b"block", body)), written
+
+
+def test_replies_are_found_however_cut_and_though_the_server_keeps_a_table_of_headers():
+    generator, encoder = random.Random(0), hpack.Encoder()
+    encoder.header_table_size = 150  # So small that an index keeps changing its meaning.
+    reader, send, _ = connected()
+    for stream in range(1, 1000, 2):
+        message, status = generator.randbytes(generator.randrange(50)), generator.choice("00035")
+        send()
+        *early, last = cut(reply(encoder, stream, message, status), generator)
+        assert [reader.feed(part) for part in early] == [None] * len(early)
+        if status == "0":
+            assert reader.feed(last) == message
+        else:
+            with pytest.raises(Fault, match={"3": "INVALID_ARGUMENT", "5": "NOT_FOUND"}[status]):
+                reader.feed(last)
+    assert reader.reusable
+
+
+def test_no_more_is_sent_than_the_server_has_room_for():
+    reader, send, written = connected(b"\0\4" + (4).to_bytes(4))
+    send(b"0123456789")
+    assert written == frame(HEADERS, END_HEADERS, 1, b"block") + frame(DATA, 0, 1, b"0123")
+    written.clear()
+    reader.feed(frame(WINDOW_UPDATE, 0, 0, (100).to_bytes(4)))
+    reader.feed(frame(WINDOW_UPDATE, 0, 1, (2).to_bytes(4)))
+    assert written == frame(DATA, 0, 1, b"45")
+    reader.feed(frame(SETTINGS, 0, 0, b"\0\4" + (100).to_bytes(4)))
+    assert written.endswith(frame(DATA, END_STREAM, 1, b"6789"))
+
+
+def test_the_server_is_given_room_again_after_a_gibibyte():
+    reader, send, written = connected()
+    encoder = hpack.Encoder()
+    for stream in range(1, 2 * 1025, 2):
+        send()
+        data = frame(DATA, 0, stream, bytes(16_384))
+        for _ in range(64):
+            reader.feed(data)
+        with suppress(Fault):
+            reader.feed(reply(encoder, stream, b""))
+    assert frame(WINDOW_UPDATE, 0, 0, bytes(4))[:9] in written
+
+
+def test_a_ping_between_requests_is_answered():
+    reader, _, written = connected()
+    reader.overhear(frame(PING, 0, 0, b"12345678"))
+    assert (written, reader.reusable) == (frame(PING, 1, 0, b"12345678"), True)
+
+
+def test_a_goodbye_says_whether_the_request_was_taken_up():
+    reader, send, _ = connected()
+    send()
+    with pytest.raises(Unread, match="too_many"):
+        reader.feed(frame(GOAWAY, 0, 0, bytes(8) + b"too_many"))
+    reader, send, _ = connected()
+    send()
+    assert reader.feed(frame(GOAWAY, 0, 0, (1).to_bytes(4) + bytes(4))) is None
+    assert reader.feed(reply(hpack.Encoder(), 1, b"last")) == b"last"
+    assert not reader.reusable
+
+
+def whole(headers, body):
+    return frame(HEADERS, END_HEADERS, 1, hpack.Encoder().encode(headers)) + frame(DATA, 1, 1, body)
+
+
+@pytest.mark.parametrize(
+    ("data", "kind", "words"),
+    [
+        (frame(RST_STREAM, 0, 1, (7).to_bytes(4)), "lost", "error 7"),
+        (whole({":status": "502"}, b"Bad Gateway"), "status", "HTTP 502: Bad Gateway"),
+        (whole({":status": "200"}, b"<html>"), "malformed", "no status"),
+        (whole({"grpc-status": "0"}, b"\1\0\0\0\1x"), "malformed", "decompressed"),
+        (whole({"grpc-status": "0"}, b"\0\0\0\0\1x" * 2), "malformed", "one"),
+        (whole({"grpc-status": "0"}, b""), "malformed", "one"),
+        (reply(hpack.Encoder(), 3, b"x"), "malformed", "another request"),
+        (frame(HEADERS, END_HEADERS, 1, b"\xff\x7f"), "malformed", "unreadable"),
+        (frame(HEADERS, 0, 1) + frame(CONTINUATION, 0, 1, bytes(16_000)) * 9, "malformed", "long"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_reply_is_a_fault_of_its_kind(data, kind, words):
+    reader, send, _ = connected()
+    send()
+    with pytest.raises(Fault, match=words) as raised:
+        reader.feed(data)
+    assert raised.value.kind == kind
+
+
+def test_damaged_bytes_raise_nothing_but_faults():
+    generator, faults = random.Random(0), 0
+    for _ in range(3000):
+        data = bytearray(reply(hpack.Encoder(), 1, b"message"))
+        for _ in range(generator.randint(1, 3)):
+            data[generator.randrange(len(data))] = generator.choice([*range(10), 0x80, 0xFF])
+        reader, send, _ = connected()
+        send()
+        try:
+            reader.feed(bytes(data))
+        except Fault:
+            faults += 1
+    assert faults > 1000
