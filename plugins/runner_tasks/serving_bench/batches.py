@@ -28,7 +28,7 @@ def encode_routes(
     """The same batches for every endpoint, as many as `max_encoded_mb` holds."""
     size, room = settings.batch_size, settings.max_encoded_mb * 1e6
     starts = batch_starts(len(samples), size)
-    if settings.requests:
+    if settings.requests and not settings.warmup:
         starts = starts[: settings.requests]
     routes = [Route.to(target, size) for target in targets]
     twins = list(_first_alike(targets))

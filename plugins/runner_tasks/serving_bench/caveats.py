@@ -46,12 +46,12 @@ def instability_of(measured: Measurement) -> str | None:
 
 def client_limits(measured: Measurement) -> Iterator[str]:
     """The ways in which the client, and not the server, set the figures."""
-    used, waited = measured.cpu_s / measured.sending_s, measured.runnable_s / measured.sending_s
+    used, waited = measured.busiest
     if used + waited >= _BUSY:
-        fix = "add workers" if waited < 1 - _BUSY else "give it a core of its own"
+        fix = "add workers" if used > 2 * waited else "give it a core of its own"
         yield (
-            f"the client's CPU limits this result: a worker ran {min(used, 1):.0%} of the time and "
-            f"waited for a core {min(waited, 1):.0%}. The server may be faster; {fix}"
+            f"the client's CPU limits this result: a worker ran {used:.0%} of the time and "
+            f"waited for a core {waited:.0%}. The server may be faster; {fix}"
         )
     late = measured.send_delays.percentile(99)
     if late > max(_JITTER_MS, _TOLERANCE * measured.latencies.percentile(99)):

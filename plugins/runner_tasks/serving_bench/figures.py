@@ -25,7 +25,7 @@ def metrics_of(measured: Measurement, batch_size: int) -> dict[str, float]:
     if len(measured.send_delays):
         metrics["send_delay_ms_p99"] = measured.send_delays.percentile(99)
     return metrics | {
-        "client_cpu": measured.cpu_s / measured.sending_s,
+        "client_cpu": measured.busiest.running,
         "stable": int(instability_of(measured) is None),
         "measured_s": measured.seconds,
     }

@@ -1,6 +1,7 @@
 """A distribution of times, in constant memory."""
 
 from collections.abc import Iterable
+from math import ceil
 from typing import BinaryIO
 
 import numpy as np
@@ -48,8 +49,11 @@ class Latencies:
         return 1000 * self._sum_s / len(self)
 
     def percentile(self, percent: float) -> float:
+        """The least time that at least `percent` of the times are within; 0 if there are none."""
+        rank = ceil(round(percent * len(self) / 100, 6))
         # The histogram answers with a bucket's upper edge, which nothing may have reached.
-        return min(int(self._histogram.get_value_at_percentile(percent)), self._max_us) / 1000
+        edge = self._histogram.get_value_at_percentile(100 * rank / len(self)) if rank else 0
+        return min(int(edge), self._max_us) / 1000
 
     def bins(self) -> list[tuple[float, float, int]]:
         """Edges and counts of bins that are equally wide on a logarithmic axis."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from runner_tasks.serving_bench.generator.orders import TICKS_PER_S, Errors, Report
+from runner_tasks.serving_bench.generator.orders import TICKS_PER_S, Busy, Errors, Report
 from runner_tasks.serving_bench.latencies import Latencies, Seconds
 
 
@@ -55,8 +55,7 @@ class Measurement:
         self.over_bound = 0
         """Good replies that took longer than `bound_ms`."""
         self.seconds = self.sending_s = 0.0
-        self.cpu_s = self.runnable_s = 0.0
-        """Of the busiest worker."""
+        self.busiest = Busy()
         self.held_back = False
         self._bound_s = (bound_ms or np.inf) / 1000
         self._recent: list[_Tick] = []
@@ -106,8 +105,7 @@ class Measurement:
     def _note(self, report: Report) -> None:
         self.seconds = max(self.seconds, report.seconds)
         self.sending_s = max(self.sending_s, report.sending_s)
-        if report.cpu_s + report.runnable_s > self.cpu_s + self.runnable_s:
-            self.cpu_s, self.runnable_s = report.cpu_s, report.runnable_s
+        self.busiest = max(self.busiest, report.busy, key=sum)
         self.held_back |= report.held_back
         self.abandoned += report.abandoned
 

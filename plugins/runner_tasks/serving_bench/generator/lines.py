@@ -22,11 +22,10 @@ class Meter:
     def __init__(self, route: Route) -> None:
         self.transport = transport_to(route.endpoint, route.transport, route.headers)
         self._route = route
-        self.frames = []
+        frames = []
         while route.requests:  # Emptied as it goes, so that the bytes are never held twice.
-            self.frames.append(self.transport.frame(route.requests.pop()))
-        self.frames.reverse()
-        self.rewind()
+            frames.append(self.transport.frame(route.requests.pop()))
+        self.upcoming = cycle(reversed(frames))
         self.lines: list[Line] = []
         self.unchecked: list[tuple[bytes, float, float]] = []
         """Replies, with when each was due and when it came."""
@@ -40,9 +39,6 @@ class Meter:
             self.lines.append(Line(self))
         self.lines[number].freed = freed
         return self.lines[number]
-
-    def rewind(self) -> None:
-        self.upcoming = cycle(self.frames)
 
     def count(self, fault: Fault) -> None:
         if fault.kind not in self._errors:

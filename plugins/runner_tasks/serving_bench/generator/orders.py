@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.model import Model, Outputs
@@ -103,6 +103,13 @@ class Reading:
     """By kind."""
 
 
+class Busy(NamedTuple):
+    """Shares of the time for which a worker was sending."""
+
+    running: float = 0.0
+    waiting_for_a_core: float = 0.0
+
+
 @dataclass(frozen=True)
 class Report:
     readings: list[Reading]
@@ -113,10 +120,8 @@ class Report:
     seconds: float
     """From the start to the end of the sending or to the last good reply, whichever is later."""
     sending_s: float
-    cpu_s: float
-    """Used while sending."""
-    runnable_s: float
-    """Spent waiting for a core while sending."""
+    busy: Busy
+    """Zero until the sending has ended."""
     final: bool
     abandoned: int
     """Requests still in flight when a `Stop` ran out of patience."""

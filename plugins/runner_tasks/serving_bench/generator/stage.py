@@ -13,6 +13,7 @@ from runner_tasks.serving_bench.generator.lines import Line, Meter
 from runner_tasks.serving_bench.generator.open_loop import OpenLoop
 from runner_tasks.serving_bench.generator.orders import (
     TICKS_PER_S,
+    Busy,
     Closed,
     Place,
     Report,
@@ -27,51 +28,52 @@ class Stage:
     def __init__(self, order: Start, meters: Sequence[Meter], place: Place, timeout: float) -> None:
         self._start, self._meters, self._timeout = order.at, meters, timeout
         self._give_up = inf
+        self._busy: Busy | None = None
         self._loop: ClosedLoop | OpenLoop
         if isinstance(order.load, Closed):
             self._loop = ClosedLoop(order.load, meters, place, order.at)
         else:
             self._loop = OpenLoop(order.load, meters, place, order.at, timeout)
-        for meter in meters:  # The measurement starts at the first sample, whatever came before.
-            meter.rewind()
 
     def stop(self, order: Stop) -> None:
         self._loop.stop()
         self._give_up = min(self._give_up, monotonic() + order.patience)
 
     async def run(self, tell: Callable[[Report], None]) -> None:
-        loop, before, was_sending = self._loop, _usage(), True
-        loop.begin()
+        self._usage_before = _usage()
+        self._loop.begin()
         watchdog = asyncio.create_task(self._time_out())
         for tick in count(1):
             # The loop's timers may fire up to a millisecond early.
             await asyncio.sleep(self._start + tick / TICKS_PER_S + 0.001 - monotonic())
-            now, ended = monotonic(), loop.sent_until()
-            if was_sending:
-                cpu_s, runnable_s = (b - a for a, b in zip(before, _usage(), strict=True))
-                was_sending = ended is None
-            in_flight = any(line.sent < inf for line in self._lines())
-            final = ended is not None and (not in_flight or now > self._give_up)
-            delays, held_back = array("d"), False
-            if isinstance(loop, OpenLoop):
-                delays, held_back, loop.send_delays = loop.send_delays, loop.held_back, delays
-            sending_s = (ended or now) - self._start
-            tell(
-                Report(
-                    readings=[meter.read() for meter in self._meters],
-                    send_delays=delays,
-                    held_back=held_back,
-                    seconds=max(sending_s, *(one.last_good - self._start for one in self._meters)),
-                    sending_s=sending_s,
-                    cpu_s=cpu_s,
-                    runnable_s=runnable_s,
-                    final=final,
-                    abandoned=sum(line.release() for line in self._lines()) if final else 0,
-                )
-            )
-            if final:
+            tell(report := self._report())
+            if report.final:
                 break
         watchdog.cancel()
+
+    def _report(self) -> Report:
+        loop, now = self._loop, monotonic()
+        readings, ended = [meter.read() for meter in self._meters], loop.sent_until()
+        sending_s = (ended or now) - self._start
+        seconds = max(sending_s, *(meter.last_good - self._start for meter in self._meters))
+        if ended and seconds and not self._busy:
+            pairs = zip(self._usage_before, _usage(), strict=True)
+            self._busy = Busy(*(min((after - before) / seconds, 1) for before, after in pairs))
+        in_flight = any(line.sent < inf for line in self._lines())
+        final = ended is not None and (not in_flight or now > self._give_up)
+        delays, held_back = array("d"), False
+        if isinstance(loop, OpenLoop):
+            delays, held_back, loop.send_delays = loop.send_delays, loop.held_back, delays
+        return Report(
+            readings=readings,
+            send_delays=delays,
+            held_back=held_back,
+            seconds=seconds,
+            sending_s=sending_s,
+            busy=self._busy or Busy(),
+            final=final,
+            abandoned=sum(line.release() for line in self._lines()) if final else 0,
+        )
 
     async def _time_out(self) -> None:
         """One timer for all requests: one for each would cost a third of the rate."""
