@@ -67,7 +67,7 @@ class Client:
             task.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
         for line in self._lines.values():
-            await line.close()
+            line.close()
 
 
 class _Line:
@@ -90,6 +90,5 @@ class _Line:
             raise answer
         return answer
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._connection.abandon()
-        await self._transport.close()

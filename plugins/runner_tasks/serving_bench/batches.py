@@ -6,6 +6,8 @@ from math import ceil, gcd
 from runner import Refused, Run
 from runner_tasks.serving.model import Sample
 from runner_tasks.serving.samples import batch_at
+from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.service import Service
 from runner_tasks.serving.target import Target
 from runner_tasks.serving_bench.generator.orders import Route
 from runner_tasks.serving_bench.settings import Settings
@@ -22,6 +24,16 @@ def batch_starts(samples: int, size: int) -> range:
     )
 
 
+def check_room(service: Service, settings: Settings) -> None:
+    batch = batch_at(service.samples, 0, settings.batch_size)
+    needed = sum(_bytes_of(target.encode(batch)) for target in service.targets)
+    if needed > settings.max_encoded_mb * 1e6:
+        raise Refused(
+            f"one batch for each endpoint takes {needed / 1e6:.3g} MB, which is over "
+            f"max_encoded_mb={settings.max_encoded_mb:g}; raise that, or lower batch_size"
+        )
+
+
 def encode_routes(
     targets: Sequence[Target], samples: Sequence[Sample], settings: Settings, run: Run
 ) -> list[Route]:
@@ -36,9 +48,13 @@ def encode_routes(
         for number, start in enumerate(starts):
             batch, place = batch_at(samples, start, size), start % len(samples)
             encoded = {twin: targets[twin].encode(batch, place) for twin in set(twins)}
-            room -= sum(len(encoded[twin].body or b"") + _OVERHEAD_BYTES for twin in twins)
-            if room < 0:
-                _tell_of_the_limit(start, len(samples), settings, run)
+            room -= sum(_bytes_of(encoded[twin]) for twin in twins)
+            if room < 0 and start:
+                if start < len(samples):
+                    run.log.warning(
+                        f"only the first {start:,} of {len(samples):,} samples fit in "
+                        f"max_encoded_mb={settings.max_encoded_mb:g}; raise it to send them all"
+                    )
                 break
             for route, twin in zip(routes, twins, strict=True):
                 route.requests.append(encoded[twin])
@@ -52,12 +68,5 @@ def _first_alike(targets: Sequence[Target]) -> Iterator[int]:
     return map(kinds.index, kinds)
 
 
-def _tell_of_the_limit(fitted: int, samples: int, settings: Settings, run: Run) -> None:
-    limit = f"max_encoded_mb={settings.max_encoded_mb:g}"
-    if not fitted:
-        raise Refused(f"one batch is over {limit}; raise that, or lower batch_size")
-    if fitted < samples:
-        run.log.warning(
-            f"only the first {fitted:,} of {samples:,} samples fit in {limit}; "
-            "raise it to send them all"
-        )
+def _bytes_of(request: Request) -> int:
+    return len(request.body or b"") + _OVERHEAD_BYTES

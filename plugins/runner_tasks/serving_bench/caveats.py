@@ -34,7 +34,7 @@ def instability(
     if len(means) < _FEWEST_WINDOWS:
         return "too few replies came to tell; measure for longer"
     if pstdev(means) > _TOLERANCE * fmean(means) + is_open * _JITTER_MS:
-        return f"the mean latency moved between {min(means):.3g} and {max(means):.3g} ms"
+        return f"the mean latency moved between {min(means):,.2f} and {max(means):,.2f} ms"
     return None
 
 
@@ -64,8 +64,8 @@ def caveats(measured: Measurement) -> Iterator[str]:
         yield f"the result is not stable: {reason}"
     yield from client_limits(measured)
     overrun = measured.seconds - measured.sending_s
-    if overrun > max(_TOLERANCE * measured.sending_s, 0.5):
+    if overrun > max(_TOLERANCE * measured.sending_s, 0.5) and sum(measured.busiest) < _BUSY:
         yield (
-            f"the last reply came {overrun:.1f} s after the sending ended, and the rate counts "
-            "that time; the server is overloaded, or the run is short for its latency"
+            f"the last reply came {overrun:.1f} s after the end, and the rate counts that time;"
+            " the server is overloaded, or the run is short for its latency"
         )

@@ -1,8 +1,8 @@
 """A distribution of times, in constant memory."""
 
 from collections.abc import Iterable
+from io import BytesIO
 from math import ceil
-from typing import BinaryIO
 
 import numpy as np
 from hdrh.histogram import HdrHistogram
@@ -71,5 +71,7 @@ class Latencies:
         edges_ms = (edges / 1000).tolist()
         return list(zip(edges_ms, edges_ms[1:], binned.tolist(), strict=False))
 
-    def write_percentiles(self, file: BinaryIO) -> None:
-        self._histogram.output_percentile_distribution(file, 1000)
+    def percentile_table(self) -> bytes:
+        """In HdrHistogram's format, without the footer, whose deviation is in the wrong unit."""
+        self._histogram.output_percentile_distribution(table := BytesIO(), 1000)
+        return table.getvalue().partition(b"#")[0]

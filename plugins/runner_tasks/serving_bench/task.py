@@ -11,7 +11,7 @@ from runner_tasks.serving.server.process import Server
 from runner_tasks.serving.server.readiness import await_ready
 from runner_tasks.serving.service import Service, check_service, load_service
 from runner_tasks.serving.target import Target
-from runner_tasks.serving_bench.batches import encode_routes
+from runner_tasks.serving_bench.batches import check_room, encode_routes
 from runner_tasks.serving_bench.session import Session
 from runner_tasks.serving_bench.settings import Settings
 from runner_tasks.serving_bench.verdict import conclude
@@ -19,7 +19,8 @@ from runner_tasks.serving_bench.workers import Workers
 
 
 def preflight(settings: Settings) -> None:
-    check_service(settings, settings.batch_size)
+    if service := check_service(settings, settings.batch_size):
+        check_room(service, settings)
 
 
 def bench(settings: Settings, run: Run) -> dict[str, float]:

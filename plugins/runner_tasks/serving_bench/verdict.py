@@ -38,8 +38,7 @@ def _write(measured: Measurement, findings: Findings, run: Run) -> None:
     if findings.steps:
         write("steps", sorted(findings.steps, key=lambda step: step["rate"]))
     if measured.good:
-        with run.output("percentiles").open("wb") as file:
-            measured.latencies.write_percentiles(file)
+        run.output("percentiles").write_bytes(measured.latencies.percentile_table())
 
 
 def _tell(measured: Measurement, findings: Findings, run: Run) -> None:

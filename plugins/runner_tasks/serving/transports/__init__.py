@@ -30,8 +30,6 @@ class Transport(Protocol):
 
     def connection(self, replied: Replied, failed: Failed) -> Connection: ...
 
-    async def close(self) -> None: ...
-
 
 def transport_to(endpoint: Endpoint, kind: str, headers: Mapping[str, str]) -> Transport:
     """Connects directly, whatever `http_proxy` says: it is the server that is being judged."""

@@ -59,9 +59,6 @@ class Streams:
     def connection(self, replied: Replied, failed: Failed) -> "Stream":
         return Stream(self, replied, failed)
 
-    async def close(self) -> None:
-        """Nothing outlives the connections."""
-
 
 class Stream:
     def __init__(self, streams: Streams, replied: Replied, failed: Failed) -> None:

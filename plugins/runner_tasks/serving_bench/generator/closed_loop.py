@@ -18,7 +18,8 @@ class ClosedLoop:
     def __init__(self, load: Closed, meters: Sequence[Meter], place: Place, start: float) -> None:
         self._threads = place.share(load.threads)
         self._left = place.share(load.requests) if load.requests else inf
-        self._end = start + (load.duration or inf) if self._left else start
+        self.end = start + (load.duration or inf) if self._left else start
+        """When the sending ends, as far as is known."""
         first = place.index * self._threads % len(meters)  # Not every worker at the same one.
         self._idle = deque(
             meter.line(number, self._freed)
@@ -31,18 +32,17 @@ class ClosedLoop:
             self._freed(self._idle.pop())
 
     def stop(self) -> None:
-        self._end = min(self._end, monotonic())
+        self.end = min(self.end, monotonic())
 
-    def sent_until(self) -> float | None:
-        """When the sending ended, once it has."""
-        return self._end if self._end <= monotonic() else None
+    def has_more(self, now: float) -> bool:
+        return now < self.end
 
     def _freed(self, line: Line) -> None:
         idle = self._idle
         idle.append(line)
         now = monotonic()
-        if now < self._end:
+        if now < self.end:
             self._left -= 1
             if not self._left:
-                self._end = now
+                self.end = now
             idle.popleft().send(now, now)

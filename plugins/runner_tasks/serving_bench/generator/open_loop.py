@@ -23,7 +23,9 @@ class OpenLoop:
     ) -> None:
         self.send_delays = array("d")
         self.held_back = False
-        self._timeout, self._end, self._alarm = timeout, start + load.duration, inf
+        self.end = start + load.duration
+        """Of the schedule. Requests that are overdue by then still go."""
+        self._timeout, self._alarm = timeout, inf
         self._overdue = Fault("not_sent", f"it could not be sent within {timeout:g} s of its time")
         streams = place.among * len(meters)
         self._most_lines = ceil(load.max_in_flight / streams)
@@ -37,14 +39,12 @@ class OpenLoop:
         self._wake()
 
     def stop(self) -> None:
-        self._end = min(self._end, monotonic())
+        self.end = min(self.end, monotonic())
         for stream in self._streams.values():
             stream.due = inf
 
-    def sent_until(self) -> float | None:
-        """When the schedule ended, once nothing of it is left to send."""
-        waiting = any(stream.due < inf for stream in self._streams.values())
-        return None if waiting or monotonic() < self._end else self._end
+    def has_more(self, now: float) -> bool:
+        return now < self.end or any(stream.due < inf for stream in self._streams.values())
 
     def _wake(self) -> None:
         self._alarm = inf

@@ -53,14 +53,14 @@ class Stage:
 
     def _report(self) -> Report:
         loop, now = self._loop, monotonic()
-        readings, ended = [meter.read() for meter in self._meters], loop.sent_until()
-        sending_s = (ended or now) - self._start
+        readings, ended = [meter.read() for meter in self._meters], not loop.has_more(now)
+        sending_s = min(loop.end, now) - self._start
         seconds = max(sending_s, *(meter.last_good - self._start for meter in self._meters))
         if ended and seconds and not self._busy:
-            pairs = zip(self._usage_before, _usage(), strict=True)
-            self._busy = Busy(*(min((after - before) / seconds, 1) for before, after in pairs))
+            spent = [b - a for a, b in zip(self._usage_before, _usage(), strict=True)]
+            self._busy = Busy(*(part / max(seconds, sum(spent)) for part in spent))
         in_flight = any(line.sent < inf for line in self._lines())
-        final = ended is not None and (not in_flight or now > self._give_up)
+        final = ended and (not in_flight or now > self._give_up)
         delays, held_back = array("d"), False
         if isinstance(loop, OpenLoop):
             delays, held_back, loop.send_delays = loop.send_delays, loop.held_back, delays

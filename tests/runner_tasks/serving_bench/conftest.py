@@ -1,0 +1,20 @@
+import json
+
+import pytest
+
+
+@pytest.fixture
+def feed(tmp_path):
+    """Ten samples, each of which holds its own number."""
+    path = tmp_path / "feed.jsonl"
+    path.write_text("".join(json.dumps({"x": [float(number)]}) + "\n" for number in range(10)))
+    return path
+
+
+@pytest.fixture
+def bench(run_task, feed):
+    def run(*endpoints, **settings):
+        given = {"endpoints": list(endpoints), "data.in": feed, "warmup": 0}
+        return run_task("serving_bench", given | settings)
+
+    return run
