@@ -1,0 +1,1 @@
+"""serving_bench beside wrk, hey, requests and grpcio."""
