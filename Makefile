@@ -15,7 +15,7 @@ test: install
 	$(BIN)/pytest -n auto
 
 # Real servers look for public addresses when they start, so they get only loopback. Linux only.
-interop: install paddle mlserver
+interop: install paddle mlserver seaweedfs
 	unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) sh -c \
 	  'ip link set lo up && $(BIN)/pytest tests/interop -o addopts=--import-mode=importlib'
 

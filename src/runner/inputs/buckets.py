@@ -54,7 +54,7 @@ def _blocks(url: str, version: Version, offset: int) -> Generator[bytes, None, N
 def _block(url: str, version: Version, start: int) -> bytes:
     end = min(start + BLOCK, version.size or 0)
     with _explained():
-        block: bytes = _store(url).cat_file(url, start, end)
+        block: bytes = _store(url).cat_file(url, start=start, end=end)
     # fsspec has no conditional read that all stores share, so ask afterwards.
     if look_up(url).contradicts(version):
         raise Changed

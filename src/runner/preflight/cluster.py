@@ -27,13 +27,14 @@ _PATIENCE_S = 120
 def check_cluster(plan: "Plan") -> None:
     """Asks every node that could be given a unit."""
     cpus, gpus = plan.task.unit_cpus, plan.task.unit_gpus if plan.device == "gpu" else 0
-    if not (able := [node for node in nodes() if node.slots(cpus, gpus)]):
-        needs = f"{cpus} CPU{'s' * (cpus > 1)}{' and a GPU' if gpus else ''}"
-        raise Refused(f"a unit of {plan.task.name} needs {needs} on one node; add such a node")
+    able = [node for node in nodes() if node.slots(cpus, gpus)]
     software = Software.here(plan.function.__module__, plan.libraries)
     inputs = list(_local_inputs(value for _, value in values_of(plan.settings)))
     with _new_folder(plan.outputs) as folder:
-        findings = _inspect_all(able, software, folder, inputs)
+        findings = _inspect_all(able, software, folder, inputs) if able else {}
+    if not findings:
+        needs = f"{cpus} CPU{'s' * (cpus > 1)}{' and a GPU' if gpus else ''}"
+        raise Refused(f"a unit of {plan.task.name} needs {needs} on one node; add such a node")
     if faults := [(node, fault) for node, (fault, _) in findings.items() if fault]:
         others = f" ({len(faults)} of {len(able)} nodes can't run units)" if faults[1:] else ""
         raise Refused(f"the Ray node {faults[0][0].name} {faults[0][1]}{others}")

@@ -14,10 +14,11 @@ import ray
 from ray import exceptions
 
 from runner.engines import worker_environment
-from runner.engines.ray.connection import join_cluster, nodes, start_instance, stop_instance
+from runner.engines.ray.connection import Node, join_cluster, nodes, start_instance, stop_instance
 from runner.engines.ray.worker import work
 from runner.preflight.machine import usable_gpus
 from runner.preflight.node import Software
+from runner.terminal import say
 from runner.units.store import Entry
 from runner.units.work import Failure, Step
 
@@ -53,6 +54,7 @@ class RayEngine:
         self._remotes: dict[int, Any] = {}
         self._current: _Current | None = None
         self._unfinished: dict[Future[Entry | Failure], ray.ObjectRef[Any]] = {}
+        self._nodes: list[Node] = []
         self._count_nodes()
 
     def submit(
@@ -87,7 +89,10 @@ class RayEngine:
 
     def _count_nodes(self) -> None:
         """Twice what can run is in flight: no core waits, and an autoscaler sees the demand."""
+        could_run = self._slots(self._cpus)
         self._nodes, self._counted = nodes(), time.monotonic()
+        if could_run and not self._slots(self._cpus):
+            say("warning: no Ray node is left that can run a unit; waiting for one", "yellow")
         self.capacity = 2 * self._slots(self._cpus) + 2
         if self._most_cpus:
             self.capacity = min(self.capacity, max(1, self._most_cpus // self._cpus))

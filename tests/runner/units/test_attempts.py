@@ -1,0 +1,41 @@
+"""A unit can be started twice in a run, when its worker or node is given up for lost."""
+
+from dataclasses import replace
+
+import pytest
+
+from runner.runs.directory import scratch_of
+from runner.units.fingerprint import source_fingerprint
+from runner.units.store import commit, folder_of
+from runner.units.work import Step, perform
+
+
+@pytest.fixture
+def step(tmp_path):
+    from toy_tasks.units import square
+
+    run = tmp_path / "v0001"
+    for folder in (run / ".units", tmp_path / ".index", scratch_of(run)):
+        folder.mkdir(parents=True)
+    return Step(square, {}, run, source_fingerprint("toy_tasks"))
+
+
+def test_a_finished_unit_is_not_computed_again(step):
+    first = perform(step, "key", 3)
+    assert first.value["root"] == 3
+    assert perform(replace(step, arguments={"would": "raise"}), "key", 3) == first
+
+
+def test_a_late_attempt_leaves_the_first_one_s_files_in_place(step):
+    first = perform(step, "key", 3)
+    (draft := scratch_of(step.run) / "late").mkdir()
+    (draft / "square.txt").write_text("late")
+    assert commit(step.run, "key", draft, None) == first
+    assert (folder_of(step.run, "key") / "square.txt").read_text() == "9"
+
+
+def test_files_without_a_journal_entry_are_replaced(step):
+    (folder := folder_of(step.run, "key")).mkdir()
+    (folder / "stale.txt").touch()
+    perform(step, "key", 3)
+    assert [file.name for file in folder.iterdir()] == ["square.txt"]
