@@ -1,5 +1,6 @@
 """Keeps standard output for run directories alone, so that `$(runner ...)` can chain tasks."""
 
+import atexit
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -20,3 +21,5 @@ def announcing() -> Iterator[Callable[[Path], object]]:
         sys.stdout.flush()
         os.dup2(real, 1)
         os.close(real)
+        # Ray and trackers print as the process exits. The last hook to be registered runs first.
+        atexit.register(os.dup2, 2, 1)

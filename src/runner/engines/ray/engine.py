@@ -89,10 +89,10 @@ class RayEngine:
 
     def _count_nodes(self) -> None:
         """Twice what can run is in flight: no core waits, and an autoscaler sees the demand."""
-        could_run = self._slots(self._cpus)
-        self._nodes, self._counted = nodes(), time.monotonic()
-        if could_run and not self._slots(self._cpus):
-            say("warning: no Ray node is left that can run a unit; waiting for one", "yellow")
+        before, self._nodes, self._counted = self._nodes, nodes(), time.monotonic()
+        for gone in set(before) - set(self._nodes):
+            then = "the others carry on" if self._slots(self._cpus) else "waiting for another"
+            say(f"warning: the Ray node {gone.name} is gone; {then}", "yellow")
         self.capacity = 2 * self._slots(self._cpus) + 2
         if self._most_cpus:
             self.capacity = min(self.capacity, max(1, self._most_cpus // self._cpus))
