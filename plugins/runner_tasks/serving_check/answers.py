@@ -7,16 +7,9 @@ from runner import Failed
 from runner_tasks.serving.client import Client
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.model import Outputs, Sample
-from runner_tasks.serving.protocols.pipeline import texts_of
-from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.samples import batch_at
-from runner_tasks.serving.server.launch import python_of
 from runner_tasks.serving.target import Target
-from runner_tasks.serving.tensors import stack
-from runner_tasks.serving_check.checklist import Skipped
 from runner_tasks.serving_check.compare import Mismatch, check_form, error_of
-from runner_tasks.serving_check.interpreter import call_script, plain
-from runner_tasks.serving_check.settings import Settings
 from runner_tasks.serving_check.truth import Rows
 
 Reply = tuple[int, Outputs]
@@ -81,49 +74,10 @@ def replies_of(
         try:
             yield start, client.predict(target, batch_at(samples, start, size), start)
         except Fault as fault:
-            raise _failure(fault, start) from None
+            raise failure(fault, start) from None
 
 
-def official_replies_of(
-    target: Target, samples: Sequence[Sample], settings: Settings
-) -> Iterator[Reply]:
-    """Through paddle-serving-client, which is what the server's users will call it with."""
-    endpoint = target.endpoint
-    if endpoint.tls or endpoint.authorization or target.headers or ":" in endpoint.host:
-        raise Skipped("PipelineClient has no TLS, headers or IPv6")
-    if settings.server.python is None:
-        raise Skipped("there is no server.python to import paddle-serving-client in")
-    plan = [(at, size) for size in settings.batch_sizes for at in range(0, len(samples), size)]
-    job = {
-        "host": endpoint.host,
-        "port": endpoint.port,
-        "timeout": settings.timeout,
-        "batches": [_official_batch(target, batch_at(samples, at, size)) for at, size in plan],
-    }
-    patience = settings.server.start_timeout + settings.timeout * len(plan)
-    answer = call_script("pipeline_client", job, settings.server, patience)
-    if "error" in answer:
-        raise Failed(answer["error"])
-    if "replies" not in answer:
-        python = python_of(settings.server)
-        raise Skipped(f"paddle-serving-client doesn't import in {python}: {answer['no_client']}")
-    for (start, size), reply in zip(plan, answer["replies"], strict=True):
-        try:
-            yield start, read_reply(target.scheme.decode, bytes.fromhex(reply), size, target.model)
-        except Fault as fault:
-            raise _failure(fault, start) from None
-
-
-def _official_batch(target: Target, batch: Sequence[Sample]) -> dict[str, object]:
-    texts = texts_of(target.model, batch)
-    others = {name: one for name, one in target.model.inputs.items() if name not in texts}
-    try:
-        return {"texts": texts, "tensors": {k: plain(stack(v, batch)) for k, v in others.items()}}
-    except ValueError as error:
-        raise Failed(str(error)) from None
-
-
-def _failure(fault: Fault, start: int) -> Failed:
+def failure(fault: Fault, start: int) -> Failed:
     return Failed(
         f"{fault} (in the batch that starts at sample {start + 1})" if start else str(fault)
     )

@@ -11,7 +11,7 @@ from runner_tasks.serving.server.process import Server
 from runner_tasks.serving.server.readiness import await_ready
 from runner_tasks.serving.service import Service
 from runner_tasks.serving.target import Target
-from runner_tasks.serving_check.answers import Judge, official_replies_of, replies_of
+from runner_tasks.serving_check.answers import Judge, replies_of
 from runner_tasks.serving_check.checklist import Checklist, Skipped
 from runner_tasks.serving_check.lifecycle import (
     listeners_are_its_own,
@@ -19,6 +19,7 @@ from runner_tasks.serving_check.lifecycle import (
     ports_are_free,
     stops_cleanly,
 )
+from runner_tasks.serving_check.official_client import OfficialClient, speaks_to
 from runner_tasks.serving_check.settings import Settings
 from runner_tasks.serving_check.truth import model_folder, truth_from_file, truth_from_model
 
@@ -31,6 +32,10 @@ class Examination:
         self._settings, self._service, self._run, self._checks = settings, service, run, checks
         self._endpoints = [target.endpoint for target in service.targets]
         self._judge = Judge(len(service.samples), settings.tolerance)
+        self._official = OfficialClient(settings, service.targets)
+
+    def close(self) -> None:
+        self._official.close()
 
     def names(self) -> list[str]:
         """Of all the checks, so that those never reached can be listed too."""
@@ -96,8 +101,7 @@ class Examination:
     def _questions(self, target: Target) -> dict[str, int | None]:
         """Each check's name and batch size; None stands for the official client."""
         sized = {f"{target}, batch {size}": size for size in self._settings.batch_sizes}
-        official = target.scheme.name == "pipeline+grpc"
-        return {**sized, **({f"{target}, PipelineClient": None} if official else {})}
+        return {**sized, **({f"{target}, PipelineClient": None} if speaks_to(target) else {})}
 
     def _question(self, watch: Callable[[], None] = lambda: None) -> None:
         with Client(self._settings.timeout, watch) as client:
@@ -113,5 +117,5 @@ class Examination:
             target = client.described(target)
         with self._run.progress(label, len(samples)) as update:
             if size is None:
-                return self._judge.evidence(official_replies_of(target, samples, self._settings))
+                return self._judge.evidence(self._official.replies(target, samples))
             return self._judge.evidence(replies_of(client, target, samples, size, update))

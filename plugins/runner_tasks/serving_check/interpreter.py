@@ -13,30 +13,43 @@ from runner_tasks.serving.server.logs import last_words
 from runner_tasks.serving.settings import ServerSettings
 from runner_tasks.serving.tensors import Tensor
 
+_LONGEST_WAIT_S = 10**6  # poll() takes no more
 
-def call_script(name: str, job: Mapping[str, Any], server: ServerSettings, timeout: float) -> Any:
-    """The script's JSON answer. It works in a scratch folder, since Paddle litters."""
-    python, script = python_of(server), Path(__file__).with_name("scripts") / f"{name}.py"
-    env = {k: v for k, v in environment_of(server).items() if not k.lower().endswith("_proxy")}
-    with tempfile.TemporaryDirectory(prefix="runner-check-") as scratch:
-        Path(scratch, "job.json").write_text(json.dumps(job))
-        answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
+
+class Script:
+    """Starts at once and waits for its one job, in a scratch folder, since Paddle litters."""
+
+    def __init__(self, name: str, server: ServerSettings) -> None:
+        self.python = python_of(server)
+        env = {k: v for k, v in environment_of(server).items() if not k.lower().endswith("_proxy")}
+        self._scratch = tempfile.TemporaryDirectory(prefix="runner-check-")
+        self._log = Path(self._scratch.name, "log")
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [self.python, Path(__file__).with_name("scripts") / f"{name}.py"],
+                cwd=self._scratch.name,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+            )
+
+    def answer(self, job: Mapping[str, Any], timeout: float) -> Any:
+        """Raises Failed if there is none. Either way the script is closed."""
         try:
-            with log.open("wb") as output:
-                status = subprocess.run(
-                    [python, script],
-                    cwd=scratch,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    timeout=min(timeout, 10**6),  # poll() takes no more
-                ).returncode
+            self._process.communicate(json.dumps(job).encode(), min(timeout, _LONGEST_WAIT_S))
+            status, answer = self._process.returncode, self._log.with_name("answer.json")
+            if status or not answer.exists():
+                raise Failed(f"{self.python} ended with status {status}:\n{last_words(self._log)}")
+            return json.loads(answer.read_text())
         except subprocess.TimeoutExpired:
-            raise Failed(f"{python} didn't finish within {timeout:g} s") from None
-        if status or not answer.exists():
-            raise Failed(f"{python} ended with status {status}:\n{last_words(log)}")
-        return json.loads(answer.read_text())
+            raise Failed(f"{self.python} didn't finish within {timeout:g} s") from None
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        with self._scratch, self._process:
+            self._process.kill()
 
 
 def plain(tensor: Tensor) -> dict[str, Any]:

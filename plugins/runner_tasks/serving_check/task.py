@@ -31,6 +31,8 @@ def check_server(settings: Settings, run: Run) -> dict[str, float]:
     except Exception as error:
         run.log.debug("a check raised", exc_info=True)
         checks.add("completed", "failed", f"{error!r} (run.log has the traceback)")
+    finally:
+        examination.close()
     checks.skip_rest(examination.names(), "not reached")
     checks.write()
     if failed := checks.having("failed"):

@@ -12,7 +12,7 @@ from runner_tasks.serving.server.launch import home_of, python_of
 from runner_tasks.serving.service import Service, read_conf
 from runner_tasks.serving.tensors import stack_all
 from runner_tasks.serving_check.compare import Mismatch, values_of
-from runner_tasks.serving_check.interpreter import call_script, plain
+from runner_tasks.serving_check.interpreter import Script, plain
 from runner_tasks.serving_check.settings import Settings
 
 Rows = Sequence[dict[str, Any]]
@@ -42,7 +42,7 @@ def truth_from_model(folder: Path, service: Service, settings: Settings) -> Rows
         raise Failed(f"the model can't take these samples ({error}); use truth.file") from None
     job = {"model": [str(path) for path in model_files(folder)], "feeds": feeds}
     patience = settings.server.start_timeout + settings.timeout * len(feeds)
-    answer = call_script("infer", job, settings.server, patience)
+    answer = Script("infer", settings.server).answer(job, patience)
     if "rows" not in answer:
         raise Failed(
             f"{python_of(settings.server)} has no Paddle ({answer['no_paddle']}); "

@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import sys
 import threading
 from contextlib import ExitStack, contextmanager
 
@@ -135,6 +136,11 @@ def test_nan_among_rows_of_text_is_not_finite(ask):
         "pipeline+http", lambda x: {"y": ";".join(["1.5", *["nan"] * len(x[1:])])}, NO_TRUTH
     )
     assert "not finite" in failures(record)["batch 4"]
+
+
+def test_the_official_client_is_skipped_where_it_doesnt_import(ask):
+    record = ask("pipeline+grpc", linear, {"server.python": sys.executable})
+    assert "No module named 'paddle_serving_client'" in having("skipped", record)["PipelineClient"]
 
 
 def test_nothing_about_a_running_servers_process_passes(ask):

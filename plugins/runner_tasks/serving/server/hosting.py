@@ -1,5 +1,6 @@
 """A server for the length of a `with`, and its logs among the run's outputs afterwards."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ def hosted(settings: ServerSettings, run: Run) -> Iterator[Hosted]:
     }
     with launch_of(settings, run.device) as launch:
         folder = LogFolder(launch.folder, outputs=run.path.parent)
-        run.log.debug("starting %s in %s", launch.words, launch.folder)
+        run.log.debug("starting %s in %s", shlex.join(launch.words), launch.folder)
         server = Server(launch, *(log.path for log in streams.values()))
         try:
             yield Hosted(server, list(streams.values()), folder)

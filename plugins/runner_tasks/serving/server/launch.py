@@ -48,7 +48,7 @@ def python_of(settings: ServerSettings) -> str:
     found = shutil.which(path) or (path.parent == Path.cwd() and shutil.which(path.name))
     if not found:
         raise Refused(f"server.python: {path} is no program; give an interpreter, ENV/bin/python")
-    return found
+    return str(found)
 
 
 def environment_of(settings: ServerSettings) -> dict[str, str]:

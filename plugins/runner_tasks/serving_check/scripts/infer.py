@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -40,4 +41,4 @@ def answer(job: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    Path("answer.json").write_text(json.dumps(answer(json.loads(Path("job.json").read_text()))))
+    Path("answer.json").write_text(json.dumps(answer(json.load(sys.stdin))))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import socket
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,14 @@ def predict(client: Any, batch: dict[str, Any], timeout: float) -> str:
     return str(call.call_future_.result(timeout).SerializeToString().hex())
 
 
-def answer(job: dict[str, Any]) -> dict[str, Any]:
+def answer() -> dict[str, Any]:
     try:
         from paddle_serving_client.pipeline import PipelineClient
     except Exception as error:  # A protobuf that is too new raises TypeError.
         return {"no_client": str(error).partition("\n")[0]}
     import grpc
 
+    job = json.load(sys.stdin)  # Only now, so that the import is done by the time it comes.
     client = PipelineClient()
     client.connect([f"{socket.gethostbyname(job['host'])}:{job['port']}"])
     try:
@@ -38,4 +40,4 @@ def answer(job: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    Path("answer.json").write_text(json.dumps(answer(json.loads(Path("job.json").read_text()))))
+    Path("answer.json").write_text(json.dumps(answer()))
