@@ -1,6 +1,7 @@
 """python -m benchmarks.wds_resize [--photos DIR] [--peers PYTHON] [--rounds N] [WORK ...]"""
 
 import argparse
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -41,6 +42,7 @@ def memory(images: list[bytes]) -> None:
 
 def main() -> None:
     options = photos.options(__doc__, ("small", "large", "memory"))
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing img2dataset asks PyPI for news
     paths = photos.jpegs_in(options.photos)[:8000]
     images = [path.read_bytes() for path in paths]
     print(f"wds_resize on {machine()}")

@@ -1,5 +1,7 @@
 """What runs in the task's workers: unpacking a shard, and making one batch."""
 
+import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -14,6 +16,7 @@ from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.imaging.formats import BadImage
 
 SPOOL, IMAGES, LABELS = "images", "images.npy", "labels.npy"
+_STRETCH = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,23 @@ def augmenting(batch: Batch, folder: Path, transform: Transform) -> Made:
                 made.faults[index] = Unusable(result.reason, result.detail)
             else:
                 sample, made.crops[index] = result
-                stream.write(sample.data)
+                _write_through(stream, sample.data)
             tick((index - batch.start + 1) / len(batch.images))
         stream.seek(0)  # numpy leaves room in a header for any length of the first axis
         _write_header(stream, len(made.crops), transform)
     labels = [batch.labels[index - batch.start] for index in made.crops]
     np.save(folder / LABELS, np.array(labels, np.int64))
     return made
+
+
+def _write_through(stream: IO[bytes], data: memoryview) -> None:
+    """The disk starts on it now. Otherwise this core would idle while the whole batch is synced."""
+    start = stream.tell()
+    stream.write(data)
+    if sys.platform == "linux" and start // _STRETCH < stream.tell() // _STRETCH:
+        # Advice to drop pages that aren't on the disk yet only queues them for it.
+        first, last = (at - at % _STRETCH for at in (start, stream.tell()))
+        os.posix_fadvise(stream.fileno(), first, last - first, os.POSIX_FADV_DONTNEED)
 
 
 def _write_header(stream: IO[bytes], count: int, transform: Transform) -> None:
