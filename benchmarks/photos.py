@@ -17,16 +17,13 @@ from benchmarks.timing import DATA
 DEFAULT = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
 
 
-def options(usage: str, work: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(usage=usage)
-    parser.add_argument("work", nargs="*", default=work, help=f"any of {', '.join(work)}")
-    parser.add_argument("--photos", type=Path, default=DEFAULT, help="a folder of JPEGs")
-    parser.add_argument("--peers", default=sys.executable, help="a Python with the peers")
-    parser.add_argument("--rounds", type=int, default=3)
-    given = parser.parse_args()
-    if not set(given.work) <= set(work):
-        parser.error(f"the work is any of {', '.join(work)}")
-    return given
+def parser(work: Sequence[str]) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser()
+    options.add_argument("--work", nargs="+", choices=work, default=work)
+    options.add_argument("--photos", type=Path, default=DEFAULT, help="a folder of JPEGs")
+    options.add_argument("--peers", default=sys.executable, help="a Python with the peers")
+    options.add_argument("--rounds", type=int, default=3)
+    return options
 
 
 def has_peer(python: str, package: str) -> bool:

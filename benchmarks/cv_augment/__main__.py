@@ -1,4 +1,4 @@
-"""python -m benchmarks.cv_augment [--photos DIR] [--peers PYTHON] [--rounds N] [WORK ...]"""
+"""python -m benchmarks.cv_augment --help"""
 
 import shutil
 import sys
@@ -32,7 +32,7 @@ def script(kind: str, root: Path, *output: Path, python: str = sys.executable) -
 
 
 def main() -> None:
-    options = photos.options(__doc__, ("task", "loader", "memory", "presets"))
+    options = photos.parser(("task", "loader", "memory", "presets")).parse_args()
     paths = photos.jpegs_in(options.photos)[:COUNT]
     root = class_folders(paths, COUNT)
     print(f"cv_augment on {machine()}")

@@ -1,4 +1,4 @@
-"""python -m benchmarks.wds_resize [--photos DIR] [--peers PYTHON] [--rounds N] [WORK ...]"""
+"""python -m benchmarks.wds_resize --help"""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from benchmarks import photos
 from benchmarks.timing import DATA, RUNNER, Command, cores, in_turns, machine, print_ratios
 
 SCRATCH = DATA / "wds_resize-output"
+RIVALS = ("pillow", "img2dataset", "pyvips", "floor")
 
 
 def ours(shards: Path, *settings: str) -> Command:
@@ -17,17 +18,19 @@ def ours(shards: Path, *settings: str) -> Command:
 
 
 def race(title: str, shards: Path, count: int, options: argparse.Namespace) -> None:
-    def script(python: str, resizer: str) -> Command:
-        return [python, "-m", f"{__package__}.script", resizer, shards, SCRATCH, str(cores())]
+    def module(python: str, name: str, *arguments: str | Path) -> Command:
+        return [python, "-m", f"{__package__}.{name}", *arguments, str(cores())]
 
-    commands = {"usual script": script(sys.executable, "pillow"), "runner": ours(shards)}
-    for peer in ("img2dataset", "pyvips"):
-        if photos.has_peer(options.peers, peer):
-            commands[f"script with {peer}"] = script(options.peers, peer)
-    floor = [sys.executable, "-m", f"{__package__}.floor", str(shards), str(count), str(cores())]
-    timings = in_turns({**commands, "floor": floor}, rounds=options.rounds, scratch=SCRATCH)
-    print_ratios(title, timings, baseline="usual script")
-    print(f"runner takes {timings['runner'].seconds / timings['floor'].seconds:.2f}× the floor")
+    commands = {}
+    for rival in options.against:
+        if rival == "floor":
+            commands[rival] = module(sys.executable, "floor", shards, str(count))
+        elif rival == "pillow":
+            commands["usual script"] = module(sys.executable, "script", rival, shards, SCRATCH)
+        elif photos.has_peer(options.peers, rival):
+            commands[f"with {rival}"] = module(options.peers, "script", rival, shards, SCRATCH)
+    timings = in_turns({**commands, "runner": ours(shards)}, rounds=options.rounds, scratch=SCRATCH)
+    print_ratios(title, timings, baseline=next(iter(timings)))
     shutil.rmtree(shards)
 
 
@@ -41,7 +44,9 @@ def memory(images: list[bytes]) -> None:
 
 
 def main() -> None:
-    options = photos.options(__doc__, ("small", "large", "memory"))
+    parser = photos.parser(("small", "large", "memory"))
+    parser.add_argument("--against", nargs="+", choices=RIVALS, default=RIVALS)
+    options = parser.parse_args()
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing img2dataset asks PyPI for news
     paths = photos.jpegs_in(options.photos)[:8000]
     images = [path.read_bytes() for path in paths]
