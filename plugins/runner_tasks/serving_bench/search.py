@@ -22,13 +22,13 @@ def next_rate(held: Mapping[float, bool], lowest: float) -> float | None:
     if good and bad:
         return _tidy(sqrt(good * bad)) if bad > PRECISION * good else None
     if good:
-        return 2 * good if 2 * good <= MAX_RATE else None
+        return _tidy(2 * good) if 2 * good <= MAX_RATE else None
     assert bad
     return first_rate(bad / 4, lowest) if bad > _tidy(lowest) else None
 
 
 def first_rate(guess: float, lowest: float) -> float:
-    return _tidy(max(guess, lowest))
+    return _tidy(min(max(guess, lowest), MAX_RATE))
 
 
 def _tidy(rate: float) -> float:

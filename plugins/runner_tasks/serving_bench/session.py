@@ -89,7 +89,7 @@ class Session:
         rate: float | None = search.first_rate(guess, lowest)
         while rate:
             load = self._load(rate, seconds)
-            step = self._apply(f"trying {rate:,g} a second", load, bound_ms)
+            step = self._apply(f"trying {rate:,.7g} a second", load, bound_ms)
             if findings.max_rate is None:
                 findings.measured = step
             if self._ending.is_set():
@@ -104,7 +104,7 @@ class Session:
             findings.steps.append(facts | row)
             verdict = "holds" if held[rate] else "is too much"
             latency = f"p99 {row['p99_ms']:,.1f} ms, " if step.good else ""
-            self._run.log.info(f"{rate:,g} a second {verdict}: {latency}{step.errors:,} errors")
+            self._run.log.info(f"{rate:,.7g} a second {verdict}: {latency}{step.errors:,} errors")
             rate = search.next_rate(held, lowest)
 
     def _breaks(self, step: Measurement, requests: int) -> bool:

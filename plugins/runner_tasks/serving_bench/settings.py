@@ -8,7 +8,7 @@ from runner import Config
 from runner_tasks.serving.settings import DAY, MAX_BATCH_SIZE, ServiceSettings
 
 MAX_IN_FLIGHT = 20_000
-MAX_RATE = 10_000_000
+MAX_RATE = 1_000_000
 
 
 class Slo(Config):

@@ -1,7 +1,7 @@
 """serving_bench: get a server, encode the batches, load the server, say what it did."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from runner import Run
 from runner_tasks.serving.client import Client
@@ -25,14 +25,15 @@ def preflight(settings: Settings) -> None:
 
 def bench(settings: Settings, run: Run) -> dict[str, float]:
     service = load_service(settings)
-    with (
-        Workers(_worker_count(settings, run), settings.timeout) as workers,
-        _ready_server(settings, service, run) as server,
-    ):
+    with ExitStack() as running:
+        workers = running.enter_context(Workers(_worker_count(settings, run), settings.timeout))
+        server = running.enter_context(_ready_server(settings, service, run))
         workers.equip(encode_routes(_typed(service, settings), service.samples, settings, run))
         endpoints = [str(target) for target in service.targets]
         death = server.death if server else lambda: None
         findings = Session(settings, run, workers, endpoints, death).conduct()
+        with suppress(KeyboardInterrupt):  # A server that is slow to stop mustn't cost the figures.
+            running.close()
     return conclude(findings, settings, run)
 
 

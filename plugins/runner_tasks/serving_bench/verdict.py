@@ -70,7 +70,7 @@ def _failure(measured: Measurement, findings: Findings, settings: Settings) -> s
     if findings.steps and not findings.max_rate:
         last = findings.steps[-1]
         return (
-            f"no rate holds slo.p99_ms={last['bound_ms']:g}: at {last['rate']:,g} a second, "
+            f"no rate holds slo.p99_ms={last['bound_ms']:g}: at {last['rate']:,.7g} a second, "
             f"p99 was {measured.latencies.percentile(99):,.4g} ms"
         )
     return None

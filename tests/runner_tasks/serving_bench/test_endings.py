@@ -68,6 +68,13 @@ def test_a_terminal_shows_the_rate_and_ctrl_c_keeps_what_was_measured(loading, c
     assert {"histogram", "timeline", "endpoints", "errors"} <= record["outputs"].keys()
 
 
+def test_ctrl_c_ends_a_rate_that_the_client_is_far_behind(loading, cli):
+    process, _ = loading("rate=1000000", "max_in_flight=8", "timeout=0.5", "duration=1000")
+    time.sleep(1)
+    process.send_signal(signal.SIGINT)
+    assert record_of(process, cli)["metrics"]["errors"] > 0
+
+
 def test_no_worker_outlives_a_killed_runner(loading):
     process, _ = loading("rate=100")
     (worker,) = psutil.Process(process.pid).children()

@@ -63,7 +63,7 @@ def test_a_request_that_cant_go_within_the_timeout_is_an_error(bench):
 def test_the_search_ends_just_below_any_capacity():
     generator = random.Random(0)
     for _ in range(300):
-        capacity, guess = (10 ** generator.uniform(0, 6) for _ in range(2))
+        capacity, guess = (10 ** generator.uniform(0, 5.5) for _ in range(2))
         held, rate = {}, search.first_rate(guess, lowest=1)
         while rate:
             assert rate not in held

@@ -188,8 +188,8 @@ class _Socket(asyncio.Protocol):
         self.detach()
         if stream.frame is None:
             return
-        # A bare reset could also be a crash, unless this server closes after every reply.
-        unread = isinstance(error, BrokenPipeError) or (error and not stream.streams.keeps_alive)
+        # A bare reset, or TLS cut off, may be a crash, unless the server closes after each reply.
+        unread = isinstance(error, BrokenPipeError) or not stream.streams.keeps_alive
         if unread and self.replies and not self.reader.received:
             stream.send(stream.frame)
             return

@@ -13,6 +13,7 @@ from runner_tasks.serving_bench.generator.orders import Open, Place
 from runner_tasks.serving_bench.generator.schedule import due_times
 
 _SHORTEST_ALARM_S = 50e-6
+_LONGEST_BURST = 64  # However far behind the sends are, replies and orders get their turn.
 
 
 class OpenLoop:
@@ -57,7 +58,9 @@ class OpenLoop:
         self._send_due(stream)
 
     def _send_due(self, stream: "_Stream") -> None:
-        while stream.due <= (now := monotonic()):
+        for _ in range(_LONGEST_BURST):
+            if stream.due > (now := monotonic()):
+                break
             if now - stream.due > self._timeout:
                 stream.meter.count(self._overdue)
             elif line := self._free_line(stream):
