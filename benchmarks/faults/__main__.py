@@ -1,0 +1,47 @@
+"""Kills and full disks across the data tasks: python -m benchmarks.faults [kills|disk [FROM TO]]
+
+Trials are seeded by their number, so any one can be run again. The first broken promise ends it.
+"""
+
+import os
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from benchmarks.faults.disk import fill
+from benchmarks.faults.jobs import TASKS, Job
+from benchmarks.faults.kills import kill
+from benchmarks.timing import DATA
+
+TRIALS = {"kills": 100, "disk": 12}
+UNITS = 24
+
+_INSIDE = "BENCHMARK_HAS_OWN_MOUNTS"
+
+
+def main(kind: str, numbers: range, folder: Path) -> None:
+    prepared = cache(lambda task: Job.prepare(task, folder / task, UNITS))
+    for number in numbers:
+        job = prepared(TASKS[number % len(TASKS)])
+        print(f"{number:3} {job.task:<14} ", end="", flush=True)
+        if kind == "kills":
+            done = kill(job, number, folder / "outputs")
+            fault = f"{done.signal.name} to the {done.victim} at {done.seconds:.2f} s"
+            units = done.resumed.units
+        else:
+            free, resumed = fill(job, number, folder / "disk")
+            fault, units = f"{free / 1e6:.1f} MB free for {job.size / 1e6:.1f}", resumed.units
+        print(f"{fault}; then {units['reused']} reused, {units['computed']} computed", flush=True)
+    print(f"{kind}: all {len(numbers)} ended in a clean run's bytes")
+
+
+if __name__ == "__main__":
+    if not os.environ.get(_INSIDE):
+        # The small disks are mounted where nothing else sees them.
+        private = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
+        os.execvpe(private[0], private, os.environ | {_INSIDE: "1"})
+    DATA.mkdir(parents=True, exist_ok=True)
+    for kind in sys.argv[1:2] or TRIALS:
+        with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+            main(kind, range(*map(int, sys.argv[2:] or [TRIALS[kind]])), Path(scratch))

@@ -1,0 +1,43 @@
+"""A task whose units do next to nothing, run as a process that reports its own cost."""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import runner
+from runner import Config, File, Input, Output, Run, Task
+
+
+class Settings(Config):
+    source: Input
+    salt: int = 0
+
+
+def copy(file: File, folder: Path, salt: int) -> int:
+    return (folder / "copy").write_bytes(file.read_bytes())
+
+
+def copy_all(settings: Settings, run: Run) -> None:
+    copies = run.output("copies")
+    for done in run.map(copy, settings.source.files(), salt=settings.salt):
+        done.link("copy", copies / done.unit.name)
+
+
+TASK = Task("tiny", copy_all, Settings, outputs={"copies": Output("copies/")})
+
+
+def main() -> None:
+    """Takes the settings as JSON. The cost is of the whole run, from finding the inputs on."""
+    start, cpu = time.perf_counter(), time.process_time()
+    record = runner.run(TASK, json.loads(sys.argv[1]))
+    if record.status != "succeeded":
+        raise SystemExit(record.error)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    cost = {
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": time.process_time() - cpu,
+        "mb": peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+    }
+    print(json.dumps(cost | record.units))
