@@ -15,7 +15,7 @@ from benchmarks.faults.kills import kill
 from benchmarks.timing import DATA
 
 TRIALS = {"kills": 100, "disk": 12}
-UNITS = 24
+UNITS = 12
 
 _INSIDE = "BENCHMARK_HAS_OWN_MOUNTS"
 

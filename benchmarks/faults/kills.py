@@ -42,7 +42,7 @@ def kill(job: Job, number: int, outputs: Path, earliest: float = 0) -> Kill:
         seconds = chance.uniform(earliest, 1) * latest
         if (status := _strike(job.command(outputs), seconds, victim, blow)) is not None:
             break
-        latest *= 0.9  # it had ended by then
+        latest = seconds  # it had ended by then
 
     run = outputs / job.task / "v0001"
     if victim == "worker":

@@ -15,8 +15,8 @@ from benchmarks.scale import tiny
 from benchmarks.timing import DATA, RUNNER, cores, machine, measure
 from runner_tasks.imaging.scenes import draw_class_folders
 
-EARLIER_RUNS = 500
-SHARDS, SHARD_IMAGES = 32, 500
+EARLIER_RUNS = 100
+SHARDS, SHARD_IMAGES = 20, 400
 
 # Ray looks for outside addresses when it starts.
 _LOOPBACK = [
@@ -38,8 +38,8 @@ def units(folder: Path) -> None:
 
 
 def ray_units(folder: Path) -> None:
-    settings = {"source": _files(folder, 50_000), "outputs": folder / "outputs", "engine": "ray"}
-    _report("50,000 units on Ray", settings)
+    settings = {"source": _files(folder, 5_000), "outputs": folder / "outputs", "engine": "ray"}
+    _report("5,000 units on Ray", settings)
 
 
 def history(folder: Path) -> None:

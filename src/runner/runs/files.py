@@ -34,14 +34,14 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def link_or_copy(source: Path, destination: Path) -> bool:
+def link_or_copy(source: str | Path, destination: str | Path) -> bool:
     """Gives `source` a second name. False if that took a copy."""
     try:
         os.link(source, destination)
     except OSError as error:
         if isinstance(error, FileExistsError | FileNotFoundError) or is_disk_full(error):
             raise
-        with replacing(destination) as draft:
+        with replacing(Path(destination)) as draft:
             shutil.copy2(source, draft)
             sync(draft)
         return False

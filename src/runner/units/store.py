@@ -8,6 +8,9 @@ The index makes a look-up cost the same after any number of runs. It is only a s
 misleads, the runs themselves are searched.
 """
 
+# Building a Path costs more than the system call that it is for, and a unit takes a dozen.
+# ruff: noqa: PTH
+
 import json
 import logging
 import os
@@ -37,19 +40,23 @@ class Entry:
 
 
 def folder_of(run: Path, key: str) -> Path:
-    return run / ".units" / key
+    return run / f".units/{key}"
+
+
+def _entry_of(run: str | Path, key: str) -> str:
+    return f"{run}/.units/{key}.json"
 
 
 def keys_in(run: Path) -> list[str]:
     try:
-        names = os.listdir(run / ".units")  # noqa: PTH208
+        names = os.listdir(run / ".units")
     except OSError:
         return []
     return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
 
 def journalled(run: Path, key: str) -> Entry | None:
-    return _read(f"{folder_of(run, key)}.json")
+    return _read(_entry_of(run, key))
 
 
 def commit(run: Path, key: str, draft: Path, value: Any) -> Entry:
@@ -69,7 +76,7 @@ def commit(run: Path, key: str, draft: Path, value: Any) -> Entry:
 def tidy_index(parent: Path) -> None:
     """Drops what the index says of units that no run holds any more."""
     with suppress(FileNotFoundError):
-        indexed = set(os.listdir(parent / ".index"))  # noqa: PTH208
+        indexed = set(os.listdir(parent / ".index"))
         for key in indexed.difference(*map(keys_in, versions(parent))):
             (parent / ".index" / key).unlink(missing_ok=True)
 
@@ -102,8 +109,7 @@ class Store:
         return None
 
     def _candidates(self, key: str) -> Iterator[Entry]:
-        pointer = self._index / key
-        if not pointer.exists():
+        if not os.path.exists(pointer := f"{self._index}/{key}"):
             return
         if entry := _read(pointer):
             yield entry
@@ -123,22 +129,23 @@ class Store:
     def _rebuild_index(self) -> None:
         for key, (newest, *_) in self._holders.items():
             with suppress(FileExistsError, FileNotFoundError):
-                link_or_copy(Path(f"{folder_of(newest, key)}.json"), self._index / key)
+                link_or_copy(_entry_of(newest, key), self._index / key)
 
     def _adopt(self, key: str, entry: Entry) -> Entry:
-        earlier, folder = folder_of(self._run.parent / entry.run, key), folder_of(self._run, key)
-        earlier.stat()  # a unit without files is gone with its run too
-        folder.mkdir()
+        earlier = f"{os.path.dirname(self._run)}/{entry.run}/.units/{key}"
+        os.stat(earlier)  # a unit without files is gone with its run too
+        os.mkdir(folder := f"{self._run}/.units/{key}")
         files = {}
         for name, recorded in entry.files.items():
-            source, status = earlier / name, (earlier / name).stat()
+            source, file = f"{earlier}/{name}", f"{folder}/{name}"
+            status = os.stat(source)
             if current_checksum(source, status, recorded) != recorded.checksum:
                 self._log.warning("%s of %s is damaged and isn't reused", name, entry.run)
                 raise OSError(f"{name} has changed")
             if "/" in name:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if not link_or_copy(source, folder / name):
-                status = (folder / name).stat()
+                os.makedirs(os.path.dirname(file), exist_ok=True)
+            if not link_or_copy(source, file):
+                status = os.stat(file)
                 self._warn_of_copies()
             files[name] = Checksum.known(recorded.checksum, status)
         return _journal(self._run, key, Entry(self._run.name, files, entry.value))
@@ -151,17 +158,18 @@ class Store:
 
 def _journal(run: Path, key: str, entry: Entry) -> Entry:
     # Not synced: an entry that a power cut tears can't be read, and its unit is computed again.
-    draft = scratch_of(run) / f"{key}.{os.urandom(4).hex()}"
-    draft.write_text(json.dumps(msgspec.to_builtins(entry)))
-    link_or_copy(draft, pointer := draft.with_suffix(f"{draft.suffix}-index"))
-    pointer.replace(run.parent / ".index" / key)
-    draft.replace(f"{folder_of(run, key)}.json")
+    draft = f"{scratch_of(run)}/{key}.{os.urandom(4).hex()}"
+    with open(draft, "wb") as stream:
+        stream.write(json.dumps(msgspec.to_builtins(entry)).encode())
+    link_or_copy(draft, pointer := f"{draft}-index")
+    os.replace(pointer, f"{os.path.dirname(run)}/.index/{key}")
+    os.replace(draft, _entry_of(run, key))
     return entry
 
 
-def _read(path: str | Path) -> Entry | None:
+def _read(path: str) -> Entry | None:
     try:
-        with open(path, "rb") as stream:  # noqa: PTH123
+        with open(path, "rb") as stream:
             entry = msgspec.convert(json.load(stream), Entry)
     except (OSError, ValueError):
         return None
