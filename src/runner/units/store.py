@@ -9,7 +9,7 @@ misleads, the runs themselves are searched.
 """
 
 # Building a Path costs more than the system call that it is for, and a unit takes a dozen.
-# ruff: noqa: PTH
+# ruff: noqa: PTH102, PTH103, PTH105, PTH110, PTH116, PTH120, PTH123, PTH208
 
 import json
 import logging
