@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 # Whitespace other than a plain space is a token: the models were trained that way.
 _TOKEN = re.compile(r"[^;,.?!()\s]+|[^ ]")
+_LABEL = re.compile(r"\s*-?\d+\s*")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Review:
             raise ValueError("expected `review|label`; leave data.vocab out for JSON Lines")
         if not self._text:
             raise ValueError("the review is empty")
+        if not _LABEL.fullmatch(label := self.line.rpartition("|")[2]):
+            raise ValueError(
+                f"the label {label[:40]!r} is no whole number; write `review|1`, with no header "
+                "or quotes"
+            )
 
     @property
     def ids(self) -> list[int]:
@@ -32,4 +38,7 @@ class Review:
 
 
 def vocabulary(lines: Iterable[str]) -> dict[str, int]:
-    return {line.strip(): number for number, line in enumerate(lines)}
+    tokens = [line.strip() for line in lines]
+    while tokens and not tokens[-1]:  # An editor's last blank line would shift the unknown id.
+        tokens.pop()
+    return {token: number for number, token in enumerate(tokens)}

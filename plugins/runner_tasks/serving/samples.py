@@ -24,7 +24,7 @@ def read_samples(data: Data) -> Sequence[Sample]:
         samples = read_objects(data.in_)
     else:
         ids = vocabulary(line for _, _, line in _lines(data.vocab))
-        if not any(ids):
+        if not ids:
             raise Refused(f"the vocabulary {data.vocab} is empty")
         samples = _parsed(data.in_, lambda line: {"words": Review(line, ids)})
     for number, sample in enumerate(samples, 1):

@@ -15,10 +15,15 @@ DAY = 86_400
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _SHELL_OPERATOR = re.compile(r"\s(&&?|\|\|?|\d?>+)")
 
-Words = Annotated[
-    list[Annotated[str, Field(min_length=1)]],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value or []),
-]
+
+def _listed(value: object) -> object:
+    # Read as one phrase, `expect.not_log=Error,FATAL` would forbid neither word, and pass.
+    if isinstance(value, str) and re.search(r"[,|]", value):
+        raise ValueError("write [A,B] for several, or ['A,B'] for one that has a comma or a |")
+    return [value] if isinstance(value, str) else value or []
+
+
+Words = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
 """One word or a list of them."""
 
 

@@ -15,9 +15,9 @@ BatchSizes = Annotated[
 
 class Expect(Config):
     log: Words | None = None
-    """Words that must appear in the server's logs."""
+    """A phrase, or a list of them, that must appear in the server's logs."""
     not_log: Words = Field([])
-    """Words that must not."""
+    """A phrase, or a list of them, that must not appear there."""
 
 
 class Truth(Config):

@@ -29,6 +29,7 @@ SAVED = {
     "clean": lambda text: text,
     "bom": lambda text: "\ufeff" + text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "blank lines after": lambda text: text + "\n \n",
     "no last newline": lambda text: text.removesuffix("\n"),
 }
 
@@ -78,7 +79,13 @@ def test_a_bad_feed_is_refused_with_its_cause(saved, content, words):
 
 
 @pytest.mark.parametrize(
-    ("line", "words"), [('{"x": 1}', "leave data.vocab out"), (" |1", "the review is empty")]
+    ("line", "words"),
+    [
+        ('{"x": 1}', "leave data.vocab out"),
+        (" |1", "the review is empty"),
+        ("review|label", "no header"),
+        ('"Good"|"1"', "or quotes"),
+    ],
 )
 def test_bad_imdb_text_is_refused(saved, line, words):
     with pytest.raises(Refused, match=f"line 1: .*{words}"):

@@ -72,7 +72,7 @@ def test_it_conforms():
 
 
 def test_each_check_is_a_line_an_entry_and_a_case(cli, files, own, is_gone):
-    settings = files | own("workers") | {"server.env.NOTE": "0,1.10", "expect.log": "; 0,1.10"}
+    settings = files | own("workers") | {"server.env.NOTE": "0,1.10", "expect.log": "['0,1.10']"}
     ended = cli(*arguments(settings))
     assert ended.returncode == 0, ended.stderr
     checks = checks_of(ended.stdout.strip())

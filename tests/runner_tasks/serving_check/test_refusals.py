@@ -33,6 +33,8 @@ def refusal(check, own, tmp_path):
         ({"batch_sizes": []}, "batch_sizes"),
         ({"tolerance": float("inf")}, "tolerance"),
         ({"expect.log": [""]}, "expect.log"),
+        ({"expect.not_log": "Error,FATAL"}, "write [A,B] for several"),
+        ({"expect.not_log": "Error|FATAL"}, "write [A,B] for several"),
         ({"endpoints": []}, "at least one address"),
         ({"headers": {"X-A": "1\r\nX-B: 2"}}, "one line of ASCII"),
         ({"server.command": " "}, "it is empty"),
