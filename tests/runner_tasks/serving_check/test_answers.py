@@ -184,19 +184,16 @@ def test_a_reply_past_the_limit_fails(ask, monkeypatch, scheme):
     assert "exceeds the limit" in failures(record)["batch 1"]
 
 
-@pytest.mark.parametrize("scheme", SECURABLE)
-def test_a_proxy_in_the_environment_is_not_used(cli, files, monkeypatch, scheme):
-    with serving(scheme) as server, socket.create_server(("127.0.0.1", 0)) as proxy:
+def test_a_proxy_in_the_environment_is_not_used(check, monkeypatch):
+    with every_scheme(linear) as servers, socket.create_server(("127.0.0.1", 0)) as proxy:
         for name in ("http_proxy", "https_proxy", "grpc_proxy", "HTTP_PROXY"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        keys = [f"{key}={value}" for key, value in files.items()]
-        ended = cli("task=serving_check", f"endpoints={server.endpoint}", *keys)
+        assert failures(check({"endpoints": [server.endpoint for server in servers]})) == {}
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
-    assert ended.returncode == 0, ended.stderr
 
 
 @pytest.mark.parametrize("scheme", SECURABLE)

@@ -226,6 +226,15 @@ def test_what_an_earlier_run_logged_doesnt_count(check, own, tmp_path, habits):
     assert "FATAL" not in evidence
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows how a file was opened")
+def test_a_log_that_is_rewritten_with_the_same_beginning_counts_whole(check, own, tmp_path):
+    (tmp_path / "server" / "out.log").write_text("FATAL\n")
+    settings = own() | {"expect.not_log": "FATAL"}
+    script = f"(echo FATAL; {settings['server.command']}) >out.log"
+    settings["server.command"] = shlex.join(["sh", "-c", script])
+    assert "'FATAL' is in out.log" in failures(check(settings))["logs"]
+
+
 def test_a_secret_that_the_server_prints_is_not_stored(check, own):
     record = check(own("tells_token") | {"server.env": {"API_TOKEN": "hunter2-key"}})
     assert "using ***" in (record.path / "server.stdout.log").read_text()

@@ -40,6 +40,15 @@ class Family:
             found += [child for child in children.pop(process.pid, ()) if child not in found]
         return found
 
+    def overwriting(self) -> set[str]:
+        """The files that are open for writing, and not to append. Only Linux tells."""
+        paths = set()
+        for process in self.members():
+            with suppress(psutil.Error):
+                files = process.open_files()
+                paths |= {file.path for file in files if getattr(file, "mode", "") == "w"}
+        return paths
+
     def stop(self) -> tuple[list[int], list[int]]:
         """SIGTERM, and SIGKILL after a grace. Returns the pids killed, and any survivors."""
         asked: set[psutil.Process] = set()

@@ -19,7 +19,7 @@ class Hosted:
     folder: LogFolder
 
     def logs(self) -> list[Log]:
-        return self.streams + self.folder.written()
+        return self.streams + self.folder.written(self.server.overwrote)
 
 
 @contextmanager
@@ -40,5 +40,5 @@ def hosted(settings: ServerSettings, run: Run) -> Iterator[Hosted]:
             for output, log in streams.items():
                 log.copy(masked := run.output(output), run.mask)
                 masked.replace(log.path)
-            for log in folder.written():
+            for log in folder.written(server.overwrote):
                 log.copy(run.output("server_logs") / log.name, run.mask)

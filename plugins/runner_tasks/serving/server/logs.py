@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,8 @@ class LogFolder:
             _identity(now): (now, _tail(path, now.st_size)) for path, now in self._files()
         }
 
-    def written(self) -> list[Log]:
+    def written(self, overwritten: Collection[str]) -> list[Log]:
+        """A log that was rewritten with the same beginning looks appended to; name those."""
         logs = []
         for path, now in self._files():
             start = 0
@@ -60,7 +61,8 @@ class LogFolder:
                 then, tail = earlier
                 if (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns):
                     continue
-                if now.st_size > then.st_size and _tail(path, then.st_size) == tail:
+                grew = now.st_size > then.st_size and _tail(path, then.st_size) == tail
+                if grew and str(path) not in overwritten:
                     start = then.st_size
             logs.append(Log(path.relative_to(self._folder).as_posix(), path, start))
         return logs

@@ -15,6 +15,8 @@ from runner_tasks.serving.server.logs import last_words
 class Server:
     def __init__(self, launch: Launch, stdout: Path, stderr: Path) -> None:
         self._streams = (stdout, stderr)
+        self.overwrote: set[str] = set()
+        """Files that it had begun afresh, as far as could be seen when it was stopped."""
         marker = f"RUNNER_SERVER_{secrets.token_hex(8).upper()}"
         self._guard = subprocess.Popen(
             [sys.executable, "-P", family.__file__, marker],
@@ -69,6 +71,7 @@ class Server:
         if self._guard.stdin.closed:
             return [], []
         try:
+            self.overwrote = self._family.overwriting()
             outcome = self._family.stop()
             self._guard.kill()
             self._guard.wait()
