@@ -93,9 +93,10 @@ def _explained() -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise Failed("the store has no such object (404); check the URL") from None
-    except PermissionError:
-        raise Failed("the store denied access (403); check the credentials") from None
     except Exception as error:
+        # The second is how gcsfs says it.
+        if isinstance(error, PermissionError) or str(error).startswith("Forbidden"):
+            raise Failed("the store denied access (403); check the credentials") from None
         kind = type(error).__name__
         if "Credentials" in kind:
             raise Refused(
