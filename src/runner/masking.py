@@ -21,8 +21,20 @@ _PATTERNS = tuple(
         rf"((?:-H|--header)[ =]?['\"][\w-]{{0,40}}(?:{_CREDENTIAL})[\w-]{{0,40}}: *)[^'\"]+",
         r"(\bAuthorization[:=] *(?:Bearer|Basic|Token) +)[^\s'\"]+",
         # pipe:curl -u user:password
-        r"((?<!\S)(?:-u|--user) +['\"]?)[^\s:'\"]+:(?!//)[^\s'\"]+",
+        r"((?<!\S)(?:-u *|--user +)['\"]?)[^\s:'\"]+:(?!//)[^\s'\"]+",
+        # pipe:wget --password ...
+        r"((?<!\S)--[\w-]{0,20}(?:password|token|bearer|secret|api-key)[ =]['\"]?)[^\s'\"]+",
+        # pipe:HF_TOKEN=... command
+        r"((?-i:(?<![^\s:'\"])[A-Z_]{0,40}(?:TOKEN|SECRET|PASSWORD|_KEY))=['\"]?)[^\s'\"]+",
     )
+)
+_REFERENCE = re.compile(r"\$\{oc\.env:|(?:^|[ :])\$(?:[A-Z_][A-Z0-9_]*|\{\w+\})$")
+# By S3's, Google's, CloudFront's and Azure's schemes. Any other parameter may pick the object.
+_SIGNED = re.compile(r"[?&](?:x-amz-signature|x-goog-signature|signature|sig)=", re.IGNORECASE)
+_SIGNATURE_PART = re.compile(
+    r"(?<=[?&])(?:x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|googleaccessid|signature|expires"
+    r"|policy|key-pair-id|sig|se|st|sk[et])=[^&#]*",
+    re.IGNORECASE,
 )
 
 
@@ -36,6 +48,14 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
     return text
 
 
+def unsigned(location: str) -> str:
+    """What stays the same when a URL is signed again, or given another password."""
+    if location.startswith("/"):
+        return location
+    url = re.sub(r"(?<=://)[^/?#]+@", "", location, count=1)
+    return _SIGNATURE_PART.sub("", url) if _SIGNED.search(url) else url
+
+
 def names_credential(name: str) -> bool:
     """Whether an environment variable or header of this name is likely to hold one."""
     return re.search(_CREDENTIAL, name, re.IGNORECASE) is not None
@@ -43,4 +63,4 @@ def names_credential(name: str) -> bool:
 
 def _hide(match: re.Match[str]) -> str:
     # A reference to a secret is no secret, and `rerun` needs it.
-    return match[0] if "${oc.env:" in match[0] else match[1] + MASK
+    return match[0] if _REFERENCE.search(match[0][len(match[1]) :]) else match[1] + MASK

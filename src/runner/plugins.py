@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from runner.errors import Refused, describe, nearest
+from runner.libraries import version_of
 from runner.task import Task
 
 if TYPE_CHECKING:
@@ -51,10 +52,10 @@ class Provided:
         """The version of that package, and of each installed library that it asks for."""
         if self.package is None:
             return {}
-        versions = {self.package.name: self.package.version}
+        versions = {self.package.name: version_of(self.package)}
         for requirement in _requirements(self.package):
             if installed := next(iter(metadata.distributions(name=requirement.name)), None):
-                versions[requirement.name] = installed.version
+                versions[requirement.name] = version_of(installed)
         return versions
 
 

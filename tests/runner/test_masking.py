@@ -12,6 +12,9 @@ from runner.masking import mask
         ("/a?AWSAccessKeyId=abc&Signature=d", "/a?AWSAccessKeyId=***&Signature=***"),
         ("pipe:curl -H 'X-Api-Key: abc' h", "pipe:curl -H 'X-Api-Key: ***' h"),
         ("pipe:curl -u me:abc h", "pipe:curl -u *** h"),
+        ("pipe:curl -ume:abc h", "pipe:curl -u*** h"),
+        ("pipe:wget --password abc h", "pipe:wget --password *** h"),
+        ("pipe:HF_TOKEN=abc get h", "pipe:HF_TOKEN=*** get h"),
         ("Authorization: Bearer abc", "Authorization: Bearer ***"),
     ],
 )
@@ -24,7 +27,8 @@ def test_credentials_are_masked(text, expected):
     [
         "http://h/a@b?author=me&max_tokens=5&download=true",
         "http://h/a?token=${oc.env:TOKEN}",
-        "python -u server.py",
+        'pipe:curl -H "Authorization: Bearer $HF_TOKEN" h',
+        "python -u server.py --tokenizer bert",
     ],
 )
 def test_other_text_is_left_alone(text):

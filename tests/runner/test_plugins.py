@@ -1,3 +1,4 @@
+import importlib
 import json
 
 import pytest
@@ -96,3 +97,16 @@ def test_an_output_must_lie_in_the_run_and_leave_its_records_alone(path):
 def test_devices_must_be_known(devices):
     with pytest.raises(ValueError, match="devices"):
         Task("t", print, Config, devices=devices)
+
+
+def test_an_editable_library_counts_by_its_source(run_task, install, tmp_path):
+    install("user", DECLARING.format(name="user"), requires="team-lib")
+    (info := tmp_path / "site/team_lib-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: team-lib\nVersion: 1.0")
+    (info / "direct_url.json").write_text('{"url": "file:///", "dir_info": {"editable": true}}')
+    versions = []
+    for source in ("K = 1", "K = 1", "K = 2"):
+        (tmp_path / "site/team_lib.py").write_text(source)
+        importlib.invalidate_caches()
+        versions.append(run_task("user").versions["team-lib"])
+    assert versions[0] == versions[1] != versions[2]

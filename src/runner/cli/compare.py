@@ -3,13 +3,12 @@
 import argparse
 
 from runner.cli.printing import print_json, print_table
-from runner.history.finding import locate
-from runner.runs.record import Record
+from runner.history.finding import load_run
 from runner.terminal import number, setting
 
 
 def main(options: argparse.Namespace) -> int:
-    runs = [Record.load(locate(name, options.outputs)) for name in options.runs]
+    runs = [load_run(name, options.outputs) for name in options.runs]
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     settings = {key: [run.settings.get(key) for run in runs] for key in keys}
     settings = {key: row for key, row in settings.items() if row.count(row[0]) < len(row)}

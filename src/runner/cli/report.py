@@ -13,9 +13,10 @@ from runner.sweeps.record import Sweep
 
 def main(options: argparse.Namespace) -> int:
     folder = locate(options.run, options.outputs).resolve()
-    page = sweep_page(Sweep.load(folder)) if is_sweep(folder) else run_page(Record.load(folder))
+    subject = Sweep.load(folder) if is_sweep(folder) else Record.load(folder)
+    page = sweep_page(subject) if isinstance(subject, Sweep) else run_page(subject)
     # Beside the runs, since a run's own directory never changes.
-    usual = folder.parent.parent / "reports" / f"{folder.parent.name}-{folder.name}.html"
+    usual = options.outputs / "reports" / f"{subject.name.replace('/', '-')}.html"
     file = (options.to or usual).absolute()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,7 @@
 """`runner rerun RUN [key=value ...]`."""
 
 import argparse
-import re
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -15,24 +13,25 @@ from runner.config.quoting import name_of, uninterpolated
 from runner.config.secrets import masked_command
 from runner.config.stored import flattened
 from runner.errors import Refused
-from runner.history.finding import locate
+from runner.history.finding import load_run
 from runner.masking import MASK
 from runner.plugins import Plugins
 from runner.runs.record import Record
 
 
 def main(options: argparse.Namespace) -> int:
-    record = Record.load(locate(options.run, options.outputs))
+    record = load_run(options.run, options.outputs)
     composer = Composer(Plugins.load(), [record.task])
     keys = composer.keys
     chosen = f"task={record.task}"
     overrides = composer.overrides([*options.overrides, chosen], sweep=False)
     config = composer.compose(overrides)
 
-    # What is typed now, by itself or through a preset, stands. The rest is as it was.
+    # What is typed now stands, and the rest is as it was.
     defaults, given = _flat(composer.compose([chosen]), keys), _flat(config, keys)
     typed = {name_of(argument) for argument in options.overrides}
-    typed |= {name for name in given if given[name] != defaults.get(name)}
+    for values in [given, *_presets(composer, chosen, typed - keys.keys() - {"task"})]:
+        typed |= {name for name in values if values[name] != defaults.get(name)}
     for name, value in _stored(record, keys).items():
         if isinstance(value, dict) and name in typed:
             assign(config, name, value | given[name])
@@ -47,8 +46,15 @@ def main(options: argparse.Namespace) -> int:
     return start_one(config, composer.plugins, command)
 
 
+def _presets(composer: Composer, task: str, groups: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Every preset of these groups: a typed one must leave nothing of the one that it replaces."""
+    for group in groups:
+        for preset in composer.options(group):
+            yield _flat(composer.compose([task, f"{group}={preset}"]), composer.keys)
+
+
 def _stored(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
-    """The run's settings, with `latest` as it was then, and paths into the root as it is now."""
+    """The run's settings. If its outputs root has moved, paths into the root move with it."""
     file = record.path / "config.yaml"
     try:
         with explained():
@@ -57,18 +63,13 @@ def _stored(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
         raise Refused(f"can't read {file}: {error.strerror}") from None
     old, new = f"{stored.get('outputs')}/", uninterpolated(str(record.path.parent.parent))
 
-    sources = [source["run"] for given in record.inputs.values() for source in given["runs"]]
-
-    def placed(value: Any) -> Any:
+    def moved(value: Any) -> Any:
         if isinstance(value, list):
-            return [placed(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        for run in sources:
-            value = re.sub(rf"/{Path(run).parent}/latest(?=/|::|$)", f"/{run}", value)
-        return f"{new}/{value.removeprefix(old)}" if value.startswith(old) else value
+            return [moved(item) for item in value]
+        inside = isinstance(value, str) and value.startswith(old)
+        return f"{new}/{value.removeprefix(old)}" if inside else value
 
-    return {name: placed(value) for name, value in stored.items()} | {"outputs": new, "repeat": 1}
+    return {name: moved(value) for name, value in stored.items()} | {"outputs": new, "repeat": 1}
 
 
 def _flat(config: Any, keys: Mapping[str, Key]) -> dict[str, Any]:

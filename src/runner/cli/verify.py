@@ -3,14 +3,13 @@
 import argparse
 
 from runner.cli.printing import print_json
-from runner.history.finding import locate
+from runner.history.finding import load_run
 from runner.history.verifying import problems_of
-from runner.runs.record import Record
 from runner.terminal import printable
 
 
 def main(options: argparse.Namespace) -> int:
-    record = Record.load(locate(options.run, options.outputs))
+    record = load_run(options.run, options.outputs)
     problems = list(problems_of(record))
     files = sum(output["files"] for output in record.outputs.values())
     if options.json:

@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from runner.config.keys import Key, key_for
 from runner.errors import Refused
 from runner.inputs.input import Input
+from runner.runs.directory import pin_latest
 
 _ARGUMENT = re.compile(r"(\+{0,2})([^=~+][^=]*)=(.*)", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
@@ -96,6 +97,7 @@ def _items(value: str) -> list[str]:
 
 
 def _quoted(value: str) -> str:
+    value = pin_latest(value)  # or each job of a sweep could read the one before it
     if is_path(value):
         value = uninterpolated(value)
     elif value == "null" or _QUOTED.fullmatch(value):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from runner.errors import Refused, nearest
-from runner.runs.directory import newest_success, versions
+from runner.runs.directory import pin_latest, versions
 from runner.runs.record import Record
 from runner.task import NOT_TASKS
 from runner.terminal import say
@@ -43,13 +43,17 @@ def load_each(load: Callable[[Path], T], folders: Iterable[Path]) -> list[T]:
 
 def locate(name: str, outputs: Path) -> Path:
     """The directory that a path, `TASK/v0003` or `TASK/latest` means."""
-    for folder in (Path(name), outputs / name):
+    for path in (Path(name), outputs / name):
+        folder = Path(pin_latest(str(path)))
         if (folder / "run.json").exists() or is_sweep(folder):
             return folder
-        # Some ways of copying a folder drop its links.
-        if folder.name == "latest" and (newest := newest_success(folder.parent)):
-            return newest
     raise Refused(f"there is no run {name!r} here or in {outputs}; `runner ls` lists them")
+
+
+def load_run(name: str, outputs: Path) -> Record:
+    if is_sweep(folder := locate(name, outputs)):
+        raise Refused(f"{name} is a sweep; `runner show {name}` lists its runs")
+    return Record.load(folder)
 
 
 def is_sweep(folder: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from runner.inputs.pipe import PIPE, open_pipe
-from runner.masking import mask
+from runner.masking import mask, unsigned
 
 CHECKSUM = "xxh3:"
 ETAG = "etag:"
@@ -68,5 +68,16 @@ def identity(file: File) -> tuple[object, ...] | None:
     """What a file counts as in a fingerprint. With a checksum, where it lies doesn't matter."""
     if file.stamp is None:
         return None
-    place = None if file.stamp.startswith(CHECKSUM) else str(file)
+    place = None if file.stamp.startswith(CHECKSUM) else unsigned(file.location)
     return place, file.name, file.size, file.stamp, file.listed
+
+
+def has_changed(file: File) -> bool:
+    """Whether a local file's size or time is no longer what it was found with."""
+    if not (file.stamp and file.stamp.lstrip("-").isdecimal()):
+        return False
+    try:
+        status = os.stat(file.location)  # noqa: PTH116
+    except OSError:
+        return True
+    return (status.st_size, str(status.st_mtime_ns)) != (file.size, file.stamp)

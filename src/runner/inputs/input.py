@@ -13,6 +13,7 @@ from runner.inputs.local import Finder
 from runner.inputs.patterns import expand, natural_order
 from runner.inputs.pipe import PIPE
 from runner.masking import mask
+from runner.runs.directory import pin_latest
 from runner.runs.record import Record
 
 if TYPE_CHECKING:
@@ -99,6 +100,12 @@ class Input:
         return cls(items, outputs=getattr(info.context, "outputs", None))
 
 
+def damage_in(given: Input) -> Sequence[str]:
+    """How the files differ from what the runs that they lie in recorded."""
+    given.files()
+    return given._finder.damage
+
+
 def _anchored(spec: str) -> list[str]:
     """The parts of `a::b`, with local ones made absolute."""
     local = os.path.expanduser(spec)  # noqa: PTH111
@@ -114,4 +121,4 @@ def _anchored(spec: str) -> list[str]:
         return [spec]
     if not os.path.lexists(local) and (scheme := _URL.match(spec)):
         return [scheme[0].lower() + spec[scheme.end() :]]
-    return [os.path.abspath(local)]  # noqa: PTH100
+    return [pin_latest(os.path.abspath(local))]  # noqa: PTH100

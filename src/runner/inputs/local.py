@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from runner.errors import Refused
 from runner.inputs.file import File
@@ -27,11 +27,18 @@ class _Place:
     inside: str
     """The way from the run's directory to the folder: "" or "shards/"."""
 
+    def missing(self) -> list[Path]:
+        files = (self.record.path / name for name in self.manifest if name.startswith(self.inside))
+        return [file for file in files if not file.exists()]
+
 
 class Finder:
-    def __init__(self, outputs: Path | None = None) -> None:
+    def __init__(self, outputs: Path | None = None, hidden: bool = False) -> None:
         self.runs: dict[Path, Record] = {}
         """The runs that the files found so far lie in."""
+        self.damage: list[str] = []
+        """How those files differ from what their runs recorded."""
+        self._hidden = hidden
         self._outputs = outputs.stat() if outputs and outputs.is_dir() else None
         self._places: dict[str, _Place | None] = {}
 
@@ -53,6 +60,14 @@ class Finder:
                 if not self._is_output(root, match):
                     yield from self._named(root / match, match)
 
+    def whole(self, path: PurePath) -> list[object]:
+        """What a path stands for: where it is, from its run's root if it has one, and its files."""
+        location = str(Path(path).absolute())
+        files = sorted(self.find(location), key=lambda file: file.name)
+        folder, name = (location, "") if Path(path).is_dir() else os.path.split(location)
+        place = self._place(folder)
+        return [place.inside + name if place else location, *files]
+
     def file(self, location: str, name: str, listed: bool = False) -> File:
         status = os.stat(location)  # noqa: PTH116
         folder, _, base = location.rpartition("/")
@@ -63,12 +78,17 @@ class Finder:
             location = f"{place.record.path}/{place.inside}{base}"
             if recorded := place.manifest.get(place.inside + base):
                 stamp = current_checksum(location, status, recorded)
+                if stamp != recorded.checksum:
+                    self.damage.append(f"{location} has changed since its run wrote it")
         return File(location, name, status.st_size, stamp, listed)
 
     def _named(self, path: Path, name: str) -> Iterator[File]:
         if path.is_dir():
             if place := self._place(str(path)):
                 self.runs[place.record.path] = place.record
+                self.damage += (f"{file} is missing" for file in place.missing())
+            elif (path / "latest").is_symlink() and is_run(path / "latest"):
+                raise Refused(f"{path} holds every run of a task; name one, as in {path}/latest")
             yield from self._walk(str(path), f"{name}/".lstrip("/"), frozenset())
         elif path.is_file():
             yield self.file(str(path), name)
@@ -81,9 +101,10 @@ class Finder:
         if here in above or (above and self._outputs and os.path.samestat(status, self._outputs)):
             return
         place = self._place(folder)
-        bookkeeping = RUN_FILES if place and not place.inside else ()
+        bookkeeping = (*RUN_FILES, ".units") if place and not place.inside else ()
         with os.scandir(folder) as entries:
-            visible = [e for e in entries if e.name[0] != "." and e.name not in bookkeeping]
+            shown = (entry for entry in entries if self._hidden or entry.name[0] != ".")
+            visible = [entry for entry in shown if entry.name not in bookkeeping]
         for entry in visible:
             name = prefix + entry.name
             if entry.is_dir():

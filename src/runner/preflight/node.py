@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from runner.units.fingerprint import source_fingerprint
+from runner.libraries import source_fingerprint, version_of
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,6 @@ def _missing(paths: Iterable[str]) -> Iterable[str]:
 
 def _version(library: str) -> str | None:
     try:
-        return metadata.version(library)
+        return version_of(metadata.distribution(library))
     except metadata.PackageNotFoundError:
         return None

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import shutil
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ import msgspec
 import xxhash
 
 from runner.errors import Refused
-from runner.runs.files import sync, write_whole
+from runner.runs.files import replacing, sync, write_whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,11 @@ def current_checksum(path: str | Path, status: os.stat_result, recorded: Checksu
 
 def seal(path: Path) -> Checksum:
     """Finishes a file: on the disk, read-only and summed."""
+    status = path.lstat()
+    if stat.S_ISLNK(status.st_mode) or (status.st_nlink > 1 and status.st_mode & 0o222):
+        # Its other name is someone else's, who may change it and wouldn't want it read-only.
+        with replacing(path) as draft:
+            shutil.copyfile(path, draft)
     sync(path)
     path.chmod(path.stat().st_mode & 0o555)
     return Checksum.known(checksum_of(path), path.stat())

@@ -60,6 +60,16 @@ def newest_success(parent: Path) -> Path | None:
     return next(filter(_succeeded, versions(parent)), None)
 
 
+def pin_latest(path: str) -> str:
+    """With the version that `latest` means now: the link moves on, and a copy may have lost it."""
+    for match in re.finditer(r"(?<![^/])latest(?![^/])", path):
+        parent = path[: match.start()]
+        with suppress(OSError):
+            if newest := newest_success(Path(parent)):
+                return parent + newest.name + path[match.end() :]
+    return path
+
+
 def update_latest(parent: Path) -> None:
     """Points `latest` at the newest run that succeeded, and looks again in case of a race."""
     link = parent / "latest"
@@ -96,5 +106,5 @@ def _succeeded(run: Path) -> bool:
 
 def _number(path: Path) -> int:
     """Of a version directory, or of the mark of one; 0 for anything else."""
-    match = _VERSION.search(path.name)
+    match = _VERSION.fullmatch(path.name.removeprefix(".").partition(".")[0])
     return int(match[1]) if match else 0

@@ -65,8 +65,17 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> Ended:
                 log.warning(complaint)
             outputs = Outputs(record.path, plan.task.outputs)
             with closing(Mapper(plan, record.path, outputs, log)) as mapper:
-                facts = (record.path, log, plan.device, plan.workers, plan.run_settings.seed)
-                outcome = _call(plan, Run(*facts, outputs, mapper, plan.secrets), signals)
+                run = Run(
+                    path=record.path,
+                    log=log,
+                    device=plan.device,
+                    workers=plan.workers,
+                    seed=plan.run_settings.seed,
+                    _outputs=outputs,
+                    _mapper=mapper,
+                    _secrets=plan.secrets,
+                )
+                outcome = _call(plan, run, signals)
             record = _end(record, outcome, outputs, mapper, plan.secrets)
             log.debug("%s%s", record.status, f": {record.error}" if record.error else "")
             _save(record, log)
@@ -122,7 +131,7 @@ def _call(plan: Plan, run: Run, signals: Signals) -> _Outcome:
     except KeyboardInterrupt:
         signals.received = signals.received or signal.SIGINT
         outcome = _Outcome("interrupted", whole=False)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         run.log.debug("the task raised", exc_info=True)
         expected = isinstance(error, Refused) or is_disk_full(error)
         message = describe(error) + ("" if expected else " (run.log has the traceback)")
@@ -169,7 +178,7 @@ def _save(record: Record, log: logging.Logger) -> None:
     try:
         update_latest(record.path.parent)
     except OSError as error:
-        log.warning("can't update the link `latest`: %s", error.strerror)
+        log.warning("can't update the link `latest` (%s); remove what is there", error.strerror)
 
 
 def _checked(metrics: Mapping[str, object], log: logging.Logger) -> dict[str, float]:

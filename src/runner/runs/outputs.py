@@ -84,8 +84,9 @@ class Outputs:
         return recorded
 
     def _checksum(self, file: Path) -> Checksum:
-        status = file.stat()
+        status = file.lstat()
         known = self._summed.get(status.st_ino)
         if known is None or Checksum.known(known.checksum, status) != known:
-            known = self._summed[status.st_ino] = seal(file)
+            known = seal(file)
+            self._summed[known.inode] = known
         return known

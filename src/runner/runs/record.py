@@ -144,7 +144,7 @@ def read_stored(kind: type[T], folder: Path, name: str) -> T:
     except OSError as error:
         raise Refused(f"can't read {file}: {error.strerror}") from None
     except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise Refused(f"{file} is damaged: {error}") from None
+        raise Refused(f"{file} is damaged ({error}); restore it, or delete its folder") from None
     return stored
 
 

@@ -1,12 +1,10 @@
 """What makes two units the same work: their code and every value that they are given."""
 
 import dataclasses
-import os
 import sys
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import date, time, timedelta
 from enum import Enum
-from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,6 +12,9 @@ import xxhash
 
 from runner.inputs.file import File, identity
 from runner.inputs.input import Input
+from runner.inputs.local import Finder
+
+_PLAIN = (str, int, float, bool, type(None), range)
 
 
 class _Unknowable(Exception):
@@ -30,25 +31,16 @@ def fingerprint(value: object) -> str | None:
     return hasher.hexdigest()
 
 
-def source_fingerprint(module: str) -> str:
-    """Of every file in the top-level package of `module`, wherever that is installed."""
-    package = import_module(module.partition(".")[0])
-    files = {"": Path(package.__file__ or "")} if not hasattr(package, "__path__") else {}
-    for root in getattr(package, "__path__", ()):
-        for folder, folders, names in os.walk(root):
-            folders[:] = filter(_is_source, folders)
-            for name in filter(_is_source, names):
-                path = Path(folder, name)
-                files[str(path.relative_to(root))] = path
-    return str(fingerprint([(name, files[name].read_bytes()) for name in sorted(files)]))
-
-
-def _is_source(name: str) -> bool:
-    return not name.startswith((".", "#", "__pycache__")) and not name.endswith("~")
+def files_among(value: Any) -> Iterator[File]:
+    if isinstance(value, File):
+        yield value
+    elif type(value) not in _PLAIN and not isinstance(value, bytes | bytearray | PurePath):
+        for part in _parts(value):
+            yield from files_among(part)
 
 
 def _feed(value: Any, emit: Callable[[object], None]) -> None:
-    if type(value) in (str, int, float, bool, type(None), range):
+    if type(value) in _PLAIN:
         emit(value)
     elif isinstance(value, File):
         if (known := identity(value)) is None:
@@ -75,7 +67,7 @@ def _parts(value: Any) -> Any:  # noqa: C901 (one branch for each kind of value)
     if isinstance(value, Input):
         return value.files()
     if isinstance(value, PurePath):
-        return Input(value).files() if Path(value).exists() else [str(value)]
+        return Finder(hidden=True).whole(value) if Path(value).exists() else [str(value)]
     if dataclasses.is_dataclass(value):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     if "pydantic" in sys.modules and isinstance(value, sys.modules["pydantic"].BaseModel):

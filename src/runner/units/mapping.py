@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import pickle
 import reprlib
 import sys
 import time
@@ -14,17 +15,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints
 
 import msgspec
 
 from runner.engines import Engine, start_engine
 from runner.inputs.file import File
+from runner.libraries import source_fingerprint
 from runner.runs.checksums import Checksum
 from runner.runs.outputs import Outputs
 from runner.runs.progress import Update, progress
 from runner.terminal import number
-from runner.units.fingerprint import fingerprint, source_fingerprint
+from runner.units.fingerprint import fingerprint
 from runner.units.store import Entry, Store, folder_of
 from runner.units.work import Failure, Step
 
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
     from runner.preflight.plan import Plan
 
 T = TypeVar("T")
+_Keyed = tuple[Any, int, str]
+"""A unit, its index and its key."""
 
 # How many finished units may wait, as small journal entries, behind a slow one.
 _WINDOW = 4096
@@ -109,8 +114,11 @@ class Mapper:
         module, name = function.__module__, getattr(function, "__qualname__", "")
         if module == "__main__" or getattr(sys.modules[module], name, None) is not function:
             raise TypeError("run.map needs a function at the top level of an importable module")
-        step = Step(function, arguments, self._run, source_fingerprint(module))
-        self._maps.append(self._results(step, units))
+        source, libraries = source_fingerprint(module), sorted(self._plan.libraries.items())
+        shared = fingerprint([f"{module}:{name}", source, libraries, sorted(arguments.items())])
+        step = Step(function, pickle.dumps(arguments), self._run, source)
+        total = len(units) if isinstance(units, Sized) else None
+        self._maps.append(self._results(step, _keyed(units, shared), total))
         return self._maps[-1]
 
     def failure(self) -> str | None:
@@ -129,24 +137,28 @@ class Mapper:
     def _store(self) -> Store:
         return Store(self._run, self._log)
 
-    def _results(self, step: Step, units: Iterable[Any]) -> Generator[Done[Any], None, None]:
-        kind = get_type_hints(step.function).get("return", Any)
-        total = len(units) if isinstance(units, Sized) else None
-        with progress(step.function.__name__, total) as update:
-            for each in self._in_order(step, units, total, update):
+    def _results(
+        self, step: Step, keyed: Iterator[_Keyed], total: int | None
+    ) -> Generator[Done[Any], None, None]:
+        kind, name = _returned_by(step.function), step.function.__name__
+        with progress(name, total) as update:
+            for each in self._in_order(step, keyed, total, update):
                 outcome = each.outcome.result()
                 if isinstance(outcome, Failure):
                     self._fail(each, outcome)
                     continue
+                try:
+                    value = msgspec.convert(outcome.value, kind, str_keys=True)
+                except msgspec.ValidationError as error:
+                    self._fail(each, Failure(f"{name} didn't return its annotated type: {error}"))
+                    continue
                 self.counts["reused" if each.reused else "computed"] += 1
-                value = msgspec.convert(outcome.value, kind, str_keys=True)
-                place = (folder_of(self._run, each.key), outcome.files, self._outputs)
-                yield Done(each.unit, each.index, value, each.reused, *place)
+                folder, files = folder_of(self._run, each.key), outcome.files
+                yield Done(each.unit, each.index, value, each.reused, folder, files, self._outputs)
 
     def _in_order(
-        self, step: Step, units: Iterable[Any], total: int | None, update: Update
+        self, step: Step, keyed: Iterator[_Keyed], total: int | None, update: Update
     ) -> Iterator[_Pending]:
-        keyed = self._keyed(step, units)
         pending: deque[_Pending] = deque()
         running, meter = _Running(), _Meter(update)
         upcoming = next(keyed, None)
@@ -169,14 +181,6 @@ class Mapper:
         finally:
             for outcome in running.outcomes.values():
                 outcome.cancel()
-
-    def _keyed(self, step: Step, units: Iterable[Any]) -> Iterator[tuple[Any, int, str]]:
-        function = f"{step.function.__module__}:{step.function.__qualname__}"
-        libraries, arguments = sorted(self._plan.libraries.items()), sorted(step.arguments.items())
-        shared = fingerprint([function, step.source, libraries, arguments])
-        for index, unit in enumerate(units):
-            # A random key is one that no later run asks for.
-            yield unit, index, (shared and fingerprint([shared, unit])) or os.urandom(16).hex()
 
     def _start(
         self, step: Step, unit: Any, index: int, key: str, total: int | None, running: _Running
@@ -223,6 +227,18 @@ class _Meter:
         note = f"{count:,} {noun}, {number(count / (self._shown - self._started))}/s"
         note += f", {self.reused:,} units reused" if self.reused else ""
         self._update(self.reused + computed + under_way, note)
+
+
+def _keyed(units: Iterable[Any], shared: str | None) -> Iterator[_Keyed]:
+    for index, unit in enumerate(units):
+        # A random key is one that no later run asks for.
+        yield unit, index, (shared and fingerprint([shared, unit])) or os.urandom(16).hex()
+
+
+def _returned_by(function: Callable[..., Any]) -> Any:
+    """Evaluates this one annotation; the others may name what only a type checker imports."""
+    only = SimpleNamespace(__annotations__={"return": function.__annotations__.get("return", Any)})
+    return get_type_hints(only, vars(sys.modules[function.__module__]))["return"]
 
 
 def _stop_if_disk_full(outcome: Entry | Failure) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import traceback
 from collections.abc import Callable
@@ -13,8 +14,10 @@ from typing import Any
 import msgspec
 
 from runner.errors import Failed, describe, is_disk_full
+from runner.inputs.file import has_changed
+from runner.libraries import source_fingerprint
 from runner.runs.directory import scratch_of
-from runner.units.fingerprint import source_fingerprint
+from runner.units.fingerprint import files_among
 from runner.units.store import Entry, commit, journalled
 
 MAX_VALUE_BYTES = 16 << 20
@@ -25,7 +28,8 @@ class Step:
     """What all the units of one `run.map` share."""
 
     function: Callable[..., Any]
-    arguments: dict[str, Any]
+    arguments: bytes
+    """Pickled, so that each unit gets a copy that no other unit, nor the task, has changed."""
     run: Path
     source: str
     """The fingerprint of the function's package, as the driver saw it."""
@@ -50,7 +54,12 @@ def perform(step: Step, key: str, unit: object) -> Entry | Failure:
         if _imported_source(step.function.__module__) != step.source:
             raise Failed("the task's code changed while it ran; run the command again")
         draft.mkdir()
-        return commit(step.run, key, draft, _plain(step.function(unit, draft, **step.arguments)))
+        arguments = pickle.loads(step.arguments)
+        files = list(files_among([unit, arguments]))
+        value = _plain(step.function(unit, draft, **arguments))
+        if changed := next(filter(has_changed, files), None):
+            raise Failed(f"{changed} changed during the run; run the command again")
+        return commit(step.run, key, draft, value)
     except (Exception, SystemExit) as error:
         shutil.rmtree(draft, ignore_errors=True)
         return Failure.of(error)

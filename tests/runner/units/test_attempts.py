@@ -1,11 +1,12 @@
 """A unit can be started twice in a run, when its worker or node is given up for lost."""
 
+import pickle
 from dataclasses import replace
 
 import pytest
 
+from runner.libraries import source_fingerprint
 from runner.runs.directory import scratch_of
-from runner.units.fingerprint import source_fingerprint
 from runner.units.store import commit, folder_of
 from runner.units.work import Step, perform
 
@@ -17,7 +18,7 @@ def step(tmp_path):
     run = tmp_path / "v0001"
     for folder in (run / ".units", tmp_path / ".index", scratch_of(run)):
         folder.mkdir(parents=True)
-    return Step(square, {}, run, source_fingerprint("toy_tasks"))
+    return Step(square, pickle.dumps({}), run, source_fingerprint("toy_tasks"))
 
 
 def test_a_finished_unit_is_not_computed_again(step):

@@ -85,3 +85,56 @@ def test_a_file_among_the_arguments_counts_by_its_state(tmp_path, kind):
     assert fingerprint({"mean": kind(file)}) == before
     file.write_text("bb")
     assert fingerprint({"mean": kind(file)}) != before
+
+
+def test_a_path_counts_by_where_it_is_and_by_its_hidden_files_too(tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+    empty = fingerprint(tmp_path / "cat")
+    (tmp_path / "cat" / ".zarray").touch()
+    assert len({empty, fingerprint(tmp_path / "cat"), fingerprint(tmp_path / "dog")}) == 3
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("?key=train", "?key=valid", False),
+        ("?st=a", "?st=b", False),
+        ("?id=1&sig=a", "?id=2&sig=a", False),
+        ("?id=1&se=1&sig=a", "?id=1&se=2&sig=b", True),
+        ("?Expires=1&Signature=a", "?Expires=2&Signature=b", True),
+    ],
+)
+def test_a_url_counts_by_all_but_its_signature(one, other, same):
+    first, second = (fingerprint(File(f"http://h/a{q}", "a", 1, "etag:1")) for q in (one, other))
+    assert (first == second) == same
+
+
+def test_neither_a_unit_nor_the_task_can_change_another_units_arguments(inside, units):
+    def task(run):
+        counter = [0]
+        results = run.map(units.bump, range(4), counter=counter)
+        counter[0] = 10
+        return [done.value for done in results]
+
+    assert inside(task, workers=1)[0] == [1, 1, 1, 1]
+
+
+def test_a_file_that_changes_under_its_unit_fails_it(inside, units, tmp_path):
+    (file := tmp_path / "a.txt").write_text("a")
+    _, record = inside(lambda run: list(run.map(units.rewrite, [File.of(file)])))
+    assert "a.txt changed during the run" in record.error
+
+
+def test_a_link_to_a_users_file_is_kept_as_a_copy(inside, units, tmp_path):
+    (file := tmp_path / "a.txt").write_text("a")
+    mode = file.stat().st_mode
+    (done,), _ = inside(lambda run: list(run.map(units.link_to, [File.of(file)])))
+    file.write_text("b")
+    assert [done.file(name).read_text() for name in ("soft", "hard")] == ["a", "a"]
+    assert file.stat().st_mode == mode
+
+
+def test_a_value_of_the_wrong_type_fails_its_unit_alone(inside, units):
+    values, record = inside(lambda run: [done.value for done in run.map(units.halve, [2, 3, 4])])
+    assert (values, "unit 3: halve didn't return its" in record.error) == ([1, 2], True)

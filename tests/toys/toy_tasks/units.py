@@ -30,3 +30,21 @@ def count_threads(count, folder):
 
     numbers, threads = zip(*spread(work, range(count)), strict=True)
     return numbers == tuple(range(count)), len(set(threads))
+
+
+def bump(unit, folder, counter):
+    counter[0] += 1
+    return counter[0]
+
+
+def rewrite(file, folder):
+    file.path.write_text("something longer")
+
+
+def link_to(file, folder):
+    (folder / "soft").symlink_to(file.path)
+    (folder / "hard").hardlink_to(file.path)
+
+
+def halve(number, folder: "OnlyForTypeCheckers") -> int:  # noqa: F821
+    return number / 2 if number % 2 else number // 2
