@@ -38,6 +38,7 @@ def main() -> None:
     print(f"cv_augment on {machine()}")
     if "task" in options.work:
         commands = {"usual script": script("queue", root, SCRATCH), "runner": ours(root)}
+        commands["writing alone"] = script("zeros", root, SCRATCH)
         timings = in_turns(commands, rounds=options.rounds, scratch=SCRATCH)
         print_ratios(f"{COUNT:,} photos into batches on disk", timings, baseline="usual script")
     if "loader" in options.work:

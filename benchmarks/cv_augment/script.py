@@ -1,9 +1,9 @@
 """The usual script: OpenCV processes put each array on one queue, and the parent makes batches.
 
-python -m benchmarks.cv_augment.script queue|torch|loader PHOTOS WORKERS [OUTPUT]
+python -m benchmarks.cv_augment.script queue|torch|loader|zeros PHOTOS WORKERS [OUTPUT]
 
-`torch` and `loader` are the same job with PyTorch's DataLoader and with ours. Without OUTPUT, each
-batch is read once and dropped, as training would.
+`torch` and `loader` are the same job with PyTorch's DataLoader and with ours, and `zeros` only
+writes. Without OUTPUT, each batch is read once and dropped, as training would.
 """
 
 import os
@@ -77,8 +77,15 @@ def loader(root: Path, workers: int) -> Batches:
         yield from batches
 
 
+def zeros(root: Path, workers: int) -> Batches:
+    batch, count = np.full((BATCH, 3, CROP, CROP), 0, np.float32), len(labelled(root))
+    for start in range(0, count, BATCH):
+        yield batch[: count - start], np.zeros(min(BATCH, count - start), np.int64)
+
+
 def main(kind: str, photos: str, workers: str, output: str | None = None) -> None:
-    batches = {"queue": queue, "torch": torch, "loader": loader}[kind](Path(photos), int(workers))
+    source = {"queue": queue, "torch": torch, "loader": loader, "zeros": zeros}[kind]
+    batches = source(Path(photos), int(workers))
     for number, (images, labels) in enumerate(batches):
         if output is None:
             images.max()

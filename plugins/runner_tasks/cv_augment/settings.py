@@ -48,7 +48,7 @@ class Settings(Config):
     dtype: Literal["float32", "float16", "uint8"] = "float32"
     """The type of the stored values. `uint8` takes no `mean` or `std`."""
     antialias: bool = False
-    """Resize as Pillow's bicubic does, and not as OpenCV's. Much faster on large photos."""
+    """Resize as Pillow's bicubic does, and not as OpenCV's. Faster on large photos."""
     batch_size: int = Field(256, ge=1, le=65_536)
     """The images to a batch, which is also the unit of reuse."""
     epochs: int = Field(1, ge=1, le=100_000)
