@@ -24,6 +24,9 @@ else:
             raise AttributeError(f"module 'runner' has no attribute {name!r}")
         return getattr(import_module(f"runner.{_HOMES[name]}"), name)
 
+    def __dir__() -> list[str]:
+        return __all__
+
 
 _HOMES = {
     "Chart": "task",

@@ -9,9 +9,10 @@ import pluggy
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from runner.config.keys import keys_of
 from runner.errors import Refused, describe, nearest
 from runner.libraries import version_of
-from runner.task import Task
+from runner.task import Task, presets_in
 
 if TYPE_CHECKING:
     from runner.runs.record import Record
@@ -143,6 +144,11 @@ class Plugins:
         tasks = answers[0] if answers else []
         if not isinstance(tasks, list | tuple) or not all(isinstance(t, Task) for t in tasks):
             raise Refused("runner_tasks must return a list of runner.Task")
+        for task in tasks:
+            # Commands that list or compose every task would otherwise fail on this one.
+            keys_of(task)
+            for dotted in task.presets:
+                presets_in(dotted)
         return list(tasks)
 
 

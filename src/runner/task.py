@@ -59,6 +59,9 @@ class Output:
                 f"an output can't be at {self.path!r}; use a relative path that isn't hidden "
                 f"and isn't one of {', '.join(RUN_FILES)}"
             )
+        views = self.show if isinstance(self.show, Sequence) else [None]
+        if not all(isinstance(view, Table | Chart) for view in views):
+            raise TypeError(f"the show of {self.path} must be a list of runner.Table or Chart")
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,10 @@ class Metric:
     better: Literal["higher", "lower"] | None = None
     headline: bool = False
     """Shown in lists and in a sweep's table. The first headline metric ranks a sweep."""
+
+    def __post_init__(self) -> None:
+        if self.better not in ("higher", "lower", None) or not isinstance(self.label, str):
+            raise ValueError('a Metric takes a label, and better="higher" or "lower"')
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,8 @@ class Task:
             raise ValueError(f"a task can't be named {self.name!r}; use a name like word_count")
         if not (isinstance(self.settings, type) and issubclass(self.settings, Config)):
             raise TypeError(f"the settings of {self.name} must be a subclass of runner.Config")
+        if taken := {"task", "sweep", "hydra", "defaults"} & self.settings.model_fields.keys():
+            raise ValueError(f"{self.name} can't have a key named {taken.pop()}; rename it")
         if not callable(self.devices) and not set() < set(self.devices) <= {"cpu", "gpu"}:
             raise ValueError(f'the devices of {self.name} must be a set of "cpu", "gpu" or both')
         if not all(isinstance(output, Output) for output in self.outputs.values()):
@@ -123,3 +132,12 @@ def imported(function: Callable[..., Any] | str) -> Callable[..., Any]:
     from pkgutil import resolve_name
 
     return resolve_name(function) if isinstance(function, str) else function
+
+
+def presets_in(dotted: str) -> list[str]:
+    """The names in one of a `Task`'s folders of presets."""
+    from importlib import resources
+
+    package, *inside = dotted.split(".")
+    names = [file.name for file in resources.files(package).joinpath(*inside).iterdir()]
+    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))

@@ -1,4 +1,4 @@
-"""For testing plugins. Add `pytest_plugins = ["runner.testing"]` to `conftest.py`."""
+"""For testing plugins. Give pytest `-p runner.testing` for the fixture."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -2,8 +2,9 @@ import importlib
 import json
 
 import pytest
+from pydantic import create_model
 
-from runner import Config, Output, Refused, Task, collect
+from runner import Config, Metric, Output, Refused, Table, Task, collect
 
 DECLARING = """
 from runner import Config, Task, hookimpl
@@ -37,6 +38,8 @@ def test_broken_plugins_are_named_and_the_rest_work(cli, install):
     install("unmarked", "def runner_tasks(): return []")
     install("wrong", "import runner\n@runner.hookimpl\ndef runner_tasks(): return ['a']")
     install("early", DECLARING.format(name="early"), requires="hydra-task-runner>=99")
+    install("chatty", "print('hello')" + DECLARING.format(name="chatty"))
+    install("lost", DECLARING.format(name="lost").replace("Config)", "Config, presets=['no.pe'])"))
     problems = json.loads(cli("tasks", "--json").stdout)["problems"]
     reasons = {problem["name"]: problem["reason"] for problem in problems}
     assert "no_such_library" in reasons["crashes"]
@@ -45,7 +48,8 @@ def test_broken_plugins_are_named_and_the_rest_work(cli, install):
     assert "hookimpl" in reasons["unmarked"]
     assert "a list of runner.Task" in reasons["wrong"]
     assert "needs hydra-task-runner>=99" in reasons["early"]
-    assert cli("task=score").returncode == 0
+    assert "No module named 'no'" in reasons["lost"]
+    assert cli("task=score").stdout == f"{cli.cwd}/outputs/score/v0001\n"
     assert "no_such_library" in cli("task=crashes").stderr
 
 
@@ -91,6 +95,19 @@ def test_a_task_can_collect_from_a_hook_of_its_own(install):
 def test_an_output_must_lie_in_the_run_and_leave_its_records_alone(path):
     with pytest.raises(ValueError, match="an output can't be at"):
         Output(path)
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda: Metric("a", better="high"),
+        lambda: Output("a.csv", show=Table()),
+        lambda: Task("t", print, create_model("Settings", __base__=Config, task=(str, "a"))),
+    ],
+)
+def test_a_slip_that_would_ruin_a_run_is_found_in_the_declaration(declare):
+    with pytest.raises((ValueError, TypeError), match=r"Metric|show|named task"):
+        declare()
 
 
 @pytest.mark.parametrize("devices", [set(), {"tpu"}, "cpu"])

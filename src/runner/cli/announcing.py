@@ -7,6 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
+from runner.plugins import Plugins
+
+
+def load_plugins() -> Plugins:
+    """Some print as they are imported."""
+    with redirect_stdout(sys.stderr):
+        return Plugins.load()
+
 
 @contextmanager
 def announcing() -> Iterator[Callable[[Path], object]]:

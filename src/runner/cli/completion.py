@@ -7,6 +7,7 @@ from pathlib import Path
 from runner.cli.parser import COMMANDS, build_parser
 from runner.history.finding import task_folders
 from runner.runs.directory import versions
+from runner.task import presets_in
 
 # Each passes the line up to the cursor. With no answer, the shell completes a file name.
 _SCRIPTS = {
@@ -62,10 +63,10 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
 
 
 def _overrides(earlier: list[str], word: str) -> list[str]:
-    from runner.cli.tasks import described, presets_in
-    from runner.plugins import Plugins
+    from runner.cli.announcing import load_plugins
+    from runner.cli.tasks import described
 
-    tasks = Plugins.load().tasks
+    tasks = load_plugins().tasks
     values = {"task": list(tasks)}
     for name in (each.removeprefix("task=") for each in earlier):
         if name in tasks:

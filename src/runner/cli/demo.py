@@ -2,12 +2,11 @@
 
 import argparse
 
-from runner.cli.announcing import announcing
+from runner.cli.announcing import announcing, load_plugins
 from runner.cli.start import start
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.launch import run
-from runner.plugins import Plugins
 from runner.runs.directory import claim
 from runner.runs.record import Record
 from runner.task import imported
@@ -15,7 +14,7 @@ from runner.terminal import say, setting
 
 
 def main(options: argparse.Namespace) -> int:
-    plugins = Plugins.load()
+    plugins = load_plugins()
     names = options.names or [name for name, each in plugins.tasks.items() if each.task.demo]
     tasks = [plugins.find(name).task for name in dict.fromkeys(names)]
     for task in tasks:

@@ -6,6 +6,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from runner.cli.announcing import load_plugins
 from runner.cli.start import start_one
 from runner.config.composer import Composer, assign, explained
 from runner.config.keys import Key, key_for, values_of
@@ -15,13 +16,12 @@ from runner.config.stored import flattened
 from runner.errors import Refused
 from runner.history.finding import load_run
 from runner.masking import MASK
-from runner.plugins import Plugins
 from runner.runs.record import Record
 
 
 def main(options: argparse.Namespace) -> int:
     record = load_run(options.run, options.outputs)
-    composer = Composer(Plugins.load(), [record.task])
+    composer = Composer(load_plugins(), [record.task])
     keys = composer.keys
     chosen = f"task={record.task}"
     overrides = composer.overrides([*options.overrides, chosen], sweep=False)

@@ -3,22 +3,27 @@
 import argparse
 import io
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
+from pathlib import Path
 
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import env_override
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from runner.cli.announcing import announcing
+from runner.cli.announcing import announcing, load_plugins
 from runner.config.composer import Composer, explained, tasks_named
-from runner.config.secrets import masked_command
+from runner.config.keys import values_of
+from runner.config.quoting import name_of
+from runner.config.secrets import is_secret, masked_command
 from runner.errors import Refused
 from runner.launch import launch
 from runner.masking import mask
 from runner.plugins import Plugins
 from runner.runs.lifecycle import Origin
-from runner.terminal import printable
+from runner.terminal import printable, say
 
 
 def start(arguments: list[str]) -> int:
@@ -26,17 +31,22 @@ def start(arguments: list[str]) -> int:
     parser.prog = "runner"
     flags, unknown = parser.parse_known_intermixed_args(arguments)
     if unknown or flags.experimental_rerun or flags.shell_completion:
-        raise Refused(f"{(unknown or ['that flag'])[0]} isn't supported; see `runner --help`")
+        flag = (unknown or ["that flag"])[0]
+        fix = "a run takes outputs=DIR" if flag.startswith("--outputs") else "see `runner --help`"
+        raise Refused(f"{flag} isn't supported; {fix}")
     names = tasks_named(flags.overrides)
     if flags.help:
         from runner.cli import tasks
 
         return tasks.main(argparse.Namespace(name=names[0], json=False))
 
-    plugins = Plugins.load()
-    folders = filter(None, [flags.config_path, flags.config_dir])
-    composer = Composer(plugins, names, folders, flags.config_name)
-    sweeping = flags.multirun or any(each.startswith("sweep=") for each in flags.overrides)
+    plugins = load_plugins()
+    own = {name: getattr(flags, name) for name in ("config_dir", "config_path", "config_name")}
+    composer = Composer(plugins, names, **own)
+    _warn_of_what_is_ignored(flags)
+    sweeping = flags.multirun or any(
+        each.startswith("sweep=") or each == "hydra.mode=MULTIRUN" for each in flags.overrides
+    )
     overrides = composer.overrides(flags.overrides, sweeping)
     if flags.cfg or flags.info or flags.hydra_help:
         _inspect(composer, overrides, flags, parser)
@@ -52,7 +62,7 @@ def start(arguments: list[str]) -> int:
 
 def start_one(config: DictConfig, plugins: Plugins, command: list[str]) -> int:
     HydraConfig.instance().set_config(config)  # for `${hydra:...}`
-    with announcing() as announce:
+    with announcing() as announce, env_override(config.hydra.job.env_set):
         ended = launch(config, plugins, Origin(command))
         announce(ended.record.path)
     return _exit_status(ended.record.status, ended.signal_number)
@@ -71,6 +81,15 @@ def start_sweep(composer: Composer, overrides: list[str], command: list[str]) ->
                 announce((sweep.path.parent.parent / job.run).resolve())
         announce(sweep.path)
     return _exit_status(sweep.status, signal_number)
+
+
+def _warn_of_what_is_ignored(flags: argparse.Namespace) -> None:
+    for name in map(name_of, flags.overrides):
+        if name in ("hydra.run.dir", "hydra.sweep.dir", "hydra.job.chdir", "hydra.output_subdir"):
+            say(f"warning: {name} is ignored; runs are versioned under outputs=", "yellow")
+    primary = Path(flags.config_dir or "", "config.yaml")
+    if flags.config_dir and not flags.config_name and primary.exists():
+        say(f"warning: {primary} is ignored; --config-path would start from it", "yellow")
 
 
 def _exit_status(status: str, signal_number: int | None) -> int:
@@ -92,7 +111,10 @@ def _inspect(
         else:
             name = composer.config_name
             composer.hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
-    typed = [a.partition("=")[2] for a in flags.overrides]
-    masked = masked_command(flags.overrides, composer.keys)
-    secrets = [value for value, safe in zip(typed, masked, strict=True) if safe.endswith("=***")]
-    sys.stdout.write(mask(shown.getvalue(), secrets))
+    sys.stdout.write(mask(shown.getvalue(), _secrets(composer.compose(overrides), composer)))
+
+
+def _secrets(config: DictConfig, composer: Composer) -> Iterator[str]:
+    for name, value in values_of(OmegaConf.to_container(config, resolve=False)):
+        if value and is_secret(name, composer.keys):
+            yield str(OmegaConf.select(config, name, throw_on_resolution_failure=False))

@@ -2,19 +2,20 @@
 
 import argparse
 from dataclasses import asdict
-from importlib import resources
 from typing import Any
 
+from runner.cli.announcing import load_plugins
 from runner.cli.printing import print_heading, print_json, print_table
 from runner.config.keys import REQUIRED, keys_of
 from runner.config.settings import RunSettings
 from runner.inputs.input import Input
-from runner.plugins import Plugins, Provided
+from runner.plugins import Provided
+from runner.task import presets_in
 from runner.terminal import printable, setting
 
 
 def main(options: argparse.Namespace) -> int:
-    plugins = Plugins.load()
+    plugins = load_plugins()
     if options.name:
         task = described(plugins.find(options.name))
         (print_json if options.json else _print_task)(task)
@@ -90,9 +91,3 @@ def _print_task(task: dict[str, Any]) -> None:
     if task["metrics"]:
         print_heading("Metrics")
         print_table(None, [(name, metric["label"]) for name, metric in task["metrics"].items()])
-
-
-def presets_in(dotted: str) -> list[str]:
-    package, *inside = dotted.split(".")
-    names = [file.name for file in resources.files(package).joinpath(*inside).iterdir()]
-    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))

@@ -6,8 +6,7 @@ uses the classes behind them. The dependency is pinned to the 1.3 series for tha
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import resources
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import yaml
@@ -21,12 +20,16 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import SecretStr
 
 from runner.config.keys import key_for, keys_of
+from runner.config.presets import source_in, source_of
 from runner.config.quoting import is_path, name_of, overrides_from, uninterpolated
 from runner.errors import Refused, nearest
+from runner.inputs.input import Input
 from runner.plugins import Plugins
 from runner.runs.directory import default_outputs
+from runner.runs.record import Record
 from runner.task import Task
 
 
@@ -37,13 +40,16 @@ class Composer:
         self,
         plugins: Plugins,
         names: Sequence[str] = (),
-        config_dirs: Iterable[str] = (),
+        *,
+        config_dir: str | None = None,
+        config_path: str | None = None,
         config_name: str | None = None,
     ) -> None:
         tasks = [plugins.find(name).task for name in names or plugins.tasks]
         self.plugins = plugins
         self.keys = {name: key for task in tasks for name, key in keys_of(task).items()}
         self.config_name = config_name or "config"
+        self._has_own_primary = bool(config_name or config_path)
         if not version.base_at_least("1.2"):
             version.setbase("1.3")
         search_path = create_config_search_path("pkg://runner_conf")
@@ -52,20 +58,26 @@ class Composer:
             # Ahead of the built-in groups, whose names a plugin can't be expected to avoid.
             for dotted in task.presets:
                 if not dotted.startswith("runner_conf."):
-                    search_path.prepend(task.name, _preset_root(dotted), SearchPathQuery("main"))
-        for folder in config_dirs:
-            search_path.prepend("command-line", _existing(folder), SearchPathQuery("schema"))
+                    search_path.prepend(task.name, source_of(dotted), SearchPathQuery("main"))
+        # As in Hydra: --config-path comes before our own config.yaml, and --config-dir after it.
+        for folder, before in ((config_path, "main"), (config_dir, "schema")):
+            if folder:
+                search_path.prepend("command-line", source_in(folder), SearchPathQuery(before))
         self.hydra = Hydra("runner", ConfigLoaderImpl(search_path))
 
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
         """Hydra's overrides for typed arguments. Refuses an unknown key."""
         names = {name_of(argument) for argument in arguments}
-        if names and names <= self.keys.keys() and self.config_name == "config":
+        if names and names <= self.keys.keys() and not self._has_own_primary:
             raise Refused(f"name a task with task=NAME: {', '.join(self.plugins.tasks)}")
         for argument in arguments:
             if argument[:1] not in "+~":
                 self._check_key(argument)
-        return overrides_from(arguments, self.keys, sweep)
+        overrides = overrides_from(arguments, self.keys, sweep)
+        if not self._has_own_primary:
+            return overrides
+        # The user's own config needn't mention a key for it to be typed.
+        return [f"++{each}" if each.partition("=")[0] in self.keys else each for each in overrides]
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The whole config, with Hydra's own part under `hydra`."""
@@ -73,7 +85,7 @@ class Composer:
             return self.hydra.compose_config(self.config_name, list(overrides), mode)
 
     def compose_values(self, task: str, values: Mapping[str, Any]) -> DictConfig:
-        """The config for Python values under dotted keys, which meet no grammar at all."""
+        """The config for Python values under dotted keys, which need no quoting."""
         presets = {k: v for k, v in values.items() if isinstance(v, str) and self.options(k)}
         config = self.compose([f"task={task}", *(f"{k}={v}" for k, v in presets.items())])
         for name, value in values.items():
@@ -120,21 +132,20 @@ def explained() -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         advice = f"{group} can be {', '.join(error.options)}" if error.options else "check its name"
+        advice += " (a preset's file ends in .yaml)"
         raise Refused(f"there is no config {name!r}; {advice}") from None
     except OverrideParseException as error:
         advice = "check its brackets and quotes"
         raise Refused(f"can't read the argument {error.override}; {advice}") from None
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         lines = f"{error}\n{error.__cause__ or ''}".splitlines()
         noise = ("See http", "object_type=", "reference_type=")
         kept = [line.strip(" .\t") for line in lines if not line.strip().startswith(noise)]
         raise Refused("; ".join(list(dict.fromkeys(filter(None, kept)))[:3])) from None
 
 
-def _store(task: Task) -> None:
-    names = [dotted.rpartition(".")[2] for dotted in task.presets]
-    groups = [{f"/{name}": None} for name in names if name != "sweep"]  # config.yaml has that one
-    node = OmegaConf.create({"defaults": ["_self_", *groups], "task": task.name})
+def defaults_of(task: Task) -> DictConfig:
+    node = OmegaConf.create({"task": task.name})
     for key in keys_of(task).values():
         if key.in_absent_group:
             group = key.name.rpartition(".")[0]
@@ -142,21 +153,26 @@ def _store(task: Task) -> None:
         else:
             OmegaConf.update(node, key.name, key.default)
     node.outputs = uninterpolated(default_outputs())
+    return node
+
+
+def _store(task: Task) -> None:
+    names = [dotted.rpartition(".")[2] for dotted in task.presets]
+    groups = [{f"/{name}": None} for name in names if name != "sweep"]  # config.yaml has that one
+    node = defaults_of(task)
+    node.defaults = ["_self_", *groups]
     ConfigStore.instance().store(task.name, node, group="task", package="_global_")
 
 
-def _preset_root(dotted: str) -> str:
-    package, *inside, _group = dotted.split(".")
-    return f"file://{resources.files(package).joinpath('/'.join(inside))}"
-
-
-def _existing(folder: str) -> str:
-    if not Path(folder).is_dir():
-        raise Refused(f"there is no config folder {folder}")
-    return f"file://{Path(folder).absolute()}"
-
-
 def _from_python(value: Any) -> Any:
+    if isinstance(value, Record):
+        value = value.path
+    elif isinstance(value, Input):
+        value = value.specs
+    elif isinstance(value, SecretStr):
+        value = value.get_secret_value()
+    elif hasattr(value, "tolist"):  # numpy's
+        value = value.tolist()
     if isinstance(value, Mapping):
         return {name: _from_python(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -16,7 +16,7 @@ def secrets_in(settings: Config, keys: Mapping[str, Key]) -> frozenset[str]:
     secrets = set()
     for name, value in values_of(settings):
         text = value.get_secret_value() if isinstance(value, SecretStr) else value
-        if isinstance(text, str) and _is_secret(name, keys):
+        if isinstance(text, str) and is_secret(name, keys):
             # A server may echo the token without its "Bearer".
             secrets |= {text, text.rpartition(" ")[2]}
     return frozenset(secrets)
@@ -28,7 +28,7 @@ def masked_value(name: str, value: Any, keys: Mapping[str, Key]) -> Any:
         return {k: masked_value(f"{name}.{k}".lstrip("."), v, keys) for k, v in value.items()}
     if isinstance(value, list):
         return [masked_value(name, item, keys) for item in value]
-    if value is not None and _is_secret(name, keys) and "${oc.env:" not in str(value):
+    if value is not None and is_secret(name, keys) and "${oc.env:" not in str(value):
         return MASK
     return mask(value) if isinstance(value, str) else value
 
@@ -44,8 +44,8 @@ def masked_command(arguments: Iterable[str], keys: Mapping[str, Key]) -> list[st
     return command
 
 
-def _is_secret(name: str, keys: Mapping[str, Key]) -> bool:
+def is_secret(name: str, keys: Mapping[str, Key]) -> bool:
     key = key_for(name, keys)
     if key is None:
-        return False
+        return name.startswith("hydra.") and names_credential(name.rpartition(".")[2])
     return key.holds(SecretStr) or names_credential(name.removeprefix(key.name))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class Config(BaseModel):
@@ -41,3 +41,10 @@ class RunSettings(Config):
     """In a sweep, how many times each point runs."""
     objective: str | None = None
     """The metric that ranks a sweep, or `min:NAME` or `max:NAME`; by default the first headline."""
+
+    @field_validator("outputs", mode="before")
+    @classmethod
+    def _is_given(cls, outputs: object) -> object:
+        if outputs == "":
+            raise ValueError("name a folder; is a shell variable unset?")
+        return outputs

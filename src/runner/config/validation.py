@@ -11,7 +11,7 @@ from runner.config.composer import explained
 from runner.config.keys import REQUIRED, Key, key_for, keys_of, values_of
 from runner.config.secrets import masked_value
 from runner.config.settings import Config, RunSettings
-from runner.errors import Refused, nearest
+from runner.errors import Refused, describe, nearest
 from runner.task import Task
 
 C = TypeVar("C", bound=Config)
@@ -46,14 +46,26 @@ def _validated(model: type[C], values: object, keys: Mapping[str, Key], context:
             key = key_for(name, keys)
             complaints.setdefault(key.name if key else name, _complaint(name, key, error, keys))
         raise Refused("\n".join(complaints.values())) from None
+    except Exception as error:
+        raise Refused(f"the task's check of its settings failed: {describe(error)}") from error
 
 
 def _complaint(name: str, key: Key | None, error: ErrorDetails, keys: Mapping[str, Key]) -> str:
     if error["type"] == "extra_forbidden":
-        return f"there is no key {name!r}; {nearest(name, keys, 'remove it')}"
+        return f"there is no key {name!r}; {_advice(name, error['input'], keys)}"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if key is None:
         return f"{name}: {message}" if name and error["type"] != "value_error" else message
+    if error["type"] == "string_type" and isinstance(error["input"], int | float):
+        message += "; put it in quotes"
     if error["type"] == "missing":
         return f"{name} is missing; give {key.name} in full"
     return f"{key.name} can't be {masked_value(name, error['input'], keys)!r}: {message}"
+
+
+def _advice(name: str, value: object, keys: Mapping[str, Key]) -> str:
+    if name in keys:
+        return "in YAML, nest its parts instead of joining them with dots"
+    if isinstance(value, dict) and {key.partition(".")[0] for key in keys} & value.keys():
+        return f"if it is a preset, start the file in {name}/ with `# @package _global_`"
+    return nearest(name, keys, "remove it")

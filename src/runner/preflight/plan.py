@@ -9,6 +9,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from runner.config.composer import defaults_of, explained
 from runner.config.keys import keys_of, values_of
 from runner.config.secrets import secrets_in
 from runner.config.settings import Config, RunSettings
@@ -56,6 +57,9 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
         raise Refused(f"name a task with task=NAME: {', '.join(plugins.tasks)}")
     provided = plugins.find(config.task)
     task, keys = provided.task, keys_of(provided.task)
+    if "outputs" not in config:  # a file gave `task` as a plain value, and not as a config group
+        with explained():
+            config = DictConfig(OmegaConf.merge(defaults_of(task), config))
     settings, run_settings = validate(task, config)
     secrets = secrets_in(settings, keys)
     try:

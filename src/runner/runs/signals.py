@@ -1,8 +1,11 @@
 """Turns the signals that ask a process to stop into one exception, so that it stops in order."""
 
+import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 # `timeout`, Slurm and `uv run` can deliver one request to stop twice.
@@ -47,3 +50,23 @@ class Signals:
         if not self.held and time.monotonic() - self._raised_at >= _ECHO_S:
             self._raised_at = time.monotonic()
             raise Interrupted(self.received)
+
+
+@contextmanager
+def ending_with_parent() -> Iterator[None]:
+    """For a launcher's process, such as joblib's, which would outlive a parent that is killed."""
+    parent, left = os.getppid(), threading.Event()
+
+    def watch() -> None:
+        while not left.wait(0.2) and os.getppid() == parent:
+            pass
+        if not left.is_set():
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        left.set()
+        if os.getppid() != parent:
+            os._exit(128 + signal.SIGTERM)  # rather than take the next job

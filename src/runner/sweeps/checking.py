@@ -87,7 +87,7 @@ def _values(override: Override, is_grid: bool) -> list[str]:
             raise Refused(f"{key}: an interval needs hydra/sweeper=optuna; or list the values")
         return [f"{key}={end:.15g}" for end in (sweep.start, sweep.end)]
     if isinstance(sweep, RangeSweep) and not is_grid:
-        return [f"{key}={sweep.start}"]
+        return [f"{key}={sweep.start}", f"{key}={sweep.stop}"]  # Optuna includes the end
     if isinstance(sweep, RangeSweep) and sweep.step:
         count = ((sweep.stop or 0) - (sweep.start or 0)) / sweep.step
         if count > MAX_JOBS:

@@ -105,7 +105,9 @@ def _launch(
     composer: Composer, overrides: Sequence[str], config: DictConfig, plan: SweepPlan, sweep: Sweep
 ) -> None:
     folder = QuotedString(uninterpolated(str(sweep.path)), Quote.single).with_quotes()
-    overrides = [*overrides, f"hydra.sweep.dir={folder}", "hydra.mode=MULTIRUN"]
+    # Also where the user's own primary config has left them as Hydra has them.
+    ours = ["mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false"]
+    overrides = [*overrides, *(f"hydra.{each}" for each in [f"sweep.dir={folder}", *ours])]
     if plan.objective and "direction" in config.hydra.sweeper:
         direction = "maximize" if plan.objective.better == "higher" else "minimize"
         overrides.append(f"{_DIRECTION}={direction}")
@@ -114,8 +116,16 @@ def _launch(
     passes = [range(n, n + 1) for n in range(plan.repeat)] if plan.jobs else [range(plan.repeat)]
     total = plan.jobs and plan.jobs * plan.repeat
     for rounds in passes:
-        facts = (sweep.path, sweep.command, plan.keys, plan.timed, plan.objective)
-        function = JobFunction(*facts, rounds, plan.jobs, total)
+        function = JobFunction(
+            sweep=sweep.path,
+            command=sweep.command,
+            keys=plan.keys,
+            timed=plan.timed,
+            objective=plan.objective,
+            rounds=rounds,
+            points=plan.jobs,
+            total=total,
+        )
         with explained():
             composer.hydra.multirun(composer.config_name, function, overrides, False)
 

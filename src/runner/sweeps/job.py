@@ -2,7 +2,9 @@
 
 import json
 import math
-from dataclasses import dataclass, replace
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -19,7 +21,7 @@ from runner.launch import launch
 from runner.masking import MASK, mask
 from runner.plugins import Plugins
 from runner.runs.lifecycle import Origin
-from runner.runs.signals import Interrupted
+from runner.runs.signals import Interrupted, ending_with_parent
 from runner.sweeps.ranking import Job, Objective, label_of
 from runner.sweeps.record import note_job, with_record
 from runner.terminal import say
@@ -36,10 +38,12 @@ class JobFunction:
     """Which repeats of its point this call runs."""
     points: int | None
     total: int | None
+    driver: int = field(default_factory=os.getpid)
 
     def __call__(self, config: DictConfig) -> float:
         """Never raises for a failed job, which would hide the others. Returns the objective."""
-        jobs = [self._run(config, round_) for round_ in self.rounds]
+        with ending_with_parent() if os.getppid() == self.driver else nullcontext():
+            jobs = [self._run(config, round_) for round_ in self.rounds]
         if self.objective is None:
             return math.inf
         name = self.objective.metric

@@ -104,7 +104,7 @@ def judge(points: Sequence[Point], objective: Objective | None) -> Verdict:
     if len(spreads) < len(sound):
         return Verdict(
             f"No winner: {len(sound) - len(spreads)} of the points didn't measure {name}. "
-            "A rate counts computed units only; reuse=false times them all."
+            "If it is a rate, which counts computed units only, add reuse=false."
         )
     if not spreads:
         return Verdict("No winner: no point succeeded every time.")
@@ -118,7 +118,9 @@ def judge(points: Sequence[Point], objective: Objective | None) -> Verdict:
             f"No clear winner on {name}: these are level or within noise: {labels}.", None, tied
         )
     text = f"Best: {points[first].label}, with {name} {number(spreads[first].median)}."
-    if len(spreads) > 1 and points[first].succeeded == 1:
+    if len(points) == 1:
+        text += " No other point ran."
+    elif len(spreads) > 1 and points[first].succeeded == 1:
         text += " That is one run; repeat=3 shows the noise."
     return Verdict(text, first)
 

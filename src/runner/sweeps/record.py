@@ -76,8 +76,9 @@ class Sweep:
 
 
 def with_record(job: Job, record: Record) -> Job:
-    facts = (record.status, record.name, record.error, record.metrics)
-    return Job(job.values, job.point, *facts)
+    return replace(
+        job, status=record.status, run=record.name, error=record.error, metrics=record.metrics
+    )
 
 
 def note_job(sweep: Path, order: str, job: Job) -> None:

@@ -31,6 +31,7 @@ def test_only_the_run_directory_goes_to_standard_output(cli, texts, tmp_path):
         (["task=score", "note=${oc.env:NO_SUCH_VARIABLE}"], "NO_SUCH_VARIABLE"),
         (["task=score", "outputs=texts/1.txt"], "choose another outputs="),
         (["task=score", "--fast"], "--fast"),
+        (["task=score", "outputs="], "is a shell variable unset?"),
         (["x=1"], "name a task"),
         (["score"], "type task=score"),
     ],

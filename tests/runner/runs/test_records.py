@@ -3,10 +3,11 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import xxhash
 
-from runner import Config, Failed, Output, Record, Refused, Task
+from runner import Config, Failed, Input, Output, Record, Refused, Task
 from tests.runner.watching import record_in
 
 
@@ -86,3 +87,11 @@ def test_a_later_process_with_the_same_number_is_not_the_run(run_task):
     assert Record.load(run).status == "running"
     rewrite(run, pid_started=1.0)
     assert Record.load(run).status == "interrupted"
+
+
+def test_python_settings_can_be_numpy_values_and_earlier_runs(run_task, texts):
+    assert run_task("score", {"x": np.float64(3), "y": np.int64(1)}).metrics["score"] == 11
+    earlier = run_task("shout", {"data.in": Input(texts)})
+    assert (
+        run_task("shout", {"data.in": earlier}).inputs["data.in"]["runs"][0]["run"] == earlier.name
+    )

@@ -152,3 +152,13 @@ def test_a_sweep_preset_needs_no_flag_and_its_values_can_be_overridden(cli, tmp_
     )
     rows = results(cli("--config-dir", "conf", "sweep=mine", "y=5,6"))[2]
     assert [row["x"] + row["y"] for row in rows] == ["15", "16", "25", "26"]
+
+
+def test_joblibs_jobs_end_with_a_killed_sweep(cli, tmp_path):
+    process = cli.start("-m", "task=score", "hang_at=1", "y=1,2,3", *JOBLIB)
+    wait_until(lambda: len(list(tmp_path.glob("outputs/score/v*/hanging"))) == 2)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    wait_until(lambda: not alive(family), 30)
+    runs = tmp_path.glob("outputs/score/v*")
+    assert [record_in(run)["status"] for run in runs] == ["interrupted"] * 2
