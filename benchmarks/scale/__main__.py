@@ -2,21 +2,19 @@
 
 import json
 import os
-import statistics
+import shutil
 import sys
 import tarfile
 import tempfile
-from contextlib import redirect_stderr
-from io import StringIO
 from pathlib import Path
 
 import runner
 from benchmarks.scale import tiny
-from benchmarks.timing import DATA, RUNNER, cores, machine, measure
+from benchmarks.timing import DATA, RUNNER, machine, measure
 from runner_tasks.imaging.scenes import draw_class_folders
 
-EARLIER_RUNS = 100
-SHARDS, SHARD_IMAGES = 20, 400
+EARLIER_RUNS = 1000
+SHARDS, SHARD_IMAGES = 64, 400
 
 # Ray looks for outside addresses when it starts.
 _LOOPBACK = [
@@ -43,18 +41,17 @@ def ray_units(folder: Path) -> None:
 
 
 def history(folder: Path) -> None:
-    many, few = _files(folder, 5_000), _files(folder, 100)
-    with redirect_stderr(StringIO()):
-        for number in range(EARLIER_RUNS):
-            settings = {"source": few, "outputs": folder / "old", "salt": 1 + number // 50}
-            runner.run(tiny.TASK, settings)
+    many, few = _files(folder, 5_000), _files(folder, 3)
+    first = runner.run(tiny.TASK, {"source": few, "outputs": folder / "old", "salt": 1}).path
+    for number in range(2, EARLIER_RUNS + 1):
+        shutil.copytree(first, first.with_name(f"v{number:04}"), copy_function=os.link)
     for outputs, earlier in (("new", 0), ("old", EARLIER_RUNS)):
         for _ in ("computed", "reused"):
             _report(f"5,000 after {earlier} runs", {"source": many, "outputs": folder / outputs})
 
 
 def throughput(folder: Path) -> None:
-    """wds_resize, timed from when each core has finished a shard, which leaves start-up aside."""
+    """wds_resize, timed over the last three quarters of its shards, which leaves start-up aside."""
     draw_class_folders(folder / "photos", each=20)
     photos = sorted(folder.glob("photos/*/*.jpg"))
     with tarfile.open(folder / "shard", "w") as tar:
@@ -63,18 +60,14 @@ def throughput(folder: Path) -> None:
     for number in range(SHARDS):
         (folder / f"{number}.tar").hardlink_to(folder / "shard")
     command = [RUNNER, "task=wds_resize", f"data.in={folder}/*.tar", f"outputs={folder}/outputs"]
-    rates: dict[str, list[float]] = {"local": [], "ray": []}
-    seconds: dict[str, list[float]] = {"local": [], "ray": []}
-    for engine in [*rates] * 3:
+    rates = {}
+    for engine in ("local", "ray"):
         timing = measure([*_LOOPBACK, *command, "reuse=false", f"engine={engine}"])
         shards = Path(timing.stdout.strip(), "shards").glob("*.tar")
-        ends = sorted(shard.stat().st_mtime for shard in shards)[cores() - 1 :]
-        rates[engine].append((len(ends) - 1) * SHARD_IMAGES / (ends[-1] - ends[0]))
-        seconds[engine].append(timing.seconds)
-    for engine in rates:
-        rate, whole = statistics.median(rates[engine]), statistics.median(seconds[engine])
-        ratio = rate / statistics.median(rates["local"])
-        print(f"{engine:<6} {rate:6,.0f} images/s  {ratio:.2f}×  {whole:.1f} s with start-up")
+        ends = sorted(shard.stat().st_mtime for shard in shards)[SHARDS // 4 :]
+        rates[engine] = rate = (len(ends) - 1) * SHARD_IMAGES / (ends[-1] - ends[0])
+        ratio = rate / rates["local"]
+        print(f"{engine:<6} {rate:6,.0f} images/s  {ratio:.2f}×  {timing.seconds:.1f} s in all")
 
 
 def _files(folder: Path, count: int) -> Path:
