@@ -70,6 +70,5 @@ def test_the_readme_commands_work(shell, tmp_path):
     tasks = {"cv_augment", "femnist_reader", "serving_bench", "serving_check", "wds_resize"}
     assert {run.parent.name for run in runs} == {*tasks, "sweeps"}
     assert (runs[-1] / "report.html").is_file()
-    (tmp_path / "README.md").write_text((ROOT / "README.md").read_text())
     for code in others:
         assert shell(code)
