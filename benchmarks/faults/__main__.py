@@ -14,7 +14,7 @@ from benchmarks.faults.jobs import TASKS, Job
 from benchmarks.faults.kills import kill
 from benchmarks.timing import DATA
 
-TRIALS = {"kills": 100, "disk": 12}
+TRIALS = {"kills": 100, "disk": 6}
 UNITS = 12
 
 _INSIDE = "BENCHMARK_HAS_OWN_MOUNTS"
