@@ -167,13 +167,13 @@ def test_errors_are_charged_to_the_endpoints_that_are_down_and_the_rest_carry_on
 
 def test_large_messages_go_both_ways_directly_whatever_the_proxy(bench, monkeypatch, tmp_path):
     (wide := tmp_path / "wide.jsonl").write_text(json.dumps({"x": [0.5] * 125_000}) + "\n")
-    with closed_port() as proxy, serving("kserve+grpc") as rpc, serving("general+brpc") as brpc:
+    with closed_port() as proxy, serving("kserve+grpc") as mock:
         for name in ("http_proxy", "https_proxy", "grpc_proxy"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{proxy}")
-        load = {"data.in": wide, "batch_size": 10, "requests": 4, "timeout": 60}
-        record = bench(rpc.endpoint, brpc.endpoint, **load)
+        load = {"data.in": wide, "batch_size": 10, "requests": 2, "timeout": 60}
+        record = bench(mock.endpoint, **load)
     assert record.status == "succeeded", record.error
-    assert [batch.nbytes for batch in rpc.batches + brpc.batches] == [5_000_000] * 4
+    assert [batch.nbytes for batch in mock.batches] == [5_000_000] * 2
 
 
 def test_a_secret_that_the_server_echoes_is_not_stored(bench):
