@@ -20,6 +20,8 @@ from runner_tasks.serving_bench.generator.orders import (
     Stop,
 )
 
+_NOTICE_S = 0.02  # For every worker to have its order before the clock starts.
+
 
 class Workers:
     """They start at once, and load their libraries while the parent gets ready."""
@@ -49,7 +51,7 @@ class Workers:
 
     def apply(self, load: Closed | Open) -> Iterator[list[Report]]:
         """Each tick's reports, from the workers that are still busy."""
-        self._tell(Start(load, time.monotonic()))
+        self._tell(Start(load, time.monotonic() + _NOTICE_S))
         busy = self._workers
         while busy:
             reports: list[Report] = [worker.receive() for worker in busy]

@@ -40,6 +40,8 @@ class Stage:
         self._give_up = min(self._give_up, monotonic() + order.patience)
 
     async def run(self, tell: Callable[[Report], None]) -> None:
+        while (wait := self._start - monotonic()) > 0:
+            await asyncio.sleep(wait)
         self._usage_before = _usage()
         self._loop.begin()
         watchdog = asyncio.create_task(self._time_out())
