@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from runner.runs.context import Run
     from runner.runs.record import Record
     from runner.task import Chart, Metric, Output, Table, Task
+    from runner.units.done import Done
     from runner.units.inside import spread, tick
-    from runner.units.mapping import Done
 else:
 
     def __getattr__(name: str) -> object:
@@ -31,7 +31,7 @@ else:
 _HOMES = {
     "Chart": "task",
     "Config": "config.settings",
-    "Done": "units.mapping",
+    "Done": "units.done",
     "Download": "inputs.download",
     "Failed": "errors",
     "File": "inputs.file",

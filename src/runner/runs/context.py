@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from runner.masking import mask
 from runner.runs.outputs import Outputs
 from runner.runs.progress import Update, progress
-from runner.units.mapping import Done, Mapper
+from runner.units.done import Done
+from runner.units.mapping import Mapper
 
 T = TypeVar("T")
 

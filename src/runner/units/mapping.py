@@ -6,28 +6,27 @@ import os
 import pickle
 import reprlib
 import sys
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 import msgspec
 
 from runner.engines import Engine, start_engine
 from runner.inputs.file import File
 from runner.libraries import source_fingerprint
-from runner.runs.checksums import Checksum
 from runner.runs.outputs import Outputs
 from runner.runs.progress import Update, progress
-from runner.terminal import number
+from runner.units.done import Done
 from runner.units.fingerprint import fingerprint
+from runner.units.meter import REFRESH_S, Meter
 from runner.units.store import Entry, Store, folder_of
 from runner.units.work import Failure, Step
 
@@ -40,33 +39,7 @@ _Keyed = tuple[Any, int, str]
 
 # How many finished units may wait, as small journal entries, behind a slow one.
 _WINDOW = 4096
-_REFRESH_S = 0.2
 _FAILURES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Done(Generic[T]):
-    """A finished unit."""
-
-    unit: Any
-    index: int
-    """Its place among the units given, from 0."""
-    value: T
-    """What the function returned, rebuilt from JSON by its return annotation."""
-    reused: bool
-    folder: Path
-    """The files that it wrote, read-only."""
-    _files: dict[str, Checksum] = field(repr=False)
-    _outputs: Outputs = field(repr=False)
-
-    def link(self, name: str, destination: Path) -> None:
-        """Makes one of its files part of an output, without copying it."""
-        self._outputs.link(self.folder / name, self._files[name], destination)
-
-    def file(self, name: str) -> File:
-        """One of its files, to read or to hand to a later `run.map`."""
-        recorded = self._files[name]
-        return File(str(self.folder / name), name, recorded.size, recorded.checksum)
 
 
 @dataclass(frozen=True)
@@ -160,7 +133,7 @@ class Mapper:
         self, step: Step, keyed: Iterator[_Keyed], total: int | None, update: Update
     ) -> Iterator[_Pending]:
         pending: deque[_Pending] = deque()
-        running, meter = _Running(), _Meter(update)
+        running, meter = _Running(), Meter(update)
         upcoming = next(keyed, None)
         try:
             while upcoming or pending:
@@ -174,7 +147,7 @@ class Mapper:
                         self._engine.no_more_units()
                     running.wait(0)
                 elif running.outcomes:
-                    running.wait(_REFRESH_S)
+                    running.wait(REFRESH_S)
                 meter.show(running.ended, self._engine)
                 while pending and pending[0].outcome.done():
                     yield pending.popleft()
@@ -208,25 +181,6 @@ class Mapper:
         self._log.log(level, "%s", line)
         if failure.traceback:
             self._log.debug("%s", failure.traceback)
-
-
-class _Meter:
-    """Progress in units, with the rate of what was computed."""
-
-    def __init__(self, update: Update) -> None:
-        self.reused = 0
-        self._update = update
-        self._started = self._shown = time.monotonic()
-
-    def show(self, computed: int, engine: Engine | None) -> None:
-        if time.monotonic() - self._shown < _REFRESH_S:
-            return
-        self._shown = time.monotonic()
-        under_way, items = engine.activity() if engine else (0.0, 0)
-        count, noun = (items, "items") if items else (computed, "units")
-        note = f"{count:,} {noun}, {number(count / (self._shown - self._started))}/s"
-        note += f", {self.reused:,} units reused" if self.reused else ""
-        self._update(self.reused + computed + under_way, note)
 
 
 def _keyed(units: Iterable[Any], shared: str | None) -> Iterator[_Keyed]:
