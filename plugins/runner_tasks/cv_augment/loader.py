@@ -18,7 +18,7 @@ from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.pool import Pool
 from runner_tasks.cv_augment.stored import Stored
 from runner_tasks.cv_augment.transform import Transform
-from runner_tasks.imaging.formats import BadImage
+from runner_tasks.imaging.formats import EXTENSIONS, BadImage
 
 Location = str | os.PathLike[str]
 
@@ -29,8 +29,8 @@ _DEFAULT_WORKERS = 8
 class Loader:
     """Yields `(images, labels)` in order, made by worker processes. Each loop is the next epoch.
 
-    `source` is anything that the task's `data.in` takes, or a sequence of encoded images. With
-    `labels`, it is a sequence of encoded images or of their paths.
+    `source` is anything that the task's `data.in` takes, or a sequence of encoded images or of
+    their paths. Only such a sequence takes `labels`, and it keeps its order.
     """
 
     def __init__(
@@ -66,7 +66,9 @@ class Loader:
         self._images: Sequence[Any]
         if isinstance(source, str | os.PathLike) and labels is not None:
             raise ValueError("labels go with a sequence of images; an input has its own")
-        if isinstance(source, str | os.PathLike) or (labels is None and _are_paths(source)):
+        if hasattr(source, "iloc"):  # A pandas column is indexed by row name, not by position.
+            source = list(source)  # type: ignore[arg-type, assignment]
+        if isinstance(source, str | os.PathLike) or (labels is None and _is_input(source)):
             labels = self._read(Input(source), root)  # type: ignore[arg-type]
         else:
             self._images = source
@@ -157,8 +159,12 @@ def _cpus() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _are_paths(source: Sequence[object]) -> bool:
-    return len(source) > 0 and isinstance(source[0], str | os.PathLike)
+def _is_input(source: Sequence[Any]) -> bool:
+    """Paths of images are none: an input would sort them, and the batches wouldn't match them."""
+    if len(source) == 0 or not isinstance(source[0], str | os.PathLike):
+        return False
+    paths = map(Path, source)
+    return not all(path.suffix[1:].lower() in EXTENSIONS and path.is_file() for path in paths)
 
 
 def _stored(image: Any) -> Stored:

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import signal
 import subprocess
 import sys
@@ -102,6 +103,26 @@ def test_paths_with_labels_keep_the_order_given(tmp_path):
         assert np.array_equal(joined(loader)[0], expected()[:2])
 
 
+def test_paths_without_labels_keep_their_order_and_repeats_but_patterns_are_inputs(tmp_path):
+    write_files(tmp_path, {"b.jpg": IMAGES[0], "a.jpg": IMAGES[1]})
+    paths = [tmp_path / name for name in ("b.jpg", "a.jpg", "b.jpg")]
+    with Loader(paths, transform=TRANSFORM, workers=1) as loader:
+        wanted = [TRANSFORM(path.read_bytes(), index) for index, path in enumerate(paths)]
+        assert np.array_equal(joined(loader)[0], wanted)
+    assert len(Loader([tmp_path / "*.jpg"], batch_size=1)) == 2
+
+
+def test_a_shuffled_pandas_column_is_read_by_position_like_its_labels():
+    class Series(list):
+        iloc = None
+
+        def __getitem__(self, row_name):
+            return super().__getitem__(-1 - row_name)
+
+    with loading(Series(IMAGES)) as loader:
+        assert np.array_equal(joined(loader)[0], expected())
+
+
 def test_it_reads_no_further_ahead_than_its_prefetch():
     class Watched(list):
         furthest = 0
@@ -146,6 +167,7 @@ def test_leaving_early_leaves_nothing_and_no_signal_handler_is_set():
     def handlers():
         return [signal.getsignal(number) for number in signal.valid_signals()]
 
+    gc.collect()  # the errors that earlier tests caught hold their batches
     before, descriptors, loader = handlers(), psutil.Process().num_fds(), loading()
     for _ in loader:
         assert len(workers()) == 2 and handlers() == before
