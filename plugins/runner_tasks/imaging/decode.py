@@ -150,9 +150,12 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips deep grey at 255 instead of scaling it."""
     if not image.mode.startswith(("I", "F")):
         return image
+    # Pillow widens these formats' 16 bits to 32. In any other, white could be 255 or 2**31.
+    if not (
+        image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
+    ):
+        raise BadImage("unknown range of levels", "floating-point, signed or 32-bit pixels")
     levels = np.asarray(image)
-    if image.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
-        raise BadImage("unknown range of levels", "floating-point or 32-bit pixels")
     grey = Image.fromarray((levels >> 8).astype(np.uint8))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(levels != image.info["transparency"]))

@@ -122,7 +122,7 @@ def test_transparency_shows_the_fill(kind):
     assert result[112, 140].tolist() == result[0, 0].tolist() == [10, 20, 30]
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
 def test_sixteen_bit_grey_is_scaled_and_not_clipped(kind):
     data = encoded(Image.fromarray(np.full((80, 80), 32768, np.uint16)), kind)
     assert (pixels(data, mode="fit") == 128).all()
@@ -170,6 +170,7 @@ def test_a_sliver_keeps_one_row():
         (jpeg()[:100], "truncated image"),
         (encoded(picture(99, 99), "PNG")[:2000], "truncated image"),
         (b"", "empty file"),
+        (encoded(Image.new("I", (99, 99), 200), "TIFF"), "unknown range of levels"),
         (b"<!DOCTYPE html><title>404</title>", "not an image"),
         (png_declaring(50_000, 50_000), "too many pixels"),
         (jpeg(500, 63), "too small"),
