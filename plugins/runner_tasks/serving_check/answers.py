@@ -27,22 +27,23 @@ class Judge:
 
     def evidence(self, replies: Iterable[Reply]) -> str:
         """Raises Failed if any row is wrong, naming the first."""
-        rows, wrong, first = 0, 0, ""
+        rows, wrong, first = 0, set[int](), ""
         errors: dict[str, float | None] = {}
         for start, outputs in replies:
             for name, values in outputs.items():
                 for index, row in enumerate(values, start):
                     sample = index % self.samples
-                    rows += 1
                     try:
                         error = self._error(name, row, sample)
                     except Mismatch as mismatch:
-                        error, wrong = mismatch.error, wrong + 1
+                        error = mismatch.error
+                        wrong.add(rows + index - start)
                         first = first or f"{name!r} of sample {sample + 1} {mismatch}"
                     errors[name] = _larger(errors.get(name), error)
                     self.largest = _larger(self.largest, error)
+            rows += max(map(len, outputs.values()))
         if wrong:
-            raise Failed(f"{first} ({wrong} of {rows} rows)")
+            raise Failed(f"{first} ({len(wrong)} of {rows} rows)")
         found = [
             f"{name} finite, not compared"
             if error is None

@@ -211,6 +211,15 @@ def test_words_are_sought_in_the_streams_and_the_servers_own_logs(check, own):
     assert (record.path / "server_logs/log/serving.INFO").read_text() == "engine: fast\n"
 
 
+@pytest.mark.parametrize("link", ["log", "log/serving.INFO"])
+def test_a_log_that_is_a_link_to_another_disk_is_searched(check, own, tmp_path, link):
+    (tmp_path / "disk" / "log").mkdir(parents=True)
+    (tmp_path / "server" / link).parent.mkdir(exist_ok=True)
+    (tmp_path / "server" / link).symlink_to(tmp_path / "disk" / link)
+    found = failures(check(own("own_log") | {"expect.not_log": "engine"}))
+    assert "'engine' is in log/serving.INFO" in found["logs"]
+
+
 def test_a_forbidden_word_fails_with_its_line_even_if_written_while_answering(check, own):
     found = failures(check(own() | {"expect.not_log": "POST"}))
     assert re.search("forbidden 'POST' is in server.stderr.log: .*/model/pred", found["logs"])

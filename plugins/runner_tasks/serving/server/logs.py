@@ -62,29 +62,33 @@ class LogFolder:
                 if (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns):
                     continue
                 grew = now.st_size > then.st_size and _tail(path, then.st_size) == tail
-                if grew and str(path) not in overwritten:
+                if grew and str(path.resolve()) not in overwritten:
                     start = then.st_size
             logs.append(Log(path.relative_to(self._folder).as_posix(), path, start))
         return logs
 
     def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
-        ours = set()  # `runner ... 2> check.log` quotes the very words that are looked for.
+        seen = set()  # `runner ... 2> check.log` quotes the very words that are looked for.
         for descriptor in (1, 2):
             with suppress(OSError):
-                ours.add(_identity(os.fstat(descriptor)))
-        for folder, folders, names in os.walk(self._folder):
+                seen.add(_identity(os.fstat(descriptor)))
+        for folder, folders, names in os.walk(self._folder, followlinks=True):
             inside = Path(folder).relative_to(self._folder)
             deep = len(inside.parts) >= MAX_DEPTH
             folders[:] = [name for name in folders if not deep and self._enters(Path(folder, name))]
-            for name in sorted(names):
+            # glog links a short name to each of its files; the file's own name goes first.
+            for name in sorted(names, key=lambda name: (os.path.islink(f"{folder}/{name}"), name)):  # noqa: PTH114
                 if _LOG_PATH.search((inside / name).as_posix()):
                     with suppress(OSError):
-                        now = (path := Path(folder, name)).lstat()
+                        now = (path := Path(folder, name)).stat()
                         readable = stat.S_ISREG(now.st_mode) and os.access(path, os.R_OK)
-                        if readable and _identity(now) not in ours:
+                        if readable and _identity(now) not in seen:
+                            seen.add(_identity(now))
                             yield path, now
 
     def _enters(self, folder: Path) -> bool:
+        if os.path.islink(folder) and not _LOG_PATH.search(f"{folder.name}/"):  # noqa: PTH114
+            return False
         is_run = os.path.exists(folder / "run.json")  # noqa: PTH110 (Path raises without access)
         return not (folder.name.startswith(".") or folder == self._outputs or is_run)
 
