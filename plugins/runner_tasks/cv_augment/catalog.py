@@ -1,6 +1,5 @@
 """Every sample of an input, in order: its label, and where its image lies."""
 
-import json
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,9 +12,9 @@ from runner_tasks.cv_augment.lists import UNLABELLED, as_number, labels_of, pars
 from runner_tasks.cv_augment.stored import Span, Stored, Unusable
 from runner_tasks.imaging.formats import BadImage
 from runner_tasks.shards.archive import is_plain_file, open_archive
-from runner_tasks.shards.folders import Loose, classes_of, extension, gather, read_file
+from runner_tasks.shards.folders import Loose, extension, gather, read_file
 from runner_tasks.shards.samples import read_samples
-from runner_tasks.shards.sources import sources_of
+from runner_tasks.shards.sources import classes_in, doubts_about, sources_of
 
 
 class Item(NamedTuple):
@@ -44,6 +43,7 @@ class Catalog:
     parts: list[list[Item] | File]
     """A file is a compressed or streamed shard, whose samples are known once it is unpacked."""
     classes: dict[str, int]
+    doubts: Sequence[str] = ()
 
     @property
     def packed(self) -> list[File]:
@@ -71,7 +71,7 @@ def catalog_of(given: Input, root: Path | None = None) -> Catalog:
     except Failed as error:
         raise Refused(str(error)) from None
     loose = [_from_loose(each) for each in gather(sources.images, sources.others)]
-    return Catalog([*shards, loose], classes_of(sources.images) or _inherited_classes(given))
+    return Catalog([*shards, loose], classes_in(given, sources), [*doubts_about(sources)])
 
 
 def entries_of(
@@ -106,13 +106,6 @@ def _from_loose(loose: Loose) -> Item:
     except BadImage as fault:
         return Item(loose.image, loose.key, label, Unusable(fault.reason, fault.detail))
     return Item(loose.image, loose.key, label, loose.image)
-
-
-def _inherited_classes(given: Input) -> dict[str, int]:
-    """A wds_resize run knows the names behind its shards' `cls`."""
-    if len(given.runs) == 1 and (file := given.runs[0].path / "classes.json").exists():
-        return dict(json.loads(file.read_bytes()))
-    return {}
 
 
 def _from_lists(lists: Sequence[File], root: Path | None) -> Catalog:

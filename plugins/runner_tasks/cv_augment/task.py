@@ -12,8 +12,10 @@ import numpy as np
 
 from runner import Done, Failed, Input, Refused, Run
 from runner_tasks.cv_augment.catalog import Catalog, Item
+from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.settings import Settings
 from runner_tasks.cv_augment.space import check_space
+from runner_tasks.cv_augment.stored import Unusable
 from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.cv_augment.units import IMAGES, LABELS, SPOOL, Batch, Made, augmenting, unpacking
 from runner_tasks.shards.rejections import Ledger, Rejection, skipped
@@ -27,6 +29,8 @@ def augment(settings: Settings, run: Run) -> dict[str, float]:
     transform, catalog, started = _transform(settings), settings.data.catalog, time.perf_counter()
     items = _unpacked(catalog, run)
     check_space(settings, transform, len(items))
+    for doubt in (*catalog.doubts, *_missing_labels(items)):
+        run.log.warning(doubt)
     run.output("classes").write_text(json.dumps(catalog.classes, indent=2) + "\n")
 
     complaint = None
@@ -75,6 +79,13 @@ def _unpacked(catalog: Catalog, run: Run) -> list[Item]:
         # Every later sample would get another index, and so another crop.
         raise Failed(f"no batches were made, since {lost[0]} couldn't be read")
     return catalog.items(unpacked)
+
+
+def _missing_labels(items: Sequence[Item]) -> Iterator[str]:
+    """Among labelled samples, an index of -1 would silently stand for the last class."""
+    usable = [item for item in items if not isinstance(item.image, Unusable)]
+    if 0 < len(bare := [item for item in usable if item.label == UNLABELLED]) < len(usable):
+        yield f"the label is -1 (none) for {len(bare):,} of {len(usable):,} images: {bare[0].key}"
 
 
 @dataclass(frozen=True)

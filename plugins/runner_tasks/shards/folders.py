@@ -67,6 +67,12 @@ def gather(images: Sequence[File], others: Iterable[File]) -> Iterator[Loose]:
         yield Loose(key, image, companions, classes[folder] if slash else None)
 
 
+def unattached(images: Iterable[File], others: Sequence[File]) -> list[File]:
+    """Those of `others` that `gather` joins to no image."""
+    owners = {name for image in images for name in (image.location, _stem(image.location))}
+    return [file for file in others if not (extension(file) and _stem(file.location) in owners)]
+
+
 def _stem(name: str) -> str:
     return name.rpartition(".")[0]
 

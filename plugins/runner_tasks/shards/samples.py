@@ -16,7 +16,7 @@ MAX_SAMPLE_BYTES = 1 << 30
 _KEYS_REMEMBERED = 100_000
 _MEMBERS_HELD = 10_000
 _NAME = re.compile(r"(?:\./)*+(?!__[^/]*__(?:/|$)|__MACOSX/)((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL)
-_LITTER = ("thumbs.db", "desktop.ini")
+LITTER = ("thumbs.db", "desktop.ini")
 
 _Part = tuple[str, str, Member]
 """Key, field name and member."""
@@ -88,7 +88,7 @@ class _Unsorted(BadTar):
 def _parts(archive: Archive) -> Iterator[_Part]:
     for member in members(archive.read):
         match = _NAME.fullmatch(member.name)
-        if match and member.name.rpartition("/")[2].lower() not in _LITTER:
+        if match and member.name.rpartition("/")[2].lower() not in LITTER:
             yield match[1], match[2], member
 
 

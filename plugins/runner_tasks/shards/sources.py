@@ -1,14 +1,19 @@
 """Tell an input's shards from its images and from whatever else lies there."""
 
+import json
 import tarfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from runner import File, Input
 from runner_tasks.imaging.formats import EXTENSIONS
-from runner_tasks.shards.folders import extension
+from runner_tasks.shards.folders import classes_of, extension, unattached
+from runner_tasks.shards.samples import LITTER
 
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
 _NOT_SHARDS = ("json", "jsonl", "parquet", "txt", "csv", "cls", "caption", "npy", "npz")
+_INDEXES = ("json", "jsonl", "parquet")
+_SPLITS = frozenset(("train", "training", "val", "valid", "validation", "test", "testing"))
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,32 @@ def sources_of(given: Input) -> Sources:
         elif extension(file) not in EXTENSIONS:
             sources.others.append(file)
     return sources
+
+
+def classes_in(given: Input, sources: Sources) -> dict[str, int]:
+    """The class folders, or the names that a wds_resize run knows for its shards' `cls`."""
+    if classes := classes_of(sources.images):
+        return classes
+    if len(given.runs) == 1 and (file := given.runs[0].path / "classes.json").exists():
+        return dict(json.loads(file.read_bytes()))
+    return {}
+
+
+def doubts_about(sources: Sources) -> Iterator[str]:
+    """Warnings for an input that is probably not read as its owner expects."""
+    if sources.shards and sources.images:
+        counts = f"{len(sources.shards):,} tars and {len(sources.images):,} loose images"
+        yield f"data.in holds {counts}; both are read, the tars first"
+    strays = [
+        file
+        for file in unattached(sources.images, sources.others)
+        if extension(file) not in _INDEXES and file.name.rpartition("/")[2].lower() not in LITTER
+    ]
+    if strays:
+        count = "1 file is" if len(strays) == 1 else f"{len(strays):,} files are"
+        yield f"{count} left out, not named as an image, a tar or an image's field: {strays[0]}"
+    if len(splits := [name for name in classes_of(sources.images) if name.lower() in _SPLITS]) > 1:
+        yield f"the folders {' and '.join(splits)} are taken as classes; give one split as data.in"
 
 
 def _is_shard(file: File) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from runner import Done, Failed, File, Refused, Run
-from runner_tasks.shards.folders import classes_of, gather
+from runner_tasks.shards.folders import gather
 from runner_tasks.shards.rejections import Ledger, noted_in, skipped
-from runner_tasks.shards.sources import Sources, sources_of
+from runner_tasks.shards.sources import Sources, classes_in, doubts_about, sources_of
 from runner_tasks.shards.writer import Shard, shard_name, write_indexes
 from runner_tasks.wds_resize.preview import save_preview
 from runner_tasks.wds_resize.recipe import TOO_SMALL, Recipe
@@ -29,6 +29,8 @@ def check(settings: Settings) -> None:
 
 def resize(settings: Settings, run: Run) -> dict[str, float]:
     sources = sources_of(settings.data.in_)
+    for doubt in doubts_about(sources):
+        run.log.warning(doubt)
     recipe = Recipe(**settings.image.model_dump())
     with run.output("rejected").open("w") as rejected:
         ledger = Ledger(rejected)
@@ -40,7 +42,7 @@ def resize(settings: Settings, run: Run) -> dict[str, float]:
         full = run.map(repacking, list(packs(counted, settings.shards.max_samples)))
         made = [(done, shard) for done in full for shard in done.value]
     _publish(made, recipe, run)
-    if classes := classes_of(sources.images):
+    if classes := classes_in(settings.data.in_, sources):
         run.output("classes").write_text(json.dumps(classes, indent=2) + "\n")
 
     metrics = _metrics(outcome, ledger)
@@ -65,9 +67,6 @@ def _resize_all(
 ) -> _Outcome:
     max_samples = settings.shards.max_samples
     units: list[File | Files] = [*sources.shards, *_runs_of_files(sources, max_samples)]
-    if sources.shards and sources.images:
-        counts = f"{len(sources.shards):,} tars and {len(sources.images):,} loose images"
-        run.log.warning("data.in holds %s; both are read, the tars first", counts)
     outcome, started = _Outcome([]), time.perf_counter()
     for done in run.map(resizing, units, recipe=recipe, max_samples=max_samples):
         outcome.made += [(done, shard) for shard in done.value]

@@ -133,6 +133,13 @@ def test_a_listed_file_that_is_missing_is_rejected_by_name(augment, photos):
     ]
 
 
+def test_a_missing_label_among_others_and_an_unread_list_are_warned_of(augment, photos):
+    (listing := photos / "list.txt").write_text("cat/0.jpg 9\ncat/1.jpg\n")
+    assert "for 1 of 2 images: cat/1.jpg" in (augment(listing).path / "run.log").read_text()
+    log = (augment([listing, photos / "dog"]).path / "run.log").read_text()
+    assert "1 file is left out" in log and "the label is -1" not in log
+
+
 def test_nothing_written_is_a_failure(augment, tmp_path):
     record = augment(write_files(tmp_path / "in", {"a.jpg": b""}))
     assert record.status == "failed" and "'empty file'" in record.error

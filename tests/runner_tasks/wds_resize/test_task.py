@@ -162,6 +162,25 @@ def test_a_folder_gives_distinct_keys_captions_and_classes(resize, tmp_path):
     assert json.loads((record.path / "classes.json").read_text()) == {"cat": 0, "dog": 1}
 
 
+def test_files_that_are_left_out_and_splits_taken_as_classes_are_warned_of(resize, tmp_path):
+    used = ["train/cat/a.jpg", "train/cat/a.txt", "val/cat/b.jpg", "val/cat/b.jpg.txt"]
+    junk = ["train/Thumbs.db", "stats.json"]
+    root = write_files(tmp_path / "in", dict.fromkeys(used + junk, PHOTO))
+    log = (resize(root).path / "run.log").read_text()
+    assert "train and val are taken as classes" in log and "left out" not in log
+    write_files(root, {"val/cat/c": PHOTO, "val/cat/d.jpg?w=640": PHOTO})
+    log = (resize(root / "val").path / "run.log").read_text()
+    assert "2 files are left out" in log and "cat/c" in log and "as classes" not in log
+
+
+def test_a_run_of_a_run_keeps_the_class_names(resize, tmp_path):
+    first = resize(write_files(tmp_path / "in", {"cat/a.jpg": PHOTO, "dog/a.jpg": PHOTO}))
+    assert json.loads((resize(first.path).path / "classes.json").read_text()) == {
+        "cat": 0,
+        "dog": 1,
+    }
+
+
 def test_files_added_at_a_folders_end_leave_earlier_units_reused(resize, tmp_path):
     root = write_files(tmp_path / "in", {f"{n}.jpg": PHOTO for n in range(4)})
     resize(root, {"shards.max_samples": 2})
