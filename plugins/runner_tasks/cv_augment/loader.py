@@ -139,6 +139,8 @@ class Loader:
         for run in given.runs:
             if run.status != "succeeded":
                 raise Refused(f"the run {run.name} has the status {run.status}; run it again")
+        if given.damage:
+            raise Refused(f"{given.damage[0]}; run its command again")
         catalog = catalog_of(given, None if root is None else Path(root).expanduser().absolute())
         unpacked = {}
         if catalog.packed:

@@ -61,7 +61,8 @@ def error_of(row: Any, truth: Any, tolerance: float) -> float:
         return 0.0
     if object in (got.dtype, wanted.dtype):
         for value, true in zip(got.tolist(), wanted.tolist(), strict=True):
-            if value != true:
+            # A pipeline's lone `1` is read as a number, though it may be a label.
+            if true not in (value, str(value)):
                 raise Mismatch(f"is {value!r:.80}, but the truth is {true!r:.80}")
         return 0.0
     # Floats would round large integers together, and unsigned ones would wrap.

@@ -59,7 +59,10 @@ def doubts_about(sources: Sources) -> Iterator[str]:
     if strays:
         count = "1 file is" if len(strays) == 1 else f"{len(strays):,} files are"
         yield f"{count} left out, not named as an image, a tar or an image's field: {strays[0]}"
-    if len(splits := [name for name in classes_of(sources.images) if name.lower() in _SPLITS]) > 1:
+    classes = classes_of(sources.images)
+    if not classes and len({file.location.rpartition("/")[0] for file in sources.images}) > 1:
+        yield "folders that are named one by one are not classes; for that, give their parent"
+    if len(splits := [name for name in classes if name.lower() in _SPLITS]) > 1:
         yield f"the folders {' and '.join(splits)} are taken as classes; give one split as data.in"
 
 

@@ -52,6 +52,12 @@ class Input:
         self.files()
         return list(self._finder.runs.values())
 
+    @property
+    def damage(self) -> Sequence[str]:
+        """How the files differ from what those runs recorded."""
+        self.files()
+        return self._finder.damage
+
     @cached_property
     def _files(self) -> tuple[File, ...]:
         found: dict[str, File] = {}
@@ -98,12 +104,6 @@ class Input:
         if not items or not all(item and isinstance(item, str | os.PathLike) for item in items):
             raise ValueError("it should be a path, a pattern or a list of them")
         return cls(items, outputs=getattr(info.context, "outputs", None))
-
-
-def damage_in(given: Input) -> Sequence[str]:
-    """How the files differ from what the runs that they lie in recorded."""
-    given.files()
-    return given._finder.damage
 
 
 def _anchored(spec: str) -> list[str]:

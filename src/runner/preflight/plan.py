@@ -16,7 +16,7 @@ from runner.config.settings import Config, RunSettings
 from runner.config.stored import absolute, flattened, stored_config
 from runner.config.validation import validate
 from runner.errors import Refused, describe
-from runner.inputs.input import Input, damage_in
+from runner.inputs.input import Input
 from runner.masking import mask
 from runner.plugins import DISTRIBUTION, Plugins
 from runner.preflight.devices import choose_device
@@ -120,9 +120,9 @@ def _resolved(name: str, value: Input, allow_partial: bool) -> RecordedInput:
                 f"{name}: the run {record.name} has the status {record.status}; "
                 "run it again, or add allow_partial=true to read what it has"
             )
-    if (damage := damage_in(value)) and not allow_partial:
+    if value.damage and not allow_partial:
         fix = "run its command again, or add allow_partial=true to read what is there"
-        raise Refused(f"{name}: {damage[0]}; {fix}")
+        raise Refused(f"{name}: {value.damage[0]}; {fix}")
     if not files:
         raise Refused(f"{name}: {value} holds no files; check the path")
     return RecordedInput(

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
+from runner import Refused
 from runner_tasks.cv_augment import Loader, Transform
 from tests.runner_tasks.pictures import jpeg, write_files
 
@@ -207,3 +208,11 @@ def test_it_works_under_each_start_method_and_inside_a_pool(script, method):
 def test_arguments_that_cannot_work_raise_at_once(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         Loader(IMAGES, **options)
+
+
+def test_a_run_that_has_lost_a_shard_is_refused(run_task, tmp_path):
+    photos = write_files(tmp_path / "photos", {"a.jpg": jpeg(70, 70, 0), "b.jpg": jpeg(70, 70, 1)})
+    run = run_task("wds_resize", {"data.in": photos, "shards.max_samples": 1}).path
+    (run / "shards/00001.tar").unlink()
+    with pytest.raises(Refused, match=r"00001\.tar is missing"):
+        Loader(run)

@@ -49,3 +49,9 @@ def test_a_row_counts_once_however_many_outputs_it_has():
     assert judge.evidence([(0, {"y": [1, 3], "z": [2, 4]})]).startswith("2 rows;")
     with pytest.raises(Failed, match=r"\(1 of 2 rows\)"):
         judge.evidence([(0, {"y": [1], "z": [2]}), (1, {"y": [0], "z": [0]})])
+
+
+def test_a_label_that_reads_as_a_number_matches_only_its_own_spelling():
+    assert error_of(1, "1", 0) == 0
+    with pytest.raises(Mismatch, match="the truth is '01'"):
+        error_of(1, "01", 0)

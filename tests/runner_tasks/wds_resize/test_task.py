@@ -171,6 +171,8 @@ def test_files_that_are_left_out_and_splits_taken_as_classes_are_warned_of(resiz
     write_files(root, {"val/cat/c": PHOTO, "val/cat/d.jpg?w=640": PHOTO})
     log = (resize(root / "val").path / "run.log").read_text()
     assert "2 files are left out" in log and "cat/c" in log and "as classes" not in log
+    log = (resize([root / "train/cat", root / "val/cat"]).path / "run.log").read_text()
+    assert "named one by one are not classes" in log
 
 
 def test_a_run_of_a_run_keeps_the_class_names(resize, tmp_path):
