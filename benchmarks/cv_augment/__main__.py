@@ -22,8 +22,8 @@ def class_folders(paths: list[Path], count: int) -> Path:
     return root
 
 
-def ours(root: Path) -> Command:
-    keys = [f"data.in={root}", "mean=[104,117,124]", f"outputs={SCRATCH}"]
+def ours(root: Path, outputs: Path = SCRATCH) -> Command:
+    keys = [f"data.in={root}", "mean=[104,117,124]", f"outputs={outputs}"]
     return [RUNNER, "task=cv_augment", *keys]
 
 
@@ -32,14 +32,17 @@ def script(kind: str, root: Path, *output: Path, python: str = sys.executable) -
 
 
 def main() -> None:
-    options = photos.parser(("task", "loader", "memory", "presets")).parse_args()
+    parser = photos.parser(("task", "loader", "memory", "presets"))
+    parser.add_argument("--disk", type=Path, default=DATA, help="where the task's batches go")
+    options = parser.parse_args()
     paths = photos.jpegs_in(options.photos)[:COUNT]
     root = class_folders(paths, COUNT)
     print(f"cv_augment on {machine()}")
     if "task" in options.work:
-        commands = {"usual script": script("queue", root, SCRATCH), "runner": ours(root)}
-        commands["writing alone"] = script("zeros", root, SCRATCH)
-        timings = in_turns(commands, rounds=options.rounds, scratch=SCRATCH)
+        scratch = options.disk / SCRATCH.name
+        commands = {"usual script": script("queue", root, scratch), "runner": ours(root, scratch)}
+        commands["writing alone"] = script("zeros", root, scratch)
+        timings = in_turns(commands, rounds=options.rounds, scratch=scratch)
         print_ratios(f"{COUNT:,} photos into batches on disk", timings, baseline="usual script")
     if "loader" in options.work:
         commands = {"usual queue": script("queue", root), "Loader": script("loader", root)}
