@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test interop lint docs install bench paddle mlserver seaweedfs
+.PHONY: demo test quick interop lint docs install bench paddle mlserver seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -13,6 +13,9 @@ demo: $(UV)
 
 test: install
 	$(BIN)/pytest -n auto
+
+quick: install
+	$(BIN)/pytest -n auto -m "not slow"
 
 # Real servers look for public addresses when they start, so they get only loopback. Linux only.
 interop: install paddle mlserver seaweedfs

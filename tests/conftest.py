@@ -68,6 +68,13 @@ def own_outputs(monkeypatch):
     monkeypatch.delenv("RUNNER_OUTPUTS", raising=False)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cli" in item.fixturenames:
+            item.add_marker("slow")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs everything but a GPU, so any other skip there is a failure."""

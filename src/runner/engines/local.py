@@ -18,7 +18,7 @@ from queue import LifoQueue
 from typing import TYPE_CHECKING
 
 from runner.engines import worker_environment
-from runner.preflight.machine import usable_gpus
+from runner.machine import usable_gpus
 from runner.units.inside import Activity
 from runner.units.store import Entry
 from runner.units.work import Failure, Step

@@ -4,7 +4,7 @@ import os
 
 from runner.config.settings import Config
 from runner.errors import Refused
-from runner.preflight.machine import usable_gpus
+from runner.machine import usable_gpus
 from runner.task import Task
 
 

@@ -17,10 +17,10 @@ from runner.config.stored import absolute, flattened, stored_config
 from runner.config.validation import validate
 from runner.errors import Refused, describe
 from runner.inputs.input import Input
+from runner.machine import usable_cpus
 from runner.masking import mask
 from runner.plugins import DISTRIBUTION, Plugins
 from runner.preflight.devices import choose_device
-from runner.preflight.machine import usable_cpus
 from runner.runs.record import RecordedInput, Source
 from runner.task import Task, imported
 from runner.units.fingerprint import fingerprint

@@ -4,7 +4,7 @@ import pynvml
 import pytest
 
 from runner import Config, Refused, Task
-from runner.preflight.machine import usable_cpus, usable_gpus
+from runner.machine import usable_cpus, usable_gpus
 
 
 def note_device(settings, run):

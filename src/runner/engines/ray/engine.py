@@ -16,7 +16,7 @@ from ray import exceptions
 from runner.engines import worker_environment
 from runner.engines.ray.connection import Node, join_cluster, nodes, start_instance, stop_instance
 from runner.engines.ray.worker import work
-from runner.preflight.machine import usable_gpus
+from runner.machine import usable_gpus
 from runner.preflight.node import Software
 from runner.terminal import say
 from runner.units.store import Entry

@@ -1,0 +1,145 @@
+"""Starts worker processes: fresh interpreters that talk over a socket and end with their parent.
+
+The standard library's pools break as a whole when one worker dies, can't say which job it held, run
+the caller's script again and outlive a killed parent.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from pkgutil import resolve_name
+from typing import Any, NoReturn
+
+_PARENT_POLL_S = 0.2
+_EXIT_WAIT_S = 1
+
+
+class WorkerDied(Exception):
+    """A worker process is gone. The text completes "the worker …", as in "died of SIGKILL"."""
+
+
+class WorkerProcess:
+    """A process that calls `function`, given as "module:name", with its end of the connection.
+
+    It has a session of its own, so Ctrl-C reaches only the parent, and `stop` ends all that the
+    worker started. Its standard output goes to standard error. `environment` adds variables, and
+    `descriptors` stay open in the worker under the same numbers.
+    """
+
+    def __init__(
+        self,
+        function: str,
+        environment: Mapping[str, str] | None = None,
+        descriptors: Sequence[int] = (),
+        stdin: int | None = subprocess.DEVNULL,
+        stdout: int = 2,
+        stderr: int | None = None,
+        cwd: os.PathLike[str] | None = None,
+    ) -> None:
+        self.connection, theirs = Pipe()
+        self._sending = threading.Lock()
+        arguments = [function, str(theirs.fileno()), str(os.getpid())]
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, *arguments],
+                pass_fds=[theirs.fileno(), *descriptors],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=cwd,
+                env={**os.environ, **(environment or {})},
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+        self.send(sys.path)
+
+    def send(self, message: object) -> None:
+        """Sends a value from any thread, or raises `WorkerDied`."""
+        try:
+            with self._sending:
+                self.connection.send(message)
+        except OSError:
+            raise self._death() from None
+
+    def receive(self) -> Any:
+        """Waits for the worker's next value, or raises `WorkerDied`."""
+        try:
+            return self.connection.recv()
+        except (EOFError, OSError):
+            raise self._death() from None
+
+    def kill(self) -> None:
+        """Kills the worker and its process group without waiting. Any thread may call this."""
+        # Until the process has been waited for, its number can't be anyone else's.
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def stop(self) -> int:
+        """Kills the worker and its process group, and returns its exit status."""
+        self.kill()
+        status = self._process.wait()
+        with self._sending:
+            self.connection.close()
+        return status
+
+    def _death(self) -> WorkerDied:
+        # A worker that is exiting closes its socket first. Killing it now would hide its status.
+        deadline = time.monotonic() + _EXIT_WAIT_S
+        with suppress(ChildProcessError):
+            while time.monotonic() < deadline and not has_exited(self.pid):
+                time.sleep(0.005)
+        return WorkerDied(describe_exit(self.stop()))
+
+
+def has_exited(pid: int) -> bool:
+    """Says whether a child process has ended, and leaves its status to be collected."""
+    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def describe_exit(status: int) -> str:
+    """Turns an exit status, as `subprocess` gives it, into words that follow a process's name."""
+    return f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+
+
+def worker_environment(threads: int) -> dict[str, str]:
+    """Returns the variables for a worker that computes with this many threads."""
+    pools = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    # glibc otherwise returns each large buffer to the system, and faults it in again.
+    malloc = {"MALLOC_TRIM_THRESHOLD_": 128 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
+    return dict.fromkeys(pools, str(threads)) | {
+        name: os.environ.get(name, str(size)) for name, size in malloc.items()
+    }
+
+
+def _end_with(parent: int) -> NoReturn:
+    # The socket's closing isn't enough: a process that the parent forked may keep it open.
+    while os.getppid() == parent:
+        time.sleep(_PARENT_POLL_S)
+    _kill_own_group()
+
+
+def _kill_own_group() -> NoReturn:
+    os.killpg(0, signal.SIGKILL)
+    raise SystemExit
+
+
+def _serve(function: str, descriptor: int, parent: int) -> None:
+    os.set_inheritable(descriptor, False)
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    connection: Connection[Any, Any] = Connection(descriptor)
+    try:
+        sys.path[:] = connection.recv()
+        resolve_name(function)(connection)
+    except (EOFError, ConnectionError):
+        _kill_own_group()
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
