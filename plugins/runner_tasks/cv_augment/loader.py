@@ -1,7 +1,6 @@
 """The task's batches without its files."""
 
 import os
-import sys
 import tempfile
 import warnings
 import weakref
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from runner import File, Input, Refused
+from runner.machine import usable_cpus
 from runner_tasks.cv_augment.catalog import catalog_of, entries_of
 from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.pool import Pool
@@ -22,7 +22,7 @@ from runner_tasks.imaging.formats import EXTENSIONS, BadImage
 
 Location = str | os.PathLike[str]
 
-# Training needs cores too, and a container may see many more than it is allowed.
+# Training needs cores too.
 _DEFAULT_WORKERS = 8
 
 
@@ -58,7 +58,7 @@ class Loader:
         """Why each image that has been skipped so far was, by its index."""
         self._transform, self._batch_size = transform or Transform(), batch_size
         self._shuffle, self._on_bad = shuffle, on_bad
-        self._workers, self._prefetch = workers or min(_cpus(), _DEFAULT_WORKERS), prefetch
+        self._workers, self._prefetch = workers or min(usable_cpus(), _DEFAULT_WORKERS), prefetch
         self._pools = weakref.WeakSet[Pool]()
         self._idle: list[Pool] = []
         self._files: list[int] = []
@@ -78,7 +78,7 @@ class Loader:
         self._labels = given.astype(np.int64)
 
     def __len__(self) -> int:
-        """The batches of an epoch."""
+        """Returns the number of batches in an epoch."""
         return -(-len(self._images) // self._batch_size)
 
     def __iter__(self) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
@@ -157,12 +157,8 @@ class Loader:
         return [item.label for item in items]
 
 
-def _cpus() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _is_input(source: Sequence[Any]) -> bool:
-    """Paths of images are none: an input would sort them, and the batches wouldn't match them."""
+    """Says whether the sequence names inputs, which get sorted, rather than single images."""
     if len(source) == 0 or not isinstance(source[0], str | os.PathLike):
         return False
     paths = map(Path, source)

@@ -1,7 +1,16 @@
 """The task's declaration."""
 
+from pathlib import Path
+
 from runner import Metric, Output, Table, Task, hookimpl
 from runner_tasks.cv_augment.settings import Settings
+
+
+def _demo(folder: Path) -> dict[str, object]:
+    from runner_tasks.imaging.scenes import draw_class_folders  # listing tasks needn't load Pillow
+
+    draw_class_folders(folder / "photos", each=8)
+    return {"data.in": folder / "photos", "mean": [104, 117, 124], "batch_size": 8}
 
 
 @hookimpl
@@ -32,7 +41,7 @@ def runner_tasks() -> list[Task]:
             },
             deterministic=True,
             check="runner_tasks.cv_augment.task:check",
-            demo="runner_tasks.cv_augment.demo:samples",
+            demo=_demo,
             presets=["runner_conf.imagenet"],
         )
     ]

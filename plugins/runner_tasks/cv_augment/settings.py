@@ -20,7 +20,7 @@ class Data(Config):
 
     @cached_property
     def catalog(self) -> "Catalog":
-        """Made once, for the check and the run: it reads every header of every plain tar."""
+        """The input's samples. Listing them is slow, so the check and the run share this."""
         from runner_tasks.cv_augment.catalog import catalog_of
 
         return catalog_of(self.in_, self.root and self.root.expanduser().absolute())

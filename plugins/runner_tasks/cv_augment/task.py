@@ -1,7 +1,9 @@
-"""List the samples, make their batches epoch by epoch, and record what became of each."""
+"""Lists the samples, makes their batches epoch by epoch, and records what became of each."""
 
+import contextlib
 import io
 import json
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
@@ -10,46 +12,53 @@ from typing import IO
 
 import numpy as np
 
-from runner import Done, Failed, Input, Refused, Run
+from runner import Done, Failed, Input, Record, Refused, Run
+from runner_tasks.cv_augment.batches import (
+    IMAGES,
+    LABELS,
+    SPOOL,
+    Batch,
+    BatchResult,
+    make_batch,
+    unpack_shard,
+)
 from runner_tasks.cv_augment.catalog import Catalog, Item
 from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.settings import Settings
-from runner_tasks.cv_augment.space import check_space
 from runner_tasks.cv_augment.stored import Unusable
 from runner_tasks.cv_augment.transform import Transform
-from runner_tasks.cv_augment.units import IMAGES, LABELS, SPOOL, Batch, Made, augmenting, unpacking
 from runner_tasks.shards.rejections import Ledger, Rejection, skipped
 
 
 def check(settings: Settings) -> None:
-    check_space(settings, _transform(settings), len(settings.data.catalog.items({})))
+    _check_space(settings, _transform(settings), len(settings.data.catalog.items({})))
 
 
 def augment(settings: Settings, run: Run) -> dict[str, float]:
     transform, catalog, started = _transform(settings), settings.data.catalog, time.perf_counter()
-    items = _unpacked(catalog, run)
-    check_space(settings, transform, len(items))
+    items = _list_items(catalog, run)
+    _check_space(settings, transform, len(items))
     for doubt in (*catalog.doubts, *_missing_labels(items)):
         run.log.warning(doubt)
     run.output("classes").write_text(json.dumps(catalog.classes, indent=2) + "\n")
 
-    complaint = None
+    first_fault = None
     with run.output("samples").open("w") as samples, run.output("rejected").open("w") as rejected:
-        book = _Book(items, run.output("batches"), samples, ledger := Ledger(rejected))
-        for done in run.map(augmenting, _Batches(items, settings), transform=transform):
-            book.enter(done)
+        recorder = _Recorder(items, run.output("batches"), samples, ledger := Ledger(rejected))
+        for done in run.map(make_batch, _Batches(items, settings), transform=transform):
+            recorder.add(done)
             # Decided here and not in the unit, so that a rerun with on_bad=skip reuses the work.
-            if settings.on_bad == "fail" and (complaint := ledger.first):
+            if settings.on_bad == "fail" and (first_fault := ledger.first):
                 break
-    metrics = book.metrics(time.perf_counter() - started)
+    metrics = recorder.metrics(time.perf_counter() - started)
 
-    if book.batches:
+    if recorder.batches:
         from runner_tasks.cv_augment.preview import save_preview  # the workers needn't wait for it
 
-        save_preview(book.batches, transform, run.output("preview"))
-    if complaint:
-        raise Failed(f"{complaint}; on_bad=skip would leave it out", metrics)
-    if not book.batches:
+        save_preview(recorder.batches, transform, run.output("preview"))
+    if first_fault:
+        raise Failed(f"{first_fault}; on_bad=skip would leave it out", metrics)
+    if not recorder.batches:
         raise Failed(ledger.why_nothing_is_left(), metrics)
     if ledger.reasons:
         run.log.warning(skipped(ledger.reasons.total()))
@@ -70,9 +79,33 @@ def _transform(settings: Settings) -> Transform:
         raise Refused(str(error)) from None
 
 
-def _unpacked(catalog: Catalog, run: Run) -> list[Item]:
+def _check_space(settings: Settings, transform: Transform, images: int) -> None:
+    outputs = settings.outputs.expanduser().absolute() / "cv_augment"
+    disk = next(folder for folder in (outputs, *outputs.parents) if folder.exists())
+    needed, free = images * settings.epochs * transform.nbytes, shutil.disk_usage(disk).free
+    if needed > free and settings.reuse:
+        needed -= max((_reusable_bytes(run, settings) for run in outputs.glob("v*")), default=0)
+    if needed > free:
+        raise Refused(
+            f"the batches need {needed / 1e9:,.1f} GB and {disk} has {free / 1e9:,.1f} GB free; "
+            "choose a smaller dtype, fewer epochs or other outputs, or train from the Loader"
+        )
+
+
+def _reusable_bytes(run: Path, settings: Settings) -> int:
+    """Returns the size of an earlier run's batches if it had these settings. Links take no room."""
+    names = [each.name for each in fields(Transform)] + ["batch_size"]
+    now = {name: getattr(settings, name) for name in names} | {"data.in": settings.data.in_}
+    with contextlib.suppress(Refused, FileNotFoundError):  # it is being started or pruned
+        earlier = Record.load(run).settings
+        if all(earlier.get(name) in (value, str(value)) for name, value in now.items()):
+            return sum(file.stat().st_size for file in run.glob("batches/*"))
+    return 0
+
+
+def _list_items(catalog: Catalog, run: Run) -> list[Item]:
     unpacked = {}
-    for done in run.map(unpacking, catalog.packed) if catalog.packed else ():
+    for done in run.map(unpack_shard, catalog.packed) if catalog.packed else ():
         spool = done.file(SPOOL)
         unpacked[done.unit] = [entry.item(done.unit, spool) for entry in done.value]
     if lost := [shard for shard in catalog.packed if shard not in unpacked]:
@@ -82,7 +115,7 @@ def _unpacked(catalog: Catalog, run: Run) -> list[Item]:
 
 
 def _missing_labels(items: Sequence[Item]) -> Iterator[str]:
-    """Among labelled samples, an index of -1 would silently stand for the last class."""
+    """Warns if only some samples have a label: as an index, -1 would mean the last class."""
     usable = [item for item in items if not isinstance(item.image, Unusable)]
     if 0 < len(bare := [item for item in usable if item.label == UNLABELLED]) < len(usable):
         yield f"the label is -1 (none) for {len(bare):,} of {len(usable):,} images: {bare[0].key}"
@@ -90,7 +123,7 @@ def _missing_labels(items: Sequence[Item]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class _Batches:
-    """Made as they are needed, but of a known number, for the progress bar."""
+    """Every epoch's batches, made lazily. The progress bar needs their number."""
 
     items: Sequence[Item]
     settings: Settings
@@ -108,7 +141,7 @@ class _Batches:
 
 
 @dataclass
-class _Book:
+class _Recorder:
     """Numbers the finished batches, and writes down each sample and each rejection."""
 
     items: Sequence[Item]
@@ -120,7 +153,7 @@ class _Book:
     unreadable: int = 0
     computed: int = 0
 
-    def enter(self, done: Done[Made]) -> None:
+    def add(self, done: Done[BatchResult]) -> None:
         crops, faults, epoch = done.value.crops, done.value.faults, done.unit.epoch
         if crops:
             number = f"{len(self.batches):05}"

@@ -1,14 +1,18 @@
 """What is done to each image: the one description that the task and the library share."""
 
+import hashlib
 import math
 import random
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from runner_tasks.imaging.formats import Size
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,25 +42,22 @@ class Transform:
     def __call__(
         self, image: "bytes | NDArray[np.uint8] | Image", index: int | None = None, epoch: int = 0
     ) -> NDArray[Any]:
-        """The sample for encoded bytes, a BGR or grey array, or a Pillow image.
+        """Returns the sample for encoded bytes, a BGR or grey array, or a Pillow image.
 
         With `index`, it is the task's sample of that index and epoch. Without, the crop is drawn
         from Python's `random`, which PyTorch seeds afresh for each worker and epoch.
         """
-        # The task's driver only checks a transform, and has no use for OpenCV.
-        from runner_tasks.cv_augment.render import render
-
         return render(self, image, random.getrandbits(64) if index is None else index, epoch)[0]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one sample."""
+        """The shape of one sample."""
         sides = (self.crop_size, self.crop_size, 3 if self.color else 1)
         return tuple(sides[axis] for axis in self.transpose)
 
     @property
     def nbytes(self) -> int:
-        """Of one sample."""
+        """The size of one sample in bytes."""
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def __post_init__(self) -> None:
@@ -80,10 +81,10 @@ class Transform:
     @cached_property
     def normalisation(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """`mean` and `std` with a sample's three axes: `sample * std + mean` gives its levels."""
-        mean = self._fitted("mean", 0 if self.mean is None else self.mean)
-        return mean, self._fitted("std", 1 if self.std is None else self.std)
+        mean = self._broadcastable("mean", 0 if self.mean is None else self.mean)
+        return mean, self._broadcastable("std", 1 if self.std is None else self.std)
 
-    def _fitted(self, name: str, given: ArrayLike) -> NDArray[np.float32]:
+    def _broadcastable(self, name: str, given: ArrayLike) -> NDArray[np.float32]:
         values, channels = np.asarray(given, np.float32), 3 if self.color else 1
         if not np.isfinite(values).all():
             raise ValueError(f"{name} must be finite")
@@ -95,6 +96,47 @@ class Transform:
             f"{name} has the shape {values.shape}; give one value, one for each channel "
             f"({channels}), or an image of a sample's shape, {self.shape}"
         )
+
+
+class Crop(NamedTuple):
+    """The square's top left corner in the resized picture, and whether it is then mirrored."""
+
+    x: int
+    y: int
+    flip: bool
+
+
+def render(
+    transform: Transform, image: "bytes | NDArray[np.uint8] | Image", index: int, epoch: int
+) -> tuple[NDArray[Any], Crop]:
+    """Returns the sample of this index and epoch, and the crop that it was made with."""
+    # Only processes that make samples should pay for loading OpenCV.
+    from runner_tasks.cv_augment import steps
+
+    picture, side = steps.as_picture(image), transform.crop_size
+    width, height = (round(each * transform.min_size / min(picture.size)) for each in picture.size)
+    if transform.train:
+        crop = random_crop((width, height), side, transform.seed, epoch, index)
+    else:
+        crop = Crop((width - side) // 2, (height - side) // 2, flip=False)
+    square = steps.cut_window(
+        picture,
+        "BGRX" if transform.color else "GRAY",
+        (width, height),
+        (crop.x, crop.y, side, side),
+        transform.antialias,
+    )
+    planes = steps.split_channels(square, crop.flip, transform.channel_swap)
+    sample = steps.normalise(planes, transform.transpose, *transform.normalisation, transform.dtype)
+    return sample, crop
+
+
+def random_crop(scaled: Size, crop_size: int, seed: int, epoch: int, index: int) -> Crop:
+    """Returns a uniform offset and a coin's toss that depend only on the arguments."""
+    # A hash, since a library's generator may give other numbers in its next version.
+    digest = hashlib.blake2b(b"%d %d %d" % (seed, epoch, index), digest_size=24).digest()
+    x, y, coin = struct.unpack("<3Q", digest)
+    return Crop(x % (scaled[0] - crop_size + 1), y % (scaled[1] - crop_size + 1), coin % 2 == 1)
 
 
 def _check_permutation(name: str, order: Sequence[int], length: int) -> None:

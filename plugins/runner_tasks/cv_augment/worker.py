@@ -3,18 +3,19 @@
 import os
 import threading
 import traceback
-from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from runner_tasks.cv_augment.stored import Stored
-from runner_tasks.cv_augment.transform import Transform
+from runner_tasks.cv_augment.stored import Stored, read
+from runner_tasks.cv_augment.transform import Transform, render
 from runner_tasks.imaging.formats import BadImage
 
 
-class Order(NamedTuple):
-    memory: int
+class Job(NamedTuple):
+    """One worker's part of a batch."""
+
+    buffer: int
     """The descriptor of the batch's memory."""
     epoch: int
     images: list[tuple[int, int, Stored]]
@@ -22,43 +23,40 @@ class Order(NamedTuple):
 
 
 Faults = dict[int, BadImage]
-"""By row."""
+"""Why images were unreadable, by row."""
 
 
-def serve(descriptor: int, parent: int) -> None:
-    connection: Connection[Any, Any] = Connection(descriptor)
+def serve(connection: "Connection[Any, Any]") -> None:
+    """Receives the transform, and then answers each job with its faults or an error."""
     inbox: SimpleQueue[Any] = SimpleQueue()
-    threading.Thread(target=_listen, args=(connection, inbox, parent), daemon=True).start()
-    from runner_tasks.cv_augment.render import take_over_process  # the caller doesn't need OpenCV
+    threading.Thread(target=_receive, args=(connection, inbox), daemon=True).start()
+    from runner_tasks.cv_augment.steps import set_up_worker  # the caller needn't load OpenCV
 
-    take_over_process()
+    set_up_worker()
     transform = inbox.get()
-    with suppress(ConnectionError):
-        while True:
-            connection.send(_attempt(inbox.get(), transform))
+    while True:
+        connection.send(_attempt(inbox.get(), transform))
 
 
-def _listen(connection: "Connection[Any, Any]", inbox: SimpleQueue[Any], parent: int) -> None:
-    """Takes orders at once, so that sending never waits, and ends the process with its parent."""
+def _receive(connection: "Connection[Any, Any]", inbox: SimpleQueue[Any]) -> None:
+    """Takes jobs as they come, so that the caller never waits to send one."""
     try:
-        # A process that the parent forked may keep the connection open.
-        while os.getppid() == parent:
-            if connection.poll(0.5):
-                inbox.put(connection.recv())
+        while True:
+            inbox.put(connection.recv())
     finally:
         os._exit(1)
 
 
-def _attempt(order: Order, transform: Transform) -> Faults | Exception:
-    from runner_tasks.cv_augment.render import render_stored
-
+def _attempt(job: Job, transform: Transform) -> Faults | Exception:
     faults = {}
     try:
-        for row, index, image in order.images:
-            result = render_stored(transform, image, index, order.epoch)
-            if isinstance(result, BadImage):
-                faults[row] = result
-            elif os.pwrite(order.memory, result[0].data, row * result[0].nbytes) < result[0].nbytes:
+        for row, index, image in job.images:
+            try:
+                sample, _ = render(transform, read(image), index, job.epoch)
+            except BadImage as fault:
+                faults[row] = BadImage(fault.reason, fault.detail)  # without its traceback's pixels
+                continue
+            if os.pwrite(job.buffer, sample.data, row * sample.nbytes) < sample.nbytes:
                 raise MemoryError("no room for the batch; lower batch_size or prefetch")
     except Exception as error:
         error.add_note(f"In a worker of the loader:\n{traceback.format_exc()}")

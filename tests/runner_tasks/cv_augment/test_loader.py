@@ -14,6 +14,8 @@ from runner import Refused
 from runner_tasks.cv_augment import Loader, Transform
 from tests.runner_tasks.pictures import jpeg, write_files
 
+pytestmark = pytest.mark.slow
+
 TRANSFORM = Transform(min_size=40, crop_size=32, mean=[1, 2, 3])
 IMAGES = [jpeg(70, 50, seed) for seed in range(11)]
 
@@ -171,7 +173,7 @@ def test_leaving_early_leaves_nothing_and_no_signal_handler_is_set():
     gc.collect()  # the errors that earlier tests caught hold their batches
     before, descriptors, loader = handlers(), psutil.Process().num_fds(), loading()
     for _ in loader:
-        assert len(workers()) == 2 and handlers() == before
+        assert len(workers()) == 2 and handlers() == before and shared_memory()
         break
     _ = None
     assert not workers() and not shared_memory() and psutil.Process().num_fds() <= descriptors

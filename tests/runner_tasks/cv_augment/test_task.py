@@ -14,6 +14,8 @@ from runner_tasks.cv_augment import Loader, Transform
 from tests.runner_tasks.cv_augment.reference import cropped, distance, resized
 from tests.runner_tasks.pictures import encoded, jpeg, opened, write_files, write_tar
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"min_size": 40, "crop_size": 32}
 SIZES = [(90, 70), (70, 90), (80, 80)]
 FILES = {f"{'dog' if n > 3 else 'cat'}/{n}.jpg": jpeg(*SIZES[n % 3], n) for n in range(7)}

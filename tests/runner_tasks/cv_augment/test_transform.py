@@ -13,8 +13,7 @@ import pytest
 from PIL import Image
 
 from runner_tasks.cv_augment import Transform
-from runner_tasks.cv_augment.geometry import random_crop
-from runner_tasks.cv_augment.render import render
+from runner_tasks.cv_augment.transform import random_crop, render
 from tests.runner_tasks.cv_augment.reference import cropped, distance, resized
 from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr
 
@@ -34,6 +33,7 @@ def test_every_shape_matches_opencv(size, color, train):
     assert sample.dtype == np.float32 and sample.flags.c_contiguous and sample.flags.writeable
 
 
+@pytest.mark.slow
 def test_real_photos_match_opencv(shared):
     transform = Transform(transpose=(0, 1, 2))
     paths = [*sorted((shared / "data/photos").iterdir()), *(shared / "data/exif").glob("*.jpg")]
@@ -54,6 +54,7 @@ def test_any_geometry_matches_opencv():
         assert distance(sample, cropped(resized(data, min_size), side, *crop)) <= 1
 
 
+@pytest.mark.slow
 def test_a_sliver_is_not_resized_whole():
     data = encoded(Image.new("RGB", (5_000_000, 1), (30, 20, 10)), "PNG")  # or 1.3 TB
     assert (Transform(transpose=(0, 1, 2))(data, 0) == [10, 20, 30]).all()
@@ -121,7 +122,10 @@ def test_without_an_index_it_draws_from_the_generator_that_pytorch_seeds():
     assert len(set(epoch(1))) > 4
 
 
-def test_the_library_imports_neither_torch_nor_hydra():
+@pytest.mark.slow
+def test_the_library_imports_neither_torch_nor_hydra(tmp_path, add_to_path):
+    (tmp_path / "torch.py").touch()  # an optional import would find this
+    add_to_path(tmp_path)
     script = "from runner_tasks.cv_augment import *; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "hydra", "pydantic"} & set(loaded)
@@ -151,10 +155,15 @@ def test_keys_that_cannot_work_raise_at_once(keys, complaint):
 
 
 @pytest.mark.parametrize(
-    "image",
-    [b"<html>", PHOTO[:2000], np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8)],
+    ("image", "complaint"),
+    [
+        (b"<html>", "not an image"),
+        (PHOTO[:2000], "truncated image"),
+        (np.zeros((9, 9, 3)), "must be uint8.* not float64"),
+        (np.zeros((3, 9, 9), np.uint8), r"must be uint8.*\(3, 9, 9\)"),
+    ],
     ids=list("abcd"),
 )
-def test_what_is_no_image_raises(image):
-    with pytest.raises(ValueError, match=r"image|must be uint8"):
+def test_what_is_no_image_raises(image, complaint):
+    with pytest.raises(ValueError, match=complaint):
         Transform()(image)

@@ -1,6 +1,7 @@
-"""One image in, one sample out."""
+"""The steps from an image to a sample: open it, cut out a square, arrange and normalise that."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -8,56 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from runner_tasks.cv_augment.geometry import Crop, central_crop, random_crop, scaled_size
-from runner_tasks.cv_augment.stored import Stored, read
-from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.imaging.decode import Picture, from_pillow, open_image, trust_our_limits
-from runner_tasks.imaging.formats import BadImage, Size, Window
+from runner_tasks.imaging.formats import Size, Window
 from runner_tasks.imaging.pixels import Array, Channels, Pixels
 from runner_tasks.imaging.resample import resample
-
-Rendered = tuple[NDArray[Any], Crop]
 
 # A warp computes only the window, but costs about this many times as much for each pixel.
 _WARP_COST = 8
 
 
-def render(
-    transform: Transform, image: bytes | Array | Image.Image, index: int, epoch: int
-) -> Rendered:
-    picture, side = _picture(image), transform.crop_size
-    scaled = scaled_size(picture.size, transform.min_size)
-    if transform.train:
-        crop = random_crop(scaled, side, transform.seed, epoch, index)
-    else:
-        crop = central_crop(scaled, side)
-    channels: Channels = "BGRX" if transform.color else "GRAY"
-    window = (crop.x, crop.y, side, side)
-    square: NDArray[Any]
-    if transform.antialias:
-        square = resample(picture.decode(channels, scaled), scaled, window)
-    else:
-        square = _cubic(picture.decode(channels).array, scaled, window)
-    return _normalised(cv2.flip(square, 1) if crop.flip else square, transform), crop
-
-
-def render_stored(
-    transform: Transform, image: Stored, index: int, epoch: int
-) -> Rendered | BadImage:
-    try:
-        return render(transform, read(image), index, epoch)
-    except BadImage as fault:
-        # A fresh error, since the traceback of the one raised holds the decoded image.
-        return BadImage(fault.reason, fault.detail)
-
-
-def take_over_process() -> None:
-    """For a worker of our own: it is one of several, and answers for its images itself."""
+def set_up_worker() -> None:
+    """Limits OpenCV to one thread, and replaces Pillow's limit on pixels with ours."""
     cv2.setNumThreads(1)
     trust_our_limits()
 
 
-def _picture(image: bytes | Array | Image.Image) -> Picture:
+def as_picture(image: bytes | Array | Image.Image) -> Picture:
+    """Opens encoded bytes, an array as OpenCV reads one, or a Pillow image."""
     if isinstance(image, bytes | bytearray | memoryview):
         return open_image(bytes(image))
     if isinstance(image, Image.Image):
@@ -69,11 +37,11 @@ def _picture(image: bytes | Array | Image.Image) -> Picture:
         raise ValueError(
             f"an array must be uint8, height × width × BGR or grey, not {image.dtype} {image.shape}"
         )
-    return _Given(np.atleast_3d(image))
+    return _ArrayPicture(np.atleast_3d(image))
 
 
-class _Given:
-    """An array as OpenCV reads one."""
+class _ArrayPicture:
+    """A BGR or grey array, as a `Picture`."""
 
     def __init__(self, array: Array) -> None:
         self._array = array
@@ -89,8 +57,17 @@ class _Given:
         return Pixels.whole(np.atleast_3d(array))
 
 
+def cut_window(
+    picture: Picture, channels: Channels, scaled: Size, window: Window, antialias: bool
+) -> NDArray[Any]:
+    """Returns `window` of the picture as it would be at the size `scaled`."""
+    if antialias:
+        return resample(picture.decode(channels, scaled), scaled, window)
+    return _cubic(picture.decode(channels).array, scaled, window)
+
+
 def _cubic(array: Array, scaled: Size, window: Window) -> NDArray[Any]:
-    """`window` of what OpenCV's `resize` gives, in bounded memory however long the picture is."""
+    """Returns `window` of what OpenCV's `resize` gives, in bounded memory for any shape."""
     left, top, width, height = window
     if scaled[0] * scaled[1] <= _WARP_COST * width * height:
         resized = cv2.resize(array, scaled, interpolation=cv2.INTER_CUBIC)
@@ -107,35 +84,49 @@ def _cubic(array: Array, scaled: Size, window: Window) -> NDArray[Any]:
 
 
 def _source_span(length: int, scaled: int, start: int, count: int) -> tuple[slice, float, float]:
-    """On one axis: the pixels that the filter reaches, its step, and its first place in them."""
+    """Returns the pixels on one axis that the filter reads, its step, and where it starts."""
     step = length / scaled
     first = (start + 0.5) * step - 0.5
     reached = slice(max(0, math.floor(first) - 2), math.ceil(first + count * step) + 3)
     return reached, step, first - reached.start
 
 
-def _normalised(square: NDArray[Any], transform: Transform) -> NDArray[Any]:
-    planes = list(cv2.split(square)[:3])
-    if transform.channel_swap is not None:
-        planes = [planes[channel] for channel in transform.channel_swap]
-    mean, std = transform.normalisation
-    if transform.dtype == "float16" and max(mean.size, std.size) <= len(planes):
+def split_channels(
+    square: NDArray[Any], flip: bool, order: Sequence[int] | None
+) -> Sequence[NDArray[Any]]:
+    """Returns the colour channels, in `order` if that is given, and mirrored if `flip`."""
+    planes = cv2.split(cv2.flip(square, 1) if flip else square)[:3]
+    return planes if order is None else [planes[channel] for channel in order]
+
+
+def normalise(
+    planes: Sequence[NDArray[Any]],
+    transpose: Sequence[int],
+    mean: NDArray[np.float32],
+    std: NDArray[np.float32],
+    dtype: str,
+) -> NDArray[Any]:
+    """Returns `(planes - mean) / std` as one array, with its axes in the order of `transpose`."""
+    if dtype == "uint8":
+        return _stack(planes, transpose, dtype)
+    if dtype == "float16" and max(mean.size, std.size) <= len(planes):
         # numpy is slow to make float16, and a channel has only 256 levels.
         levels = np.tile(np.arange(256, dtype=np.float32), (len(planes), 1))
         tables = ((levels - mean.reshape(-1, 1)) / std.reshape(-1, 1)).astype(np.float16)
         halves = map(cv2.LUT, planes, tables.view(np.uint16))
-        return _arranged(list(halves), transform, "uint16").view(np.float16)
-    sample = _arranged(planes, transform, "uint8" if transform.dtype == "uint8" else "float32")
-    if transform.mean is not None:
+        return _stack(list(halves), transpose, "uint16").view(np.float16)
+    sample = _stack(planes, transpose, "float32")
+    if mean.any():
         sample -= mean
-    if transform.std is not None:
+    if (std != 1).any():
         sample /= std
-    return sample.astype(transform.dtype, copy=False)
+    return sample.astype(dtype, copy=False)
 
 
-def _arranged(planes: list[NDArray[Any]], transform: Transform, dtype: str) -> NDArray[Any]:
-    sample = np.empty(transform.shape, dtype)
-    untransposed = sample.transpose([list(transform.transpose).index(axis) for axis in range(3)])
+def _stack(planes: Sequence[NDArray[Any]], transpose: Sequence[int], dtype: str) -> NDArray[Any]:
+    sides = (*planes[0].shape, len(planes))
+    sample = np.empty([sides[axis] for axis in transpose], dtype)
+    untransposed = sample.transpose([list(transpose).index(axis) for axis in range(3)])
     for channel, plane in enumerate(planes):
         untransposed[..., channel] = plane
     return sample
