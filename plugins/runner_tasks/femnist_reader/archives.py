@@ -33,7 +33,7 @@ class Member:
 
 
 def kind_of(archive: File) -> Kind | None:
-    """By content, since a URL need not end in a file name."""
+    """Tells an archive's format by its content, since a URL need not end in a file name."""
     if archive.path is None:
         return None
     with archive.open() as stream:
@@ -51,7 +51,7 @@ def zip_members(archive: File) -> list[Member]:
 
 
 def tar_members(archive: File, folder: Path) -> list[Member]:
-    """The unit that lists a tar and, for a compressed one, saves its seek points."""
+    """Lists a tar's files and, for a compressed one, saves its seek points in `folder`."""
     with _reading(archive) as stream:
         if kind_of(archive) == "tar":
             return _list_tar(stream)

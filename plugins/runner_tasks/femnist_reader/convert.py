@@ -7,10 +7,9 @@ import numpy as np
 
 from runner import Failed
 
-from .leaf import NotLeaf, read_writers
-from .pixels import in_one_type
-from .sources import Source
-from .store import CLASSES, PIXELS, write_rows
+from .leaf import LeafError, read_writers
+from .sources import DataFile
+from .store import CLASSES, PIXELS, in_one_type, write_rows
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,11 @@ class Converted:
     """Whether every pixel lies in 0..1."""
 
 
-def convert(source: Source, folder: Path) -> Converted:
+def convert(source: DataFile, folder: Path) -> Converted:
     try:
         with source.open() as stream:
             writers = read_writers(stream)
-    except NotLeaf as error:
+    except LeafError as error:
         raise Failed(f"{source}: {error}") from None
     images = in_one_type([np.empty((0, PIXELS), np.uint8), *(writer.x for writer in writers)])
     labels = np.concatenate([np.empty(0, np.int64), *(writer.y for writer in writers)])

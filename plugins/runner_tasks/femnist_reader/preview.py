@@ -49,5 +49,5 @@ def draw_preview(arrays: Path, parts: Sequence[Part]) -> Image.Image:
 
 
 def _evenly(items: Sequence[T], most: int) -> list[T]:
-    """Up to `most` items at even steps, the first and last among them."""
+    """Returns up to `most` items at even steps, the first and last among them."""
     return [items[round(at)] for at in np.linspace(0, len(items) - 1, min(most, len(items)))]

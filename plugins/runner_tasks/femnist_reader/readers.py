@@ -39,13 +39,13 @@ class Femnist:
         return sorted({trainer for _, trainer in self._parts})
 
     def writers(self, trainer_id: int, split: Split = "train") -> list[str]:
-        """A trainer's writers in file order, with those who have no samples."""
+        """Returns a trainer's writers in file order, with those who have no samples."""
         return list(self._part(trainer_id, split).writers)
 
     def arrays(
         self, trainer_id: int, writer: str, split: Split = "train"
     ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-        """Read-only views of a writer's stored pixels (uint8 or float32) and labels."""
+        """Returns read-only views of a writer's stored pixels (uint8 or float32) and labels."""
         part = self._part(trainer_id, split)
         if writer not in part.writers:
             raise ValueError(f"trainer {trainer_id} has no writer {writer!r} in its {split} file")
@@ -59,7 +59,7 @@ class Femnist:
         count_by_step: bool,
         seed: int | None = None,
     ) -> Reader:
-        """A reader that draws one of the trainer's writers on each call and yields their samples.
+        """Returns a reader that yields the samples of a writer drawn afresh on each call.
 
         With `count_by_step` it yields exactly `inner_step * batch_size`, wrapping round.
         """
@@ -67,7 +67,7 @@ class Femnist:
             raise ValueError("inner_step and batch_size must be at least 1")
         part = self._part(trainer_id, "train")
         count = inner_step * batch_size if count_by_step else None
-        return partial(_round, self._arrays, part, Draw.of(part, seed), count)
+        return partial(_round, self._arrays, part, WriterSampler.of(part, seed), count)
 
     def test(
         self,
@@ -77,8 +77,8 @@ class Femnist:
         count_by_step: bool | None = None,
         seed: int | None = None,
     ) -> Reader:
-        """A reader of all the trainer's test samples in file order; the rest is ignored."""
-        return partial(_everything, self._arrays, self._part(trainer_id, "test"))
+        """Returns a reader of all the trainer's test samples. Other arguments are ignored."""
+        return partial(_all_samples, self._arrays, self._part(trainer_id, "test"))
 
     def _part(self, trainer_id: int, split: Split) -> Part:
         check_trainer(trainer_id, split, self._parts)
@@ -95,14 +95,14 @@ def check_trainer(trainer_id: int, split: Split, files: Iterable[tuple[Split, in
 
 
 @dataclass(frozen=True)
-class Draw:
+class WriterSampler:
     """Picks each round's writer from those who have samples."""
 
     writers: list[str]
     source: random.Random | None
 
     @classmethod
-    def of(cls, part: Part, seed: int | None) -> "Draw":
+    def of(cls, part: Part, seed: int | None) -> "WriterSampler":
         writers = [name for name, count in zip(part.writers, part.samples, strict=True) if count]
         if not writers:
             raise ValueError(f"no writer of trainer {part.trainer} has any training samples")
@@ -126,13 +126,13 @@ def _mapped(folder: Path, part: Part) -> tuple[NDArray[Any], NDArray[np.int64]]:
     return x, y
 
 
-def _round(folder: Path, part: Part, draw: Draw, count: int | None) -> Iterator[Sample]:
+def _round(folder: Path, part: Part, draw: WriterSampler, count: int | None) -> Iterator[Sample]:
     x, y = writer_arrays(folder, part, draw())
     rows = range(len(y))
     return _samples(x, y, rows if count is None else islice(cycle(rows), count))
 
 
-def _everything(folder: Path, part: Part) -> Iterator[Sample]:
+def _all_samples(folder: Path, part: Part) -> Iterator[Sample]:
     x, y = _mapped(folder, part)
     return _samples(x, y, range(len(y)))
 

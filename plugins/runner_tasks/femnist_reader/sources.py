@@ -21,7 +21,7 @@ _LEAF_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     """A file on its own, or a member of an archive."""
 
     file: File
@@ -42,34 +42,34 @@ class Source:
         return f"{self.member.name} in {self.file}" if self.member else str(self.file)
 
 
-def owner(name: str) -> tuple[Split, int] | None:
-    """The split and trainer that a file's name gives, if it is one of LEAF's."""
+def parse_name(name: str) -> tuple[Split, int] | None:
+    """Returns the split and trainer that a file's name gives, if it is one of LEAF's."""
     if not (found := _LEAF_NAME.fullmatch(name)):
         return None
     return "train" if found[2].lower() == "train" else "test", int(found[1])
 
 
-def sort_out(files: Iterable[File]) -> tuple[list[Source], dict[File, Kind]]:
-    """The sources that can be listed at once, and the tars, which take a pass to list."""
-    sources: list[Source] = []
+def list_files(files: Iterable[File]) -> tuple[list[DataFile], dict[File, Kind]]:
+    """Returns the loose files and zips' members, and the tars, which take a pass to list."""
+    sources: list[DataFile] = []
     tars: dict[File, Kind] = {}
     for file in files:
-        if file.listed or owner(Source(file).name.name):
-            sources.append(Source(file))
+        if file.listed or parse_name(DataFile(file).name.name):
+            sources.append(DataFile(file))
         elif (kind := kind_of(file)) is None:
             raise Refused(f"{file} is neither a LEAF file nor a .tar.gz, .tar or .zip; {NAMING}")
         elif kind == "zip":
-            sources += (Source(file, member) for member in zip_members(file))
+            sources += (DataFile(file, member) for member in zip_members(file))
         else:
             tars[file] = kind
     return sources, tars
 
 
-def leaf_files(sources: Iterable[Source]) -> dict[tuple[Split, int], Source]:
-    """The LEAF files by split and trainer: train before test, trainers rising."""
-    found: dict[tuple[Split, int], Source] = {}
+def leaf_files(sources: Iterable[DataFile]) -> dict[tuple[Split, int], DataFile]:
+    """Returns the LEAF files by split and trainer: train before test, trainers rising."""
+    found: dict[tuple[Split, int], DataFile] = {}
     for source in sources:
-        if (key := owner(source.name.name)) is None:
+        if (key := parse_name(source.name.name)) is None:
             continue
         if key in found:
             raise ValueError(
@@ -81,11 +81,11 @@ def leaf_files(sources: Iterable[Source]) -> dict[tuple[Split, int], Source]:
     return {key: found[key] for key in sorted(found, key=lambda key: (key[0] == "test", key[1]))}
 
 
-def misnamed(sources: Sequence[Source]) -> Iterator[Source]:
-    """JSON files that lie where LEAF files do, under another name."""
+def misnamed(sources: Sequence[DataFile]) -> Iterator[DataFile]:
+    """Yields the JSON files that lie where LEAF files do, under another name."""
     for source in sources:
         name = source.name
         among_them = name.parent.name.lower() in ("train", "test")
         visible_json = name.suffix.lower() == ".json" and not name.name.startswith(".")
-        if among_them and visible_json and owner(name.name) is None:
+        if among_them and visible_json and parse_name(name.name) is None:
             yield source

@@ -10,7 +10,7 @@ Stats = dict[str, list[dict[str, Any]]]
 
 
 def count_samples(parts: Iterable[tuple[Part, list[int]]]) -> Stats:
-    """Three tables, from each part and its samples for each label."""
+    """Returns the tables of trainers, writers and classes, from each part's counts by label."""
     by_trainer: dict[int, Counter[str]] = defaultdict(Counter)
     by_writer: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     by_class: list[Counter[str]] = [Counter() for _ in CLASSES]

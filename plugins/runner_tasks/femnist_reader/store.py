@@ -28,7 +28,7 @@ class Part:
     samples: list[int]
 
     def file(self, array: str) -> str:
-        """Where `x` or `y` lies, under the arrays folder."""
+        """Returns the name of the file that holds `x` or `y`."""
         return f"{self.split}-{self.trainer}-{array}.npy"
 
     def rows(self, writer: str) -> slice:
@@ -38,15 +38,22 @@ class Part:
 
 
 def as_floats(pixels: NDArray[Any]) -> NDArray[np.float32]:
-    """Stored pixels as the LEAF file had them, in a new array."""
+    """Returns stored pixels as the LEAF file had them, in a new array."""
     floats = pixels.astype(np.float32)
     if pixels.dtype == np.uint8:
         floats /= np.float32(255)
     return floats
 
 
+def in_one_type(parts: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Returns the parts as they are if all are uint8, else all as float32."""
+    if all(part.dtype == np.uint8 for part in parts):
+        return list(parts)
+    return [as_floats(part) for part in parts]
+
+
 def write_rows(path: Path, blocks: Sequence[NDArray[Any]]) -> None:
-    """Save blocks of one type as one .npy array, without joining them in memory."""
+    """Saves blocks of one type as one .npy array, without joining them in memory."""
     header = np.lib.format.header_data_from_array_1_0(blocks[0])
     header["shape"] = (sum(map(len, blocks)), *blocks[0].shape[1:])
     with path.open("wb") as file:

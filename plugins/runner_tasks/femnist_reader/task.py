@@ -1,4 +1,4 @@
-"""Convert each LEAF file, describe the whole, and write one trainer's rounds."""
+"""Converts each LEAF file, describes the whole, and writes one trainer's rounds."""
 
 import json
 from collections.abc import Iterable
@@ -11,9 +11,9 @@ from runner import Failed, Refused, Run
 from .archives import SEEK_POINTS, tar_members
 from .convert import convert
 from .preview import draw_preview
-from .readers import Draw, check_trainer, writer_arrays
+from .readers import WriterSampler, check_trainer, writer_arrays
 from .settings import Settings
-from .sources import NAMING, Source, leaf_files, misnamed, sort_out
+from .sources import NAMING, DataFile, leaf_files, list_files, misnamed
 from .stats import count_samples, totals
 from .store import Part, Split, as_floats, write_index
 
@@ -46,29 +46,29 @@ def convert_femnist(settings: Settings, run: Run) -> dict[str, float]:
 
 
 def check(settings: Settings) -> None:
-    """Refuse what the names alone show to be wrong. A tar's names are known only in the run."""
+    """Refuses what the names alone show to be wrong. A tar's names are known only in the run."""
     try:
-        sources, tars = sort_out(settings.data.in_.files())
+        sources, tars = list_files(settings.data.in_.files())
         if not tars:
             _chosen(sources, settings)
     except Failed as error:
         raise Refused(str(error)) from None
 
 
-def _list_sources(settings: Settings, run: Run) -> list[Source]:
-    sources, tars = sort_out(settings.data.in_.files())
+def _list_sources(settings: Settings, run: Run) -> list[DataFile]:
+    sources, tars = list_files(settings.data.in_.files())
     listed = list(run.map(tar_members, list(tars))) if tars else []
     if len(listed) < len(tars):
         raise Failed("an archive could not be read")
     for done in listed:
         seek_points = done.file(SEEK_POINTS) if tars[done.unit] == "tar.gz" else None
-        sources += (Source(done.unit, member, seek_points) for member in done.value)
+        sources += (DataFile(done.unit, member, seek_points) for member in done.value)
     for source in misnamed(sources):
         run.log.warning("left out %s: %s", source, NAMING)
     return sources
 
 
-def _chosen(sources: Iterable[Source], settings: Settings) -> dict[tuple[Split, int], Source]:
+def _chosen(sources: Iterable[DataFile], settings: Settings) -> dict[tuple[Split, int], DataFile]:
     try:
         files = leaf_files(sources)
         if settings.trainer_id is not None:
@@ -80,7 +80,7 @@ def _chosen(sources: Iterable[Source], settings: Settings) -> dict[tuple[Split, 
 
 def _write_rounds(arrays: Path, part: Part, settings: Settings, run: Run) -> None:
     try:
-        draw = Draw.of(part, run.seed)
+        draw = WriterSampler.of(part, run.seed)
     except ValueError as error:
         raise Failed(f"{error}; choose another trainer_id") from None
     folder = run.output("rounds")

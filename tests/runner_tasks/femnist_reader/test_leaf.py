@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from runner_tasks.femnist_reader import leaf as parser
-from runner_tasks.femnist_reader import pixels
-from runner_tasks.femnist_reader.leaf import NotLeaf, read_writers
+from runner_tasks.femnist_reader.leaf import LeafError, read_writers
 from runner_tasks.femnist_reader.store import as_floats
-from tests.runner_tasks.femnist_reader.made import leaf
+from tests.runner_tasks.femnist_reader.leaf_files import leaf
 
 
 def read(text):
@@ -35,7 +34,7 @@ def shuffled(value, rng):
 def test_spelling_key_order_and_block_edges_change_nothing(seed, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(parser, "_BLOCK", rng.choice([7, 100, 5000]))
-    monkeypatch.setattr(pixels, "_SLICE", rng.choice([1, 9000, 1 << 20]))
+    monkeypatch.setattr(parser, "_SLICE", rng.choice([1, 9000, 1 << 20]))
     names = rng.sample(["x", "y", "f0_1", 'a"x', '"x": [', "é\\", "users", "]}"], 4)
     document = leaf({name: rng.randrange(4) for name in names}, seed) | {"hierarchies": ["x"]}
     text = json.dumps(
@@ -61,7 +60,7 @@ def test_a_damaged_byte_gives_what_json_gives_or_an_error():
         damaged = text[:at] + rng.choice(["", *'[]{}",:1 ']) + text[at + rng.randrange(2) :]
         try:
             writers = read(damaged)
-        except NotLeaf:
+        except LeafError:
             refused += 1
         else:
             assert_same(writers, json.loads(damaged))
@@ -101,13 +100,13 @@ def test_a_pixel_that_uint8_would_change_is_kept_as_float32(value):
 def test_bad_data_names_the_writer(spoil, complaint):
     document = leaf({"first": 1, "bad": 40, "last": 1})
     spoil(document, document["user_data"]["bad"])
-    with pytest.raises(NotLeaf, match=f"^writer bad: {complaint}"):
+    with pytest.raises(LeafError, match=f"^writer bad: {complaint}"):
         read(json.dumps(document))
 
 
 @pytest.mark.parametrize("cut", [3, 12, 500])
 def test_a_cut_file_names_the_writer_that_it_ends_in(cut):
-    with pytest.raises(NotLeaf, match=r"^writer b: .*broken JSON"):
+    with pytest.raises(LeafError, match=r"^writer b: .*broken JSON"):
         read(json.dumps(leaf({"a": 1, "b": 2}))[:-cut])
 
 
@@ -123,10 +122,11 @@ def test_a_cut_file_names_the_writer_that_it_ends_in(cut):
     ids=range(5),
 )
 def test_another_kind_of_file_is_refused(text, complaint):
-    with pytest.raises(NotLeaf, match=complaint):
+    with pytest.raises(LeafError, match=complaint):
         read(text)
 
 
+@pytest.mark.slow
 def test_memory_stays_well_below_the_file():
     writer = leaf({"a": 20})["user_data"]["a"]
     data = dict.fromkeys(map(str, range(100)), writer)

@@ -9,7 +9,9 @@ import pytest
 
 import runner
 from runner_tasks.femnist_reader import Femnist
-from tests.runner_tasks.femnist_reader.made import leaf, oracle, plain, save
+from tests.runner_tasks.femnist_reader.leaf_files import leaf, oracle, plain, save
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

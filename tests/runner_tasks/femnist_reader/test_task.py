@@ -11,9 +11,11 @@ from PIL import Image
 
 from runner import Refused
 from runner_tasks.femnist_reader import Femnist, demo
-from runner_tasks.femnist_reader.sources import owner
+from runner_tasks.femnist_reader.sources import parse_name
 from tests.runner.inputs.server import serving
-from tests.runner_tasks.femnist_reader.made import leaf, oracle, plain, save
+from tests.runner_tasks.femnist_reader.leaf_files import leaf, oracle, plain, save
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -60,7 +62,7 @@ def test_the_real_files_read_as_json_load_reads_them(convert, shared):
     ],
 )
 def test_the_name_gives_the_split_and_the_trainer(name, expected):
-    assert owner(name) == expected
+    assert parse_name(name) == expected
 
 
 def test_stats_count_each_trainer_writer_and_class(convert, folder):
@@ -77,7 +79,10 @@ def test_stats_count_each_trainer_writer_and_class(convert, folder):
     assert [row["train"] for row in stats["classes"]] == [labels[n] for n in range(62)]
     assert [stats["classes"][n]["character"] for n in (9, 10, 36, 61)] == [*"9Aaz"]
     with Image.open(record.path / "preview.png") as preview:
-        assert preview.convert("L").getextrema() == (0, 255)
+        first_glyph = np.asarray(preview.convert("L"))[13:68:2, 223:278:2]
+    largest = leaf({"b": 5, "empty": 0, "a": 3, "c": 7}, 1)["user_data"]["c"]
+    lowest_label = np.reshape(largest["x"][np.argmin(largest["y"])], (28, 28))
+    assert np.array_equal(first_glyph, np.rint(lowest_label * 255))
 
 
 def test_rounds_are_the_seeded_readers_and_sweeping_them_converts_nothing(convert, folder):
