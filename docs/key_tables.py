@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from runner import Config, Task
-from runner.cli.tasks import described, key_rows
-from runner.plugins import Plugins, Provided
+from runner.cli.tasks import describe_task, key_rows
+from runner.plugins.registry import LoadedTask, Plugins
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 
@@ -21,9 +21,9 @@ def filled(page: str) -> str:
 
 def _table(name: str) -> str:
     own = name != "every task"
-    task = Plugins.load().find(name) if own else Provided(Task("bare", "", Config))
+    task = Plugins.load().find(name) if own else LoadedTask(Task("bare", "", Config))
     rows = [("key", "default", "meaning"), ("---", "---", "---")]
-    for key, default, meaning in key_rows(described(task), own):
+    for key, default, meaning in key_rows(describe_task(task), own):
         shown = default if default in ("required", "") else f"`{default}`"
         rows.append((f"`{key}`", shown, meaning))
     lines = (" | ".join(cell.replace("|", r"\|") for cell in row) for row in rows)

@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 from runner.cli.parser import build_parser
-from runner.cli.tasks import described
-from runner.plugins import DISTRIBUTION, Plugins
+from runner.cli.tasks import describe_task
+from runner.plugins.registry import DISTRIBUTION, Plugins
 
 ROOT = Path(__file__).parent.parent
 TASK_LIBRARIES = ["cv_augment", "femnist_reader", "serving"]
@@ -45,7 +45,7 @@ def typed_names():
         yield from (f"runner {command} {flag}" for flag in parser._option_string_actions)
     for name, provided in Plugins.load().tasks.items():
         if provided.package.name == DISTRIBUTION:
-            task = described(provided)
+            task = describe_task(provided)
             yield from (f"{name} key {key}" for key in task["keys"])
             yield from (f"{name} metric {metric}" for metric in task["metrics"])
             yield from (f"{name} output {each['path']}" for each in task["outputs"].values())

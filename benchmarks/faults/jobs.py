@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.timing import RUNNER
 from runner import Record
-from runner.runs.checksums import checksum_of
-from runner.runs.files import files_in
-from runner.task import RUN_FILES
+from runner.storage.checksums import checksum_of
+from runner.storage.files import files_in
+from runner.task.outputs import RUN_FILES
 from runner_tasks.femnist_reader import demo
 from runner_tasks.imaging.scenes import draw_class_folders
 

@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from runner.config.settings import Config
     from runner.errors import Failed, Refused
+    from runner.execution.context import Run
+    from runner.execution.done import Done
+    from runner.execution.launch import run
     from runner.inputs.download import Download
     from runner.inputs.file import File
     from runner.inputs.input import Input
-    from runner.launch import run
-    from runner.plugins import collect, hookimpl
-    from runner.runs.context import Run
-    from runner.runs.record import Record
-    from runner.task import Chart, Metric, Output, Table, Task
-    from runner.units.done import Done
+    from runner.plugins.registry import collect, hookimpl
+    from runner.storage.record import Record
+    from runner.task.declaration import Task
+    from runner.task.outputs import Chart, Metric, Output, Table
+    from runner.task.settings import Config
     from runner.units.inside import spread, tick
 else:
 
@@ -29,23 +30,23 @@ else:
 
 
 _HOMES = {
-    "Chart": "task",
-    "Config": "config.settings",
-    "Done": "units.done",
+    "Chart": "task.outputs",
+    "Config": "task.settings",
+    "Done": "execution.done",
     "Download": "inputs.download",
     "Failed": "errors",
     "File": "inputs.file",
     "Input": "inputs.input",
-    "Metric": "task",
-    "Output": "task",
-    "Record": "runs.record",
+    "Metric": "task.outputs",
+    "Output": "task.outputs",
+    "Record": "storage.record",
     "Refused": "errors",
-    "Run": "runs.context",
-    "Table": "task",
-    "Task": "task",
-    "collect": "plugins",
-    "hookimpl": "plugins",
-    "run": "launch",
+    "Run": "execution.context",
+    "Table": "task.outputs",
+    "Task": "task.declaration",
+    "collect": "plugins.registry",
+    "hookimpl": "plugins.registry",
+    "run": "execution.launch",
     "spread": "units.inside",
     "tick": "units.inside",
 }

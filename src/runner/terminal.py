@@ -28,25 +28,29 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(text: str, style: str | None = None) -> None:
+def echo(text: str, style: str | None = None) -> None:
     console().print(printable(mask(text)), style=style, soft_wrap=True)
 
 
-def number(value: float) -> str:
+def warn(text: str) -> None:
+    echo(f"warning: {text}", "yellow")
+
+
+def format_number(value: float) -> str:
     """A figure with about four significant digits."""
     if isinstance(value, int) or abs(value) >= 1000:
         return f"{value:,.0f}"
     return f"{value:.4g}"
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def setting(value: object) -> str:
+def format_value(value: object) -> str:
     """A setting's value, as it would be typed."""
     return (
         value
@@ -55,19 +59,19 @@ def setting(value: object) -> str:
     )
 
 
-def size(count: float) -> str:
+def format_size(count: float) -> str:
     units = ["bytes", "kB", "MB", "GB", "TB"]
     while count >= 999.5 and units[1:]:
         count, units = count / 1000, units[1:]
     return f"{count:.3g} {units[0]}"
 
 
-def extent(recorded: Mapping[str, Any]) -> str:
+def format_extent(recorded: Mapping[str, Any]) -> str:
     """How large an input or an output is."""
     files = f"{recorded['files']:,} files, " if recorded["files"] != 1 else ""
-    return files + size(recorded["size"])
+    return files + format_size(recorded["size"])
 
 
-def moment(time: datetime) -> str:
+def format_time(time: datetime) -> str:
     """In the reader's time zone."""
     return time.astimezone().isoformat(" ", "minutes")[:16]

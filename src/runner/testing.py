@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import pytest
 
+from runner.execution.launch import run
 from runner.kit.conformance import check_task
-from runner.launch import run
-from runner.runs.record import Record
-from runner.task import Task
+from runner.storage.record import Record
+from runner.task.declaration import Task
 
 __all__ = ["check_task", "run_task"]
 

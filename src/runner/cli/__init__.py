@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from runner.cli.parser import COMMANDS, dispatch
 from runner.errors import Failed, Refused
-from runner.runs.signals import Interrupted, Signals
-from runner.terminal import say
+from runner.signals import Interrupted, Signals
+from runner.terminal import echo
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
             return status
     except (Refused, Failed) as error:
-        say(f"error: {error}", "red")
+        echo(f"error: {error}", "red")
         return 2 if isinstance(error, Refused) else 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)

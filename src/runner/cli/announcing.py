@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-from runner.plugins import Plugins
+from runner.plugins.registry import Plugins
 
 
 def load_plugins() -> Plugins:
@@ -17,7 +17,7 @@ def load_plugins() -> Plugins:
 
 
 @contextmanager
-def announcing() -> Iterator[Callable[[Path], object]]:
+def reserve_stdout() -> Iterator[Callable[[Path], object]]:
     """Sends whatever a task, a library or a child process prints to standard error instead."""
     sys.stdout.flush()
     real = os.dup(1)

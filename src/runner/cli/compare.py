@@ -4,7 +4,7 @@ import argparse
 
 from runner.cli.printing import print_json, print_table
 from runner.history.finding import load_run
-from runner.terminal import number, setting
+from runner.terminal import format_number, format_value
 
 
 def main(options: argparse.Namespace) -> int:
@@ -27,10 +27,11 @@ def main(options: argparse.Namespace) -> int:
         print_json({"runs": [run.name for run in runs], "status": statuses, **differences})
         return 0
     rows = [["status", *statuses]]
-    rows += [[key, *map(setting, row)] for key, row in settings.items()]
+    rows += [[key, *map(format_value, row)] for key, row in settings.items()]
     rows += [[f"{key} (content)", *(str(f)[:8] for f in row)] for key, row in inputs.items()]
     rows += [
-        [name, *("–" if v is None else number(v) for v in row)] for name, row in metrics.items()
+        [name, *("–" if v is None else format_number(v) for v in row)]
+        for name, row in metrics.items()
     ]
     print_table(["", *(run.name for run in runs)], rows)
     return 0

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from runner.cli.parser import COMMANDS, build_parser
 from runner.history.finding import task_folders
-from runner.runs.directory import versions
-from runner.task import presets_in
+from runner.storage.directory import versions
+from runner.task.declaration import presets_in
 
 # Each passes the line up to the cursor. With no answer, the shell completes a file name.
 _SCRIPTS = {
@@ -64,13 +64,13 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
 
 def _overrides(earlier: list[str], word: str) -> list[str]:
     from runner.cli.announcing import load_plugins
-    from runner.cli.tasks import described
+    from runner.cli.tasks import describe_task
 
     tasks = load_plugins().tasks
     values = {"task": list(tasks)}
     for name in (each.removeprefix("task=") for each in earlier):
         if name in tasks:
-            task = described(tasks[name])
+            task = describe_task(tasks[name])
             values |= {key: facts["choices"] for key, facts in task["keys"].items()}
             values |= task["presets"]
     groups = ["runner_conf.sweep", *(dotted for p in tasks.values() for dotted in p.task.presets)]

@@ -2,15 +2,15 @@
 
 import argparse
 
-from runner.cli.announcing import announcing, load_plugins
+from runner.cli.announcing import load_plugins, reserve_stdout
 from runner.cli.start import start
 from runner.config.stored import absolute
 from runner.errors import Refused
-from runner.launch import run
-from runner.runs.directory import claim
-from runner.runs.record import Record
-from runner.task import imported
-from runner.terminal import say, setting
+from runner.execution.launch import run
+from runner.storage.directory import claim_version
+from runner.storage.record import Record
+from runner.task.declaration import load_function
+from runner.terminal import echo, format_value
 
 
 def main(options: argparse.Namespace) -> int:
@@ -22,14 +22,14 @@ def main(options: argparse.Namespace) -> int:
             raise Refused(f"{task.name} has no demo; `runner tasks {task.name}` shows its keys")
 
     outputs = absolute(options.outputs)
-    samples = claim(outputs / ".samples")
+    samples = claim_version(outputs / ".samples")
     records = []
-    with announcing() as announce:
+    with reserve_stdout() as announce:
         for task in tasks:
-            say(f"\n{task.name}, on generated samples. {task.summary}", "bold")
+            echo(f"\n{task.name}, on generated samples. {task.summary}", "bold")
             (folder := samples / task.name).mkdir()
             assert task.demo is not None
-            records.append(run(task, {**imported(task.demo)(folder), "outputs": outputs}))
+            records.append(run(task, {**load_function(task.demo)(folder), "outputs": outputs}))
             announce(records[-1].path)
     if any(record.status != "succeeded" for record in records):
         return 1
@@ -38,6 +38,6 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _sweep(record: Record) -> int:
-    say(f"\nA sweep: does {record.task} gain from a second worker?", "bold")
-    same = [f"{key}={setting(record.settings[key])}" for key in [*record.changed, "outputs"]]
+    echo(f"\nA sweep: does {record.task} gain from a second worker?", "bold")
+    same = [f"{key}={format_value(record.settings[key])}" for key in [*record.changed, "outputs"]]
     return start(["-m", f"task={record.task}", *same, "workers=1,2", "repeat=2"])

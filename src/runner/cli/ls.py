@@ -8,9 +8,16 @@ from pathlib import Path
 
 from runner.cli.printing import aligned, print_json, print_table
 from runner.history.finding import all_runs, load_each, task_folders
-from runner.runs.directory import versions
-from runner.runs.record import Record, as_json
-from runner.terminal import duration, moment, number, printable, say, setting
+from runner.storage.directory import versions
+from runner.storage.record import Record, as_json
+from runner.terminal import (
+    echo,
+    format_duration,
+    format_number,
+    format_time,
+    format_value,
+    printable,
+)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -22,7 +29,7 @@ def main(options: argparse.Namespace) -> int:
     elif runs:
         _print_rows([["run", "status", "started", "took", "metrics", "settings"], *map(_row, runs)])
     else:
-        say(f"There are no runs in {options.outputs}.")
+        echo(f"There are no runs in {options.outputs}.")
     return 0
 
 
@@ -41,13 +48,15 @@ def _print_rows(rows: list[list[str]]) -> None:
 
 
 def _row(run: Record) -> list[str]:
-    changed = {key: setting(run.settings.get(key)) for key in run.changed}
+    changed = {key: format_value(run.settings.get(key)) for key in run.changed}
     return [
         run.name,
         run.status,
-        moment(run.started),
-        "" if run.seconds is None else duration(run.seconds),
-        " ".join(f"{name}={number(value)}" for name, value in list(run.headlines.items())[:2]),
+        format_time(run.started),
+        "" if run.seconds is None else format_duration(run.seconds),
+        " ".join(
+            f"{name}={format_number(value)}" for name, value in list(run.headlines.items())[:2]
+        ),
         " ".join(f"{key}={_brief(value)}" for key, value in changed.items()),
     ]
 
@@ -60,12 +69,12 @@ def _brief(value: str) -> str:
 
 
 def _list_sweeps(options: argparse.Namespace) -> int:
-    from runner.sweeps.record import Sweep
+    from runner.storage.sweep import Sweep
 
     sweeps = load_each(Sweep.load, versions(options.outputs / "sweeps")[: options.limit])
     if options.json:
         print_json([as_json(sweep) for sweep in sweeps])
     else:
-        rows = [(s.name, s.status, moment(s.started), s.task, s.verdict.text) for s in sweeps]
+        rows = [(s.name, s.status, format_time(s.started), s.task, s.verdict.text) for s in sweeps]
         print_table(["sweep", "status", "started", "task", "verdict"], rows)
     return 0

@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 
 from runner.kit.scaffold import write_plugin
-from runner.terminal import printable, say
+from runner.terminal import echo, printable
 
 
 def main(options: argparse.Namespace) -> int:
     name = options.name
     folder = write_plugin(name, Path.cwd())
     print(printable(str(folder)), flush=True)
-    say(f"Next:\n  pip install -e ./{name}\n  runner task={name} data.in={name}/README.md")
+    echo(f"Next:\n  pip install -e ./{name}\n  runner task={name} data.in={name}/README.md")
     return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from runner.errors import Refused, nearest
-from runner.runs.directory import default_outputs
+from runner.storage.directory import default_outputs
 
 COMMANDS = {
     "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
@@ -110,7 +110,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
 
 
 def _refuse_command(word: str) -> NoReturn:
-    from runner.plugins import Plugins
+    from runner.plugins.registry import Plugins
 
     is_task = word in Plugins.load().tasks
     advice = f"type task={word}" if is_task else nearest(word, COMMANDS, "see `runner --help`")

@@ -7,8 +7,8 @@ from runner.cli.printing import print_json, print_table
 from runner.errors import Failed
 from runner.history.finding import all_runs, task_folders
 from runner.history.pruning import Selection, choose, delete, space_freed
-from runner.runs.record import Record
-from runner.terminal import moment, say, size
+from runner.storage.record import Record
+from runner.terminal import echo, format_size, format_time
 
 
 def main(options: argparse.Namespace) -> int:
@@ -22,9 +22,9 @@ def main(options: argparse.Namespace) -> int:
     runs = chosen()
     freed = space_freed(runs)
     if runs and not options.json:
-        print_table(None, [(run.name, run.status, moment(run.started)) for run in runs])
+        print_table(None, [(run.name, run.status, format_time(run.started)) for run in runs])
         sys.stdout.flush()
-    what = f"{len(runs):,} run{'s' * (len(runs) != 1)}, freeing {size(freed)}"
+    what = f"{len(runs):,} run{'s' * (len(runs) != 1)}, freeing {format_size(freed)}"
     deleting = bool(runs) and not options.dry_run and (options.yes or _agrees(f"Delete {what}?"))
     if deleting:
         if not options.yes:
@@ -38,9 +38,11 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print_json({"runs": [run.name for run in runs], "bytes": freed, "deleted": deleting})
     elif deleting:
-        say(f"Deleted {what}.")
+        echo(f"Deleted {what}.")
     else:
-        say(f"Nothing was deleted; --yes deletes {what}." if runs else "There is nothing to prune.")
+        echo(
+            f"Nothing was deleted; --yes deletes {what}." if runs else "There is nothing to prune."
+        )
     return 0
 
 

@@ -6,9 +6,9 @@ from runner.cli.printing import print_json
 from runner.errors import Refused
 from runner.history.finding import is_sweep, locate
 from runner.reports.pages import run_page, sweep_page
-from runner.runs.files import write_whole
-from runner.runs.record import Record
-from runner.sweeps.record import Sweep
+from runner.storage.files import write_atomically
+from runner.storage.record import Record
+from runner.storage.sweep import Sweep
 
 
 def main(options: argparse.Namespace) -> int:
@@ -20,7 +20,7 @@ def main(options: argparse.Namespace) -> int:
     file = (options.to or usual).absolute()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(file, page)
+        write_atomically(file, page)
     except OSError as error:
         raise Refused(f"can't write {file}: {error.strerror}; choose a file with --to") from None
     if options.json:

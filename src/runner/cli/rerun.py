@@ -8,15 +8,15 @@ from omegaconf import DictConfig, OmegaConf
 
 from runner.cli.announcing import load_plugins
 from runner.cli.start import start_one
-from runner.config.composer import Composer, assign, explained
-from runner.config.keys import Key, key_for, values_of
+from runner.config.composer import Composer, assign, config_errors
 from runner.config.quoting import name_of, uninterpolated
 from runner.config.secrets import masked_command
 from runner.config.stored import flattened
 from runner.errors import Refused
 from runner.history.finding import load_run
 from runner.masking import MASK
-from runner.runs.record import Record
+from runner.plugins.keys import Key, key_for, values_of
+from runner.storage.record import Record
 
 
 def main(options: argparse.Namespace) -> int:
@@ -57,7 +57,7 @@ def _stored(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
     """The run's settings. If its outputs root has moved, paths into the root move with it."""
     file = record.path / "config.yaml"
     try:
-        with explained():
+        with config_errors():
             stored = _flat(OmegaConf.load(file), keys)
     except OSError as error:
         raise Refused(f"can't read {file}: {error.strerror}") from None

@@ -6,9 +6,17 @@ import shlex
 from runner.cli.printing import print_heading, print_json, print_table
 from runner.history.finding import is_sweep, locate
 from runner.reports.summary import summary_rows
-from runner.runs.record import Record, as_json
-from runner.sweeps.record import Sweep
-from runner.terminal import console, duration, extent, moment, number, printable, setting
+from runner.storage.record import Record, as_json
+from runner.storage.sweep import Sweep
+from runner.terminal import (
+    console,
+    format_duration,
+    format_extent,
+    format_number,
+    format_time,
+    format_value,
+    printable,
+)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -39,11 +47,11 @@ def print_sweep(sweep: Sweep) -> None:
 
 
 def _print_run(run: Record) -> None:
-    took = "" if run.seconds is None else f", took {duration(run.seconds)}"
+    took = "" if run.seconds is None else f", took {format_duration(run.seconds)}"
     facts = {
         "run": run.name,
         "status": run.status + (f": {run.error}" if run.error else ""),
-        "started": moment(run.started) + took,
+        "started": format_time(run.started) + took,
         "command": shlex.join(run.command),
         "sweep": run.sweep,
         "device": run.device,
@@ -53,19 +61,21 @@ def _print_run(run: Record) -> None:
     print_table(None, [(name, text) for name, text in facts.items() if text])
     sections: dict[str, list[tuple[str, ...]]] = {
         "Settings (* differs from its default)": [
-            (name + " *" * (name in run.changed), setting(value))
+            (name + " *" * (name in run.changed), format_value(value))
             for name, value in run.settings.items()
         ],
         "Inputs": [
             (
                 name,
                 " ".join(given["spec"]),
-                extent(given) + "".join(f", from {each['run']}" for each in given["runs"]),
+                format_extent(given) + "".join(f", from {each['run']}" for each in given["runs"]),
             )
             for name, given in run.inputs.items()
         ],
-        "Outputs": [(out["path"], extent(out), out["description"]) for out in run.outputs.values()],
-        "Metrics": [(name, number(value)) for name, value in run.metrics.items()],
+        "Outputs": [
+            (out["path"], format_extent(out), out["description"]) for out in run.outputs.values()
+        ],
+        "Metrics": [(name, format_number(value)) for name, value in run.metrics.items()],
     }
     for title, rows in sections.items():
         if rows:

@@ -13,17 +13,17 @@ from hydra.core.utils import env_override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from runner.cli.announcing import announcing, load_plugins
-from runner.config.composer import Composer, explained, tasks_named
-from runner.config.keys import values_of
+from runner.cli.announcing import load_plugins, reserve_stdout
+from runner.config.composer import Composer, config_errors, tasks_named
 from runner.config.quoting import name_of
 from runner.config.secrets import is_secret, masked_command
 from runner.errors import Refused
-from runner.launch import launch
+from runner.execution.launch import launch
+from runner.execution.lifecycle import Origin
 from runner.masking import mask
-from runner.plugins import Plugins
-from runner.runs.lifecycle import Origin
-from runner.terminal import printable, say
+from runner.plugins.keys import values_of
+from runner.plugins.registry import Plugins
+from runner.terminal import printable, warn
 
 
 def start(arguments: list[str]) -> int:
@@ -62,7 +62,7 @@ def start(arguments: list[str]) -> int:
 
 def start_one(config: DictConfig, plugins: Plugins, command: list[str]) -> int:
     HydraConfig.instance().set_config(config)  # for `${hydra:...}`
-    with announcing() as announce, env_override(config.hydra.job.env_set):
+    with reserve_stdout() as announce, env_override(config.hydra.job.env_set):
         ended = launch(config, plugins, Origin(command))
         announce(ended.record.path)
     return _exit_status(ended.record.status, ended.signal_number)
@@ -72,7 +72,7 @@ def start_sweep(composer: Composer, overrides: list[str], command: list[str]) ->
     from runner.cli.show import print_sweep
     from runner.sweeps.driver import run_sweep
 
-    with announcing() as announce:
+    with reserve_stdout() as announce:
         sweep, signal_number = run_sweep(composer, overrides, command)
         print_sweep(sweep)
         print(f"Report: {printable(str(sweep.path))}/report.html", flush=True)
@@ -86,10 +86,10 @@ def start_sweep(composer: Composer, overrides: list[str], command: list[str]) ->
 def _warn_of_what_is_ignored(flags: argparse.Namespace) -> None:
     for name in map(name_of, flags.overrides):
         if name in ("hydra.run.dir", "hydra.sweep.dir", "hydra.job.chdir", "hydra.output_subdir"):
-            say(f"warning: {name} is ignored; runs are versioned under outputs=", "yellow")
+            warn(f"{name} is ignored; runs are versioned under outputs=")
     primary = Path(flags.config_dir or "", "config.yaml")
     if flags.config_dir and not flags.config_name and primary.exists():
-        say(f"warning: {primary} is ignored; --config-path would start from it", "yellow")
+        warn(f"{primary} is ignored; --config-path would start from it")
 
 
 def _exit_status(status: str, signal_number: int | None) -> int:
@@ -103,7 +103,7 @@ def _inspect(
     parser: argparse.ArgumentParser,
 ) -> None:
     """Hydra's own views of the config, masked."""
-    with explained(), redirect_stdout(io.StringIO()) as shown:
+    with config_errors(), redirect_stdout(io.StringIO()) as shown:
         if flags.hydra_help:
             composer.hydra.hydra_help(composer.config_name, parser, flags)
         elif flags.info:

@@ -6,21 +6,21 @@ from typing import Any
 
 from runner.cli.announcing import load_plugins
 from runner.cli.printing import print_heading, print_json, print_table
-from runner.config.keys import REQUIRED, keys_of
-from runner.config.settings import RunSettings
 from runner.inputs.input import Input
-from runner.plugins import Provided
-from runner.task import presets_in
-from runner.terminal import printable, setting
+from runner.plugins.keys import REQUIRED, keys_of
+from runner.plugins.registry import LoadedTask
+from runner.task.declaration import presets_in
+from runner.task.settings import RunSettings
+from runner.terminal import format_value, printable
 
 
 def main(options: argparse.Namespace) -> int:
     plugins = load_plugins()
     if options.name:
-        task = described(plugins.find(options.name))
+        task = describe_task(plugins.find(options.name))
         (print_json if options.json else _print_task)(task)
         return 0
-    tasks = [described(provided) for provided in plugins.tasks.values()]
+    tasks = [describe_task(loaded) for loaded in plugins.tasks.values()]
     if options.json:
         print_json({"tasks": tasks, "problems": [asdict(each) for each in plugins.problems]})
         return 0
@@ -31,12 +31,12 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def described(provided: Provided) -> dict[str, Any]:
-    task, keys = provided.task, keys_of(provided.task).values()
+def describe_task(loaded: LoadedTask) -> dict[str, Any]:
+    task, keys = loaded.task, keys_of(loaded.task).values()
     return {
         "name": task.name,
         "summary": task.summary,
-        "package": provided.package.name if provided.package else None,
+        "package": loaded.package.name if loaded.package else None,
         "devices": None if callable(task.devices) else sorted(task.devices),
         "deterministic": task.deterministic,
         "inputs": [key.name for key in keys if key.holds(Input)],
@@ -66,7 +66,7 @@ def key_rows(task: dict[str, Any], own: bool) -> list[tuple[str, str, str]]:
         unsaid = any(choice not in key["help"] for choice in key["choices"])
         listed = unsaid and key["choices"] != ["true", "false"]
         choices = f" One of {', '.join(key['choices'])}." if listed else ""
-        default = "required" if key["required"] else setting(key["default"])
+        default = "required" if key["required"] else format_value(key["default"])
         if key["own"] == own:
             rows.append((name, default, key["help"] + choices))
     return rows

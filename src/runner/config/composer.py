@@ -22,15 +22,15 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import SecretStr
 
-from runner.config.keys import key_for, keys_of
 from runner.config.presets import source_in, source_of
 from runner.config.quoting import is_path, name_of, overrides_from, uninterpolated
 from runner.errors import Refused, nearest
 from runner.inputs.input import Input
-from runner.plugins import Plugins
-from runner.runs.directory import default_outputs
-from runner.runs.record import Record
-from runner.task import Task
+from runner.plugins.keys import key_for, keys_of
+from runner.plugins.registry import Plugins
+from runner.storage.directory import default_outputs
+from runner.storage.record import Record
+from runner.task.declaration import Task
 
 
 class Composer:
@@ -81,7 +81,7 @@ class Composer:
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The whole config, with Hydra's own part under `hydra`."""
-        with explained():
+        with config_errors():
             return self.hydra.compose_config(self.config_name, list(overrides), mode)
 
     def compose_values(self, task: str, values: Mapping[str, Any]) -> DictConfig:
@@ -120,12 +120,12 @@ def tasks_named(arguments: Iterable[str]) -> list[str]:
 
 
 def assign(config: DictConfig, name: str, value: Any) -> None:
-    with explained(), open_dict(config):
+    with config_errors(), open_dict(config):
         OmegaConf.update(config, name, value, force_add=True)
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def config_errors() -> Iterator[None]:
     """Turns what Hydra, OmegaConf and YAML raise about a config into a short refusal."""
     try:
         yield

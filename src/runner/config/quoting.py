@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from runner.config.keys import Key, key_for
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.runs.directory import pin_latest
+from runner.plugins.keys import Key, key_for
+from runner.storage.directory import pin_latest
 
 _ARGUMENT = re.compile(r"(\+{0,2})([^=~+][^=]*)=(.*)", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from runner.config.keys import Key, key_for, values_of
 from runner.config.quoting import name_of
-from runner.config.settings import Config
 from runner.masking import MASK, mask, names_credential
+from runner.plugins.keys import Key, key_for, values_of
+from runner.task.settings import Config
 
 
 def secrets_in(settings: Config, keys: Mapping[str, Key]) -> frozenset[str]:

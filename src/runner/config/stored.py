@@ -8,10 +8,10 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.keys import Key
 from runner.config.quoting import uninterpolated
 from runner.config.secrets import masked_value
 from runner.inputs.input import Input
+from runner.plugins.keys import Key
 
 _INTERPOLATION = re.compile(r"(?<!\\)\$\{")
 

@@ -7,12 +7,12 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from runner.config.composer import explained
-from runner.config.keys import REQUIRED, Key, key_for, keys_of, values_of
+from runner.config.composer import config_errors
 from runner.config.secrets import masked_value
-from runner.config.settings import Config, RunSettings
 from runner.errors import Refused, describe, nearest
-from runner.task import Task
+from runner.plugins.keys import REQUIRED, Key, key_for, keys_of, values_of
+from runner.task.declaration import Task
+from runner.task.settings import Config, RunSettings
 
 C = TypeVar("C", bound=Config)
 
@@ -20,7 +20,7 @@ C = TypeVar("C", bound=Config)
 def validate(task: Task, config: DictConfig) -> tuple[Config, RunSettings]:
     """The task's own settings, and those that every run has."""
     keys = keys_of(task)
-    with explained():
+    with config_errors():
         values: Any = OmegaConf.to_container(config, resolve=True)
     del values["task"]
     for name, value in values_of(values):

@@ -15,30 +15,26 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import Pipe
 from queue import LifoQueue
-from typing import TYPE_CHECKING
 
-from runner.engines import worker_environment
+from runner.engines.engine import Resources
 from runner.machine import usable_gpus
+from runner.processes import worker_environment
+from runner.storage.journal import UnitRecord
 from runner.units.inside import Activity
-from runner.units.store import Entry
-from runner.units.work import Failure, Step
-
-if TYPE_CHECKING:
-    from runner.preflight.plan import Plan
+from runner.units.work import MapCall, UnitFailure
 
 _ATTEMPTS = 2
 
 
 class LocalEngine:
-    def __init__(self, plan: "Plan") -> None:
-        task = plan.task
-        environment = os.environ | worker_environment(task.unit_cpus)
-        environments = [environment] * max(1, plan.workers // task.unit_cpus)
-        if plan.device == "gpu" and (gpus := usable_gpus() * int(1 / task.unit_gpus)):
+    def __init__(self, resources: Resources) -> None:
+        environment = os.environ | worker_environment(resources.unit_cpus)
+        environments = [environment] * max(1, resources.workers // resources.unit_cpus)
+        if resources.unit_gpus and (gpus := usable_gpus() * int(1 / resources.unit_gpus)):
             environments = [environment | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][
                 : len(environments)
             ]
-        self._cores = plan.workers
+        self._cores = resources.workers
         self._workers = [_Worker(environment) for environment in environments]
         # Last in, first out: a worker that has started is used before another is.
         self._idle: LifoQueue[_Worker] = LifoQueue()
@@ -46,14 +42,14 @@ class LocalEngine:
             self._idle.put(worker)
         self._threads = ThreadPoolExecutor(len(self._workers))
         self._lock = threading.Lock()
-        self._step: Step | None = None
+        self._step: MapCall | None = None
         self._unfinished = self._items = 0
         self._all_given = False
         self.capacity = 2 * len(self._workers) + 2
 
     def submit(
-        self, step: Step, key: str, unit: object, to_come: int | None
-    ) -> Future[Entry | Failure]:
+        self, step: MapCall, key: str, unit: object, to_come: int | None
+    ) -> Future[UnitRecord | UnitFailure]:
         order = pickle.dumps((key, unit))
         with self._lock:
             if step is not self._step:
@@ -80,19 +76,19 @@ class LocalEngine:
         for worker in self._workers:
             worker.reap()
 
-    def _perform(self, step: Step, order: bytes) -> Entry | Failure:
+    def _perform(self, step: MapCall, order: bytes) -> UnitRecord | UnitFailure:
         worker = self._idle.get()
         try:
             for _ in range(_ATTEMPTS):
                 try:
-                    outcome, items = worker.perform(step, order, self._share)
+                    outcome, items = worker.run_unit(step, order, self._share)
                 except (EOFError, ConnectionError):
                     ending = worker.reap()
                 else:
                     with self._lock:
                         self._items += items
                     return outcome
-            return Failure(f"its worker {ending}, twice; if memory ran out, lower workers")
+            return UnitFailure(f"its worker {ending}, twice; if memory ran out, lower workers")
         finally:
             self._idle.put(worker)
 
@@ -120,16 +116,16 @@ class _Worker:
         self._environment = environment
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._step: Step | None = None
+        self._step: MapCall | None = None
         self._closed = False
 
-    def perform(
-        self, step: Step, order: bytes, share: Callable[[], int]
-    ) -> tuple[Entry | Failure, int]:
+    def run_unit(
+        self, step: MapCall, order: bytes, share: Callable[[], int]
+    ) -> tuple[UnitRecord | UnitFailure, int]:
         try:
             with self._lock:
                 if self._closed:
-                    return Failure("the run has ended"), 0
+                    return UnitFailure("the run has ended"), 0
                 if self._process is None:
                     self._start()
                 connection, self.activity = self._connection, Activity()

@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
+from runner.storage.journal import UnitRecord
 from runner.units.inside import ACTIVITY, Activity
-from runner.units.store import Entry
-from runner.units.work import Failure, Step, perform
+from runner.units.work import MapCall, UnitFailure, run_unit
 
 _REPORT_S = 0.2
 
@@ -29,18 +29,18 @@ class Worker:
         sys.path[:] = self._connection.recv()
         threading.Thread(target=self._listen, daemon=True).start()
         ACTIVITY.set(self._activity)
-        step: Step | Failure = Failure("the worker was given no step")
+        step: MapCall | UnitFailure = UnitFailure("the worker was given no step")
         while True:
             kind, message = self._orders.get()
             if kind == "step":
                 step = _loaded(message)
                 continue
             self._activity.fraction, self._activity.items, self._busy = 0.0, 0, True
-            order = step if isinstance(step, Failure) else _loaded(message)
-            if isinstance(order, Failure) or isinstance(step, Failure):
+            order = step if isinstance(step, UnitFailure) else _loaded(message)
+            if isinstance(order, UnitFailure) or isinstance(step, UnitFailure):
                 self._report(order)
             else:
-                self._report(perform(step, *order))
+                self._report(run_unit(step, *order))
 
     def _listen(self) -> None:
         """Takes orders and reports progress. When the driver is gone, ends this whole group."""
@@ -54,7 +54,7 @@ class Worker:
                     self._orders.put(message)
         os.killpg(0, signal.SIGKILL)
 
-    def _report(self, outcome: Entry | Failure | None) -> None:
+    def _report(self, outcome: UnitRecord | UnitFailure | None) -> None:
         with self._sending, suppress(OSError):
             if self._busy:
                 self._busy = outcome is None
@@ -67,7 +67,7 @@ def _loaded(message: bytes) -> Any:
     try:
         return pickle.loads(message)
     except Exception as error:
-        return Failure.of(error)
+        return UnitFailure.of(error)
 
 
 if __name__ == "__main__":

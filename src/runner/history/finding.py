@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from runner.errors import Refused, nearest
-from runner.runs.directory import pin_latest, versions
-from runner.runs.record import Record
-from runner.task import NOT_TASKS
-from runner.terminal import say
+from runner.storage.directory import pin_latest, versions
+from runner.storage.record import Record
+from runner.task.outputs import NOT_TASKS
+from runner.terminal import warn
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def load_each(load: Callable[[Path], T], folders: Iterable[Path]) -> list[T]:
         try:
             loaded.append(load(folder))
         except Refused as refusal:
-            say(f"warning: {refusal}", "yellow")
+            warn(f"{refusal}")
     return loaded
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from runner.runs.directory import newest_success, retire, scratch_of
-from runner.runs.record import Record, now
-from runner.units.store import tidy_index
+from runner.storage.directory import newest_success, reserve_highest_version, scratch_of
+from runner.storage.journal import tidy_index
+from runner.storage.record import Record, now
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def space_freed(runs: Iterable[Record]) -> int:
 def delete(runs: Sequence[Record]) -> None:
     folders = {run.path.parent for run in runs}
     for folder in folders:
-        retire(folder)
+        reserve_highest_version(folder)
     for run in runs:
         # Out of sight first, so that a stop halfway leaves no half of a run.
         run.path.rename(run.path.with_name(f".{run.path.name}.deleting"))

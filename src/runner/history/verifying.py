@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from runner.errors import Refused
-from runner.runs.checksums import Checksum, checksum_of, combined, read_manifest
-from runner.runs.files import files_in
-from runner.runs.record import Record
+from runner.storage.checksums import Checksum, checksum_of, combined, read_manifest
+from runner.storage.files import files_in
+from runner.storage.record import Record
 
 
-def problems_of(record: Record) -> Iterator[str]:
+def verify_run(record: Record) -> Iterator[str]:
     """Reads every byte: a size and a time can stay the same when a disk fails."""
     if record.ended is None:
         yield "the run never got to its end, so it has no checksums"

@@ -22,9 +22,9 @@ from runner.errors import Failed, Refused
 from runner.inputs.remote import name_in
 from runner.inputs.replies import Changed, Version
 from runner.inputs.transfer import Transfer
-from runner.runs.files import sync
-from runner.runs.progress import progress
-from runner.terminal import say
+from runner.progress import progress
+from runner.storage.files import sync
+from runner.terminal import echo
 
 _SIGNATURES = {".gz": b"\x1f\x8b", ".tgz": b"\x1f\x8b", ".zip": b"PK"}
 _MARKUP_FILES = (".htm", ".html", ".svg", ".xml")
@@ -55,7 +55,7 @@ def _locked(path: Path, name: str) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        say(f"waiting for another run that is downloading {name}")
+        echo(f"waiting for another run that is downloading {name}")
         lock.acquire()
     try:
         yield
@@ -81,7 +81,7 @@ def _download(url: str, file: Path, sha256: str) -> None:
     sync(part)
     part.chmod(0o444)
     part.replace(file)
-    say(f"downloaded {file}")
+    echo(f"downloaded {file}")
 
 
 def _receive(url: str, part: Path, note: Path, name: str) -> Transfer:

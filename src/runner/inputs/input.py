@@ -13,8 +13,8 @@ from runner.inputs.local import Finder
 from runner.inputs.patterns import expand, natural_order
 from runner.inputs.pipe import PIPE
 from runner.masking import mask
-from runner.runs.directory import pin_latest
-from runner.runs.record import Record
+from runner.storage.directory import pin_latest
+from runner.storage.record import Record
 
 if TYPE_CHECKING:
     from pydantic_core import core_schema

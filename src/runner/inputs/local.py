@@ -11,9 +11,9 @@ from pathlib import Path, PurePath
 from runner.errors import Refused
 from runner.inputs.file import File
 from runner.inputs.patterns import expand
-from runner.runs.checksums import Checksum, current_checksum, read_manifest
-from runner.runs.record import Record, is_run
-from runner.task import RUN_FILES
+from runner.storage.checksums import Checksum, current_checksum, read_manifest
+from runner.storage.record import Record, is_run
+from runner.task.outputs import RUN_FILES
 
 _WILDCARD = re.compile(r"[*?\[]")
 

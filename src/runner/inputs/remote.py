@@ -13,7 +13,7 @@ from runner.inputs.patterns import expand
 from runner.inputs.replies import Unreachable, Version, patiently
 from runner.inputs.transfer import store_of
 from runner.masking import mask
-from runner.runs.progress import progress
+from runner.progress import progress
 
 _AT_ONCE = 32
 _WILDCARD = re.compile(r"[*?\[]")

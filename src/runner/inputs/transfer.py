@@ -14,13 +14,13 @@ from runner.inputs.replies import Changed, Flaky, Reply, Version, back_off
 _STORES = {"http": "web", "https": "web", "s3": "buckets", "gs": "buckets"}
 
 
-class Store(Protocol):
+class UnitCache(Protocol):
     def look_up(self, url: str) -> Version: ...
 
     def fetch(self, url: str, offset: int) -> AbstractContextManager[Reply]: ...
 
 
-def store_of(url: str) -> Store:
+def store_of(url: str) -> UnitCache:
     scheme = url.partition("://")[0]
     if scheme not in _STORES:
         raise Refused(

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.config.keys import keys_of
 from runner.errors import Refused
+from runner.execution.launch import run
 from runner.inputs.input import Input
-from runner.launch import run
-from runner.plugins import Plugins, Provided
-from runner.runs.record import Record
-from runner.task import Task, imported
+from runner.plugins.keys import keys_of
+from runner.plugins.registry import LoadedTask, Plugins
+from runner.storage.record import Record
+from runner.task.declaration import Task, load_function
 
 # Every command loads every plugin's declaration, so each of these would slow all of them.
 _HEAVY = {
@@ -38,28 +38,28 @@ def check_task(task: str | Task, settings: Mapping[str, Any] | None = None) -> N
     byte and a second run must reuse the first.
     """
     __tracebackhide__ = True
-    provided = Plugins.load().including(task)
-    task = provided.task
+    loaded = Plugins.load().including(task)
+    task = loaded.task
     with tempfile.TemporaryDirectory() as scratch:
         if settings is None:
             if task.demo is None:
                 raise AssertionError(f"{task.name} has no demo; pass the settings to run it with")
             (samples := Path(scratch, "samples")).mkdir()
-            settings = imported(task.demo)(samples)
+            settings = load_function(task.demo)(samples)
         settings = {**settings, "outputs": Path(scratch, "outputs")}
-        faults = [*_declaration(provided), *_running(task, settings), *_missing(task, settings)]
+        faults = [*_declaration(loaded), *_running(task, settings), *_missing(task, settings)]
     if faults:
         raise AssertionError("\n- ".join([f"{task.name} doesn't conform:", *faults]))
 
 
-def _declaration(provided: Provided) -> Iterator[str]:
-    for key in keys_of(provided.task).values():
+def _declaration(loaded: LoadedTask) -> Iterator[str]:
+    for key in keys_of(loaded.task).values():
         if not key.help:
             yield f"the key {key.name} isn't documented; put a docstring under its field"
-    module = provided.module or provided.task.settings.__module__
+    module = loaded.module or loaded.task.settings.__module__
     command = [sys.executable, "-c", _DECLARE, module, json.dumps(sys.path)]
-    loaded = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
-    if heavy := ", ".join(sorted(_HEAVY.intersection(json.loads(loaded)))):
+    modules = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
+    if heavy := ", ".join(sorted(_HEAVY.intersection(json.loads(modules)))):
         yield f'declaring it imports {heavy}; give its function as "module:name"'
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from string import Template
 
 from runner.errors import Refused
-from runner.plugins import DISTRIBUTION, Plugins
-from runner.runs.files import files_in
-from runner.task import NOT_TASKS
+from runner.plugins.registry import DISTRIBUTION, Plugins
+from runner.storage.files import files_in
+from runner.task.outputs import NOT_TASKS
 
 _TEMPLATE = Path(__file__).with_name("template")
 

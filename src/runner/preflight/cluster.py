@@ -5,52 +5,48 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from runner.config.keys import values_of
+from runner.engines.engine import Resources
+from runner.engines.node import Environment, inspect
 from runner.engines.ray.connection import Node, last_line, nodes
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.preflight.node import Software, inspect
-from runner.terminal import say
-
-if TYPE_CHECKING:
-    from runner.preflight.plan import Plan
+from runner.terminal import warn
 
 _PATIENCE_S = 120
 
 
-def check_cluster(plan: "Plan") -> None:
+def check_cluster(task: str, resources: Resources, outputs: Path, inputs: Iterable[Input]) -> None:
     """Asks every node that could be given a unit."""
-    cpus, gpus = plan.task.unit_cpus, plan.task.unit_gpus if plan.device == "gpu" else 0
+    cpus, gpus = resources.unit_cpus, resources.unit_gpus
     able = [node for node in nodes() if node.slots(cpus, gpus)]
-    software = Software.here(plan.function.__module__, plan.libraries)
-    inputs = list(_local_inputs(value for _, value in values_of(plan.settings)))
-    with _new_folder(plan.outputs) as folder:
-        findings = _inspect_all(able, software, folder, inputs) if able else {}
+    expected = Environment.here(resources.module, resources.libraries)
+    first_files = [file.location for each in inputs for file in each.files()[:1] if file.path]
+    with _new_folder(outputs) as folder:
+        findings = _inspect_all(able, expected, folder, first_files) if able else {}
     if not findings:
         needs = f"{cpus} CPU{'s' * (cpus > 1)}{' and a GPU' if gpus else ''}"
-        raise Refused(f"a unit of {plan.task.name} needs {needs} on one node; add such a node")
+        raise Refused(f"a unit of {task} needs {needs} on one node; add such a node")
     if faults := [(node, fault) for node, (fault, _) in findings.items() if fault]:
         others = f" ({len(faults)} of {len(able)} nodes can't run units)" if faults[1:] else ""
         raise Refused(f"the Ray node {faults[0][0].name} {faults[0][1]}{others}")
     # Only a warning, as the task may read an input itself and never hand it to a unit.
     for path, node in {path: n for n, (_, unseen) in findings.items() for path in unseen}.items():
-        say(f"warning: the Ray node {node.name} can't see {path}, so can't read it", "yellow")
+        warn(f"the Ray node {node.name} can't see {path}, so can't read it")
 
 
 def _inspect_all(
-    able: Sequence[Node], software: Software, folder: Path, inputs: list[str]
+    able: Sequence[Node], expected: Environment, folder: Path, inputs: list[str]
 ) -> dict[Node, tuple[str | None, list[str]]]:
     remote = ray.remote(num_cpus=0)(inspect)
     asked = {
         node: remote.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
-        ).remote(software, folder / node.id, inputs)
+        ).remote(expected, folder / node.id, inputs)
         for node in able
     }
     ray.wait(list(asked.values()), num_returns=len(asked), timeout=_PATIENCE_S)
@@ -65,13 +61,6 @@ def _inspect_all(
                 fix = "install the same environment on every node"
                 findings[node] = f"can't run runner ({last_line(error)}); {fix}", []
     return findings
-
-
-def _local_inputs(values: Iterable[object]) -> Iterator[str]:
-    """The first local file of each input."""
-    for value in values:
-        if isinstance(value, Input):
-            yield from [file.location for file in value.files()[:1] if file.path]
 
 
 @contextmanager

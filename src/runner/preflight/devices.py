@@ -2,10 +2,10 @@
 
 import os
 
-from runner.config.settings import Config
 from runner.errors import Refused
 from runner.machine import usable_gpus
-from runner.task import Task
+from runner.task.declaration import Task
+from runner.task.settings import Config
 
 
 def choose_device(task: Task, settings: Config, asked: str, cluster_gpus: int | None) -> str:

@@ -9,20 +9,21 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.composer import defaults_of, explained
-from runner.config.keys import keys_of, values_of
+from runner.config.composer import config_errors, defaults_of
 from runner.config.secrets import secrets_in
-from runner.config.settings import Config, RunSettings
 from runner.config.stored import absolute, flattened, stored_config
 from runner.config.validation import validate
+from runner.engines.engine import Resources
 from runner.errors import Refused, describe
 from runner.inputs.input import Input
 from runner.machine import usable_cpus
 from runner.masking import mask
-from runner.plugins import DISTRIBUTION, Plugins
+from runner.plugins.keys import keys_of, values_of
+from runner.plugins.registry import DISTRIBUTION, Plugins
 from runner.preflight.devices import choose_device
-from runner.runs.record import RecordedInput, Source
-from runner.task import Task, imported
+from runner.storage.record import RecordedInput, RecordedRun
+from runner.task.declaration import Task, load_function
+from runner.task.settings import Config, RunSettings
 from runner.units.fingerprint import fingerprint
 
 
@@ -45,6 +46,18 @@ class Plan:
     """The versions of the plugin and of what it depends on."""
 
     @property
+    def resources(self) -> Resources:
+        return Resources(
+            engine=self.run_settings.engine,
+            workers=self.workers,
+            cluster_cpus=self.run_settings.workers,
+            unit_cpus=self.task.unit_cpus,
+            unit_gpus=self.task.unit_gpus if self.device == "gpu" else 0,
+            module=self.function.__module__,
+            libraries=self.libraries,
+        )
+
+    @property
     def versions(self) -> dict[str, str]:
         runner = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
         return {"python": platform.python_version(), **runner, **self.libraries}
@@ -55,10 +68,10 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
     config = OmegaConf.masked_copy(config, [str(name) for name in config if name != "hydra"])
     if "task" not in config:
         raise Refused(f"name a task with task=NAME: {', '.join(plugins.tasks)}")
-    provided = plugins.find(config.task)
-    task, keys = provided.task, keys_of(provided.task)
+    loaded = plugins.find(config.task)
+    task, keys = loaded.task, keys_of(loaded.task)
     if "outputs" not in config:  # a file gave `task` as a plain value, and not as a config group
-        with explained():
+        with config_errors():
             config = DictConfig(OmegaConf.merge(defaults_of(task), config))
     settings, run_settings = validate(task, config)
     secrets = secrets_in(settings, keys)
@@ -70,9 +83,9 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
             for name, value in values_of(settings)
             if isinstance(value, Input)
         }
-        function = imported(task.function)
+        function = load_function(task.function)
         if task.check:
-            imported(task.check)(settings)
+            load_function(task.check)(settings)
     except Refused as refusal:
         raise Refused(mask(str(refusal), secrets)) from None
     except Exception as error:
@@ -93,12 +106,13 @@ def preflight(config: DictConfig, plugins: Plugins) -> Plan:
         flat_settings=flat,
         changed=[k for k in flat if k != "outputs" and k in keys and flat[k] != keys[k].default],
         secrets=secrets,
-        libraries=provided.versions(),
+        libraries=loaded.versions(),
     )
     if cluster_gpus is not None:
         from runner.preflight.cluster import check_cluster
 
-        check_cluster(plan)
+        given = [value for _, value in values_of(settings) if isinstance(value, Input)]
+        check_cluster(task.name, plan.resources, plan.outputs, given)
     return plan
 
 
@@ -130,5 +144,5 @@ def _resolved(name: str, value: Input, allow_partial: bool) -> RecordedInput:
         files=len(files),
         size=sum(file.size or 0 for file in files),
         fingerprint=fingerprint(files),
-        runs=[Source(run=r.name, path=str(r.path), status=r.status) for r in value.runs],
+        runs=[RecordedRun(run=r.name, path=str(r.path), status=r.status) for r in value.runs],
     )

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from runner.terminal import number, printable
+from runner.terminal import format_number, printable
 
 _COLOURS = ["#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#65a30d", "#64748b"]
 _STYLE: dict[Any, Any] = {
@@ -110,7 +110,13 @@ def heat_map(
             if len(columns) <= 6 and len(rows) <= _MOST_TICKS:
                 ink = "white" if (value > middle) != lower_is_better else "#0f172a"
                 axes.text(
-                    x + 0.5, y + 0.5, number(value), color=ink, ha="center", va="center", size=9
+                    x + 0.5,
+                    y + 0.5,
+                    format_number(value),
+                    color=ink,
+                    ha="center",
+                    va="center",
+                    size=9,
                 )
             if (column, row) == best:
                 outline = Rectangle((x, y), 1, 1, fill=False, color=_COLOURS[1], linewidth=2.5)
@@ -182,7 +188,7 @@ def _legend(axes: Axes, series: Sequence[Series]) -> None:
 
 
 def _figures() -> ticker.Formatter:
-    return ticker.FuncFormatter(lambda value, _: number(round(float(value), 12)))
+    return ticker.FuncFormatter(lambda value, _: format_number(round(float(value), 12)))
 
 
 def _short(text: str, limit: int = 26) -> str:

@@ -15,9 +15,9 @@ from typing import Any
 import msgspec
 
 from runner.errors import describe
-from runner.runs.record import Record
-from runner.task import Chart, Table
-from runner.terminal import number, setting
+from runner.storage.record import Record
+from runner.task.outputs import Chart, Table
+from runner.terminal import format_number, format_value
 
 MAX_ROWS = 200
 MAX_POINTS = 2000
@@ -116,8 +116,14 @@ def _number_or_name(value: object) -> object:
     if isinstance(value, str):
         with suppress(ValueError):
             value = json.loads(value)  # CSV has only text
-    return value if type(value) in (int, float) else setting(value)
+    return value if type(value) in (int, float) else format_value(value)
 
 
 def _text(value: object) -> str:
-    return "" if value is None else number(value) if isinstance(value, float) else setting(value)
+    return (
+        ""
+        if value is None
+        else format_number(value)
+        if isinstance(value, float)
+        else format_value(value)
+    )

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from runner import terminal
 from runner.reports import summary
 from runner.reports.exhibits import exhibits_of
-from runner.runs.record import Record
-from runner.sweeps.record import Sweep
+from runner.storage.record import Record
+from runner.storage.sweep import Sweep
 
 
 def run_page(record: Record) -> str:
@@ -33,10 +33,10 @@ def _render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "number": terminal.number,
-        "setting": terminal.setting,
-        "duration": terminal.duration,
-        "extent": terminal.extent,
+        "number": terminal.format_number,
+        "setting": terminal.format_value,
+        "duration": terminal.format_duration,
+        "extent": terminal.format_extent,
         "shell": shlex.join,
     }
     # The page's policy lets this one script run, and nothing load.

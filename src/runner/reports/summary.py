@@ -3,9 +3,9 @@
 import csv
 import io
 
-from runner.sweeps.ranking import Point, Spread
-from runner.sweeps.record import Sweep
-from runner.terminal import number, setting
+from runner.storage.ranking import Point, Spread
+from runner.storage.sweep import Sweep
+from runner.terminal import format_number, format_value
 
 
 def summary_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
@@ -14,7 +14,7 @@ def summary_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             mark_of(sweep, index),
-            *(setting(point.values[key]) for key in sweep.keys),
+            *(format_value(point.values[key]) for key in sweep.keys),
             *(figure(point.metrics.get(name)) for name in sweep.headlines),
             runs_of(point),
         ]
@@ -31,8 +31,10 @@ def figure(spread: Spread | None) -> str:
     if spread is None:
         return "–"
     if spread.low == spread.high:
-        return number(spread.low)
-    return f"{number(spread.median)} ({number(spread.low)}–{number(spread.high)})"
+        return format_number(spread.low)
+    return (
+        f"{format_number(spread.median)} ({format_number(spread.low)}–{format_number(spread.high)})"
+    )
 
 
 def runs_of(point: Point) -> str:
@@ -62,5 +64,5 @@ def summary_csv(sweep: Sweep) -> str:
 def _cell(value: object) -> str:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
     if not isinstance(value, str):
-        return setting(value)
+        return format_value(value)
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -5,9 +5,9 @@ from typing import Any
 
 from runner.reports import charts
 from runner.reports.charts import Series
-from runner.sweeps.ranking import Point, label_of
-from runner.sweeps.record import Sweep
-from runner.terminal import setting
+from runner.storage.ranking import Point, label_of
+from runner.storage.sweep import Sweep
+from runner.terminal import format_value
 
 _MOST_CHARTED = 4
 _MOST_NOTES = 20
@@ -15,7 +15,9 @@ _MOST_NOTES = 20
 
 def sweep_charts(sweep: Sweep) -> Iterator[tuple[str, str]]:
     """Each chart's title and SVG."""
-    keys = [key for key in sweep.keys if len({setting(p.values[key]) for p in sweep.points}) > 1]
+    keys = [
+        key for key in sweep.keys if len({format_value(p.values[key]) for p in sweep.points}) > 1
+    ]
     if not keys:
         return
     for name in sweep.headlines[:_MOST_CHARTED]:
@@ -71,7 +73,7 @@ def _trade_off(sweep: Sweep, keys: list[str]) -> tuple[str, str]:
         Series(label, *([point.metrics[name].median for point in group] for name in (gain, cost)))
         for label, group in groups.items()
     ]
-    notes = [setting(point.values[keys[0]]) for group in groups.values() for point in group]
+    notes = [format_value(point.values[keys[0]]) for group in groups.values() for point in group]
     notes = notes if len(notes) <= _MOST_NOTES else []
     title = f"{cost} against {gain}" + (f"; points are labelled by {keys[0]}" if notes else "")
     return title, charts.scatter(series, _label(sweep, gain), _label(sweep, cost), notes)
@@ -89,7 +91,7 @@ def _grouped(points: Iterable[Point], keys: list[str]) -> dict[str, list[Point]]
 
 def _place(point: Point, key: str) -> Any:
     value = point.values[key]
-    return value if type(value) in (int, float) else setting(value)
+    return value if type(value) in (int, float) else format_value(value)
 
 
 def _distinct(points: Iterable[Point], key: str) -> list[Any]:

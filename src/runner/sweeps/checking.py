@@ -10,13 +10,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import DictConfig
 
-from runner.config.composer import Composer, explained
+from runner.config.composer import Composer, config_errors
 from runner.config.secrets import masked_command
 from runner.errors import Refused
 from runner.preflight.plan import preflight
-from runner.runs.progress import progress
-from runner.sweeps.ranking import Objective, objective_of
-from runner.task import Task
+from runner.progress import progress
+from runner.storage.ranking import Objective, objective_of
+from runner.task.declaration import Task
 
 MAX_JOBS = 10_000
 
@@ -41,7 +41,7 @@ def check(composer: Composer, overrides: Sequence[str], config: DictConfig) -> S
     sweeper = config.hydra.sweeper
     is_grid = sweeper._target_.endswith("BasicSweeper")
     preset = [f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()]
-    with explained():
+    with config_errors():
         parsed = OverridesParser.create(composer.hydra.config_loader).parse_overrides(
             [*preset, *overrides]
         )

@@ -11,21 +11,21 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from runner.config.composer import Composer, explained
+from runner.config.composer import Composer, config_errors
 from runner.config.quoting import uninterpolated
 from runner.errors import Refused, describe
 from runner.masking import mask
 from runner.reports.pages import sweep_page
 from runner.reports.summary import summary_csv
-from runner.runs.directory import claim, point_latest
-from runner.runs.files import write_whole
-from runner.runs.record import now, this_process, write_stored
-from runner.runs.signals import Interrupted, Signals
+from runner.signals import Interrupted, Signals
+from runner.storage.directory import claim_version, point_latest
+from runner.storage.files import write_atomically
+from runner.storage.ranking import Objective
+from runner.storage.record import now, this_process, write_stored
+from runner.storage.sweep import JOBS, Sweep
 from runner.sweeps.checking import SweepPlan, check
 from runner.sweeps.job import JobFunction
-from runner.sweeps.ranking import Objective
-from runner.sweeps.record import JOBS, Sweep
-from runner.terminal import say
+from runner.terminal import echo
 
 _DIRECTION = "hydra.sweeper.direction"
 
@@ -73,7 +73,7 @@ def _warn_if_side_by_side(plan: SweepPlan, config: DictConfig) -> None:
     launcher = config.hydra.launcher
     in_turn = launcher._target_.endswith("BasicLauncher") or launcher.get("n_jobs") == 1
     if not in_turn and (plan.timed or not all(task.deterministic for task in plan.tasks)):
-        say(
+        echo(
             "warning: this launcher runs jobs side by side; where they share a machine or a "
             "server, they disturb each other's timings",
             "yellow",
@@ -82,7 +82,7 @@ def _warn_if_side_by_side(plan: SweepPlan, config: DictConfig) -> None:
 
 def _begin(plan: SweepPlan, command: list[str]) -> Sweep:
     sweep = Sweep(
-        path=claim(plan.outputs / "sweeps").resolve(),
+        path=claim_version(plan.outputs / "sweeps").resolve(),
         task=",".join(task.name for task in plan.tasks),
         status="running",
         command=command,
@@ -126,7 +126,7 @@ def _launch(
             points=plan.jobs,
             total=total,
         )
-        with explained():
+        with config_errors():
             composer.hydra.multirun(composer.config_name, function, overrides, False)
 
 
@@ -141,8 +141,8 @@ def _end(sweep: Sweep, interrupted: bool) -> Sweep:
     # submitit's pickles hold the arguments too; its logs stay.
     for leftover in [sweep.path / "multirun.yaml", *sweep.path.glob(".submitit/**/*.pkl")]:
         leftover.unlink(missing_ok=True)
-    write_whole(sweep.path / "summary.csv", summary_csv(sweep))
-    write_whole(sweep.path / "report.html", sweep_page(sweep))
+    write_atomically(sweep.path / "summary.csv", summary_csv(sweep))
+    write_atomically(sweep.path / "report.html", sweep_page(sweep))
     write_stored(sweep, sweep.path / "sweep.json")
     shutil.rmtree(sweep.path / JOBS, ignore_errors=True)
     with suppress(OSError):

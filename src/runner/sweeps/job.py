@@ -14,17 +14,17 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from runner.config.composer import assign
-from runner.config.keys import Key, keys_of
 from runner.config.secrets import masked_value
 from runner.errors import Failed, Refused
-from runner.launch import launch
+from runner.execution.launch import launch
+from runner.execution.lifecycle import Origin
 from runner.masking import MASK, mask
-from runner.plugins import Plugins
-from runner.runs.lifecycle import Origin
-from runner.runs.signals import Interrupted, ending_with_parent
-from runner.sweeps.ranking import Job, Objective, label_of
-from runner.sweeps.record import note_job, with_record
-from runner.terminal import say
+from runner.plugins.keys import Key, keys_of
+from runner.plugins.registry import Plugins
+from runner.signals import Interrupted, ending_with_parent
+from runner.storage.ranking import Job, Objective, label_of
+from runner.storage.sweep import note_job, with_record
+from runner.terminal import echo
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class JobFunction:
         job = Job(values, f"{point} {index}" if MASK in point else point, "running")
         order = f"{round_:04}-{index:06}"
         count = f"{round_ * self.points + index + 1}/{self.total}" if self.points else index + 1
-        say(f"[{count}] {label_of(values)}", "bold")
+        echo(f"[{count}] {label_of(values)}", "bold")
         if self.timed:
             assign(config, "reuse", False)
         origin = Origin(
@@ -70,7 +70,7 @@ class JobFunction:
         try:
             ended = launch(config, plugins, origin)
         except (Refused, Failed) as error:
-            say(f"error: {error}", "red")
+            echo(f"error: {error}", "red")
             note_job(
                 self.sweep, order, job := replace(job, status="failed", error=mask(str(error)))
             )

@@ -1,1 +1,1 @@
-"""Units of work: what identifies one, how it is kept, and how `run.map` reuses it."""
+"""Units of work: what identifies one, and how a worker computes it."""

@@ -16,15 +16,15 @@ import msgspec
 from runner.errors import Failed, describe, is_disk_full
 from runner.inputs.file import has_changed
 from runner.libraries import source_fingerprint
-from runner.runs.directory import scratch_of
+from runner.storage.directory import scratch_of
+from runner.storage.journal import UnitRecord, commit, read_unit
 from runner.units.fingerprint import files_among
-from runner.units.store import Entry, commit, journalled
 
 MAX_VALUE_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Step:
+class MapCall:
     """What all the units of one `run.map` share."""
 
     function: Callable[..., Any]
@@ -36,18 +36,18 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Failure:
+class UnitFailure:
     message: str
     traceback: str = ""
     disk_full: bool = False
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException) -> "UnitFailure":
         return cls(describe(error), "".join(traceback.format_exception(error)), is_disk_full(error))
 
 
-def perform(step: Step, key: str, unit: object) -> Entry | Failure:
-    if finished := journalled(step.run, key):  # by a worker that died before it could say so
+def run_unit(step: MapCall, key: str, unit: object) -> UnitRecord | UnitFailure:
+    if finished := read_unit(step.run, key):  # by a worker that died before it could say so
         return finished
     draft = scratch_of(step.run) / f"{key}-{os.urandom(4).hex()}"
     try:
@@ -62,7 +62,7 @@ def perform(step: Step, key: str, unit: object) -> Entry | Failure:
         return commit(step.run, key, draft, value)
     except (Exception, SystemExit) as error:
         shutil.rmtree(draft, ignore_errors=True)
-        return Failure.of(error)
+        return UnitFailure.of(error)
 
 
 @cache

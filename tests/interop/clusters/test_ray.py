@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from runner import Record, Refused
-from runner.plugins import Plugins
-from runner.task import imported
+from runner.plugins.registry import Plugins
+from runner.task.declaration import load_function
 from tests.conftest import ROOT
 from tests.interop.clusters.services import Cluster, free_ports
 from tests.runner.inputs.server import serving
@@ -101,7 +101,7 @@ def test_an_instance_of_its_own_is_stopped_with_the_run_and_the_work_is_kept(
 def test_each_data_task_gives_the_local_bytes_and_either_engine_reuses_the_other(
     on_ray, run_task, tmp_path, name
 ):
-    settings = dict(imported(Plugins.load().find(name).task.demo)(tmp_path))
+    settings = dict(load_function(Plugins.load().find(name).task.demo)(tmp_path))
     local, ray = run_task(name, settings), on_ray(name, settings | {"reuse": False})
     assert (ray.status, ray.units) == ("succeeded", local.units)
     for output in local.outputs.values():

@@ -6,7 +6,7 @@ from omegaconf import OmegaConf
 from runner import Refused
 from runner.config.composer import Composer
 from runner.config.quoting import overrides_from
-from runner.plugins import Plugins
+from runner.plugins.registry import Plugins
 
 
 @pytest.fixture

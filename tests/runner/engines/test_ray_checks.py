@@ -6,7 +6,7 @@ from importlib import metadata
 import pytest
 
 from runner import Refused
-from runner.preflight.node import Software
+from runner.engines.node import Environment
 
 
 def test_without_the_extra_the_error_gives_the_install_command(run_task, texts, monkeypatch):
@@ -25,5 +25,7 @@ def test_without_the_extra_the_error_gives_the_install_command(run_task, texts, 
     ],
 )
 def test_a_node_with_other_libraries_is_told_apart(libraries, words):
-    assert Software.here("toy_tasks", {"pillow": metadata.version("pillow")}).difference() is None
-    assert words in Software.here("toy_tasks", libraries).difference()
+    assert (
+        Environment.here("toy_tasks", {"pillow": metadata.version("pillow")}).difference() is None
+    )
+    assert words in Environment.here("toy_tasks", libraries).difference()

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from runner.libraries import source_fingerprint
-from runner.runs.directory import scratch_of
-from runner.units.store import commit, folder_of
-from runner.units.work import Step, perform
+from runner.storage.directory import scratch_of
+from runner.storage.journal import commit, folder_of
+from runner.units.work import MapCall, run_unit
 
 
 @pytest.fixture
@@ -18,17 +18,17 @@ def step(tmp_path):
     run = tmp_path / "v0001"
     for folder in (run / ".units", tmp_path / ".index", scratch_of(run)):
         folder.mkdir(parents=True)
-    return Step(square, pickle.dumps({}), run, source_fingerprint("toy_tasks"))
+    return MapCall(square, pickle.dumps({}), run, source_fingerprint("toy_tasks"))
 
 
 def test_a_finished_unit_is_not_computed_again(step):
-    first = perform(step, "key", 3)
+    first = run_unit(step, "key", 3)
     assert first.value["root"] == 3
-    assert perform(replace(step, arguments={"would": "raise"}), "key", 3) == first
+    assert run_unit(replace(step, arguments={"would": "raise"}), "key", 3) == first
 
 
 def test_a_late_attempt_leaves_the_first_one_s_files_in_place(step):
-    first = perform(step, "key", 3)
+    first = run_unit(step, "key", 3)
     (draft := scratch_of(step.run) / "late").mkdir()
     (draft / "square.txt").write_text("late")
     assert commit(step.run, "key", draft, None) == first
@@ -38,5 +38,5 @@ def test_a_late_attempt_leaves_the_first_one_s_files_in_place(step):
 def test_files_without_a_journal_entry_are_replaced(step):
     (folder := folder_of(step.run, "key")).mkdir()
     (folder / "stale.txt").touch()
-    perform(step, "key", 3)
+    run_unit(step, "key", 3)
     assert [file.name for file in folder.iterdir()] == ["square.txt"]

@@ -8,22 +8,20 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 from ray import exceptions
 
-from runner.engines import worker_environment
+from runner.engines.engine import Resources
+from runner.engines.node import Environment
 from runner.engines.ray.connection import Node, join_cluster, nodes, start_instance, stop_instance
 from runner.engines.ray.worker import work
 from runner.machine import usable_gpus
-from runner.preflight.node import Software
-from runner.terminal import say
-from runner.units.store import Entry
-from runner.units.work import Failure, Step
-
-if TYPE_CHECKING:
-    from runner.preflight.plan import Plan
+from runner.processes import worker_environment
+from runner.storage.journal import UnitRecord
+from runner.terminal import warn
+from runner.units.work import MapCall, UnitFailure
 
 _RETRIES = 3
 _RECOUNT_S = 5
@@ -34,38 +32,38 @@ _CANCEL_S = 10
 class _Current:
     """The step whose units are being submitted."""
 
-    step: Step
+    step: MapCall
     stored: "ray.ObjectRef[bytes]"
     items: int = 0
 
 
 class RayEngine:
-    def __init__(self, plan: "Plan") -> None:
-        self._cpus = plan.task.unit_cpus
-        self._gpus = plan.task.unit_gpus if plan.device == "gpu" else 0
-        self._software = Software.here(plan.function.__module__, plan.libraries)
+    def __init__(self, resources: Resources) -> None:
+        self._cpus = resources.unit_cpus
+        self._gpus = resources.unit_gpus
+        self._software = Environment.here(resources.module, resources.libraries)
         self._environment = worker_environment(self._cpus)
         self._is_ours = not join_cluster()
-        self._most_cpus = None if self._is_ours else plan.run_settings.workers
+        self._most_cpus = None if self._is_ours else resources.cluster_cpus
         if self._is_ours:
             self._environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
             gpus = len(usable_gpus()) if self._gpus else 0
-            start_instance(max(plan.workers, self._cpus), gpus, self._environment)
+            start_instance(max(resources.workers, self._cpus), gpus, self._environment)
         self._remotes: dict[int, Any] = {}
         self._current: _Current | None = None
-        self._unfinished: dict[Future[Entry | Failure], ray.ObjectRef[Any]] = {}
+        self._unfinished: dict[Future[UnitRecord | UnitFailure], ray.ObjectRef[Any]] = {}
         self._nodes: list[Node] = []
         self._count_nodes()
 
     def submit(
-        self, step: Step, key: str, unit: object, to_come: int | None
-    ) -> Future[Entry | Failure]:
+        self, step: MapCall, key: str, unit: object, to_come: int | None
+    ) -> Future[UnitRecord | UnitFailure]:
         if self._current is None or self._current.step is not step:
             self._current = _Current(step, ray.put(pickle.dumps(step)))
         cpus = self._cpus if to_come is None else self._widest(len(self._unfinished) + 1 + to_come)
         order = pickle.dumps((key, unit))
         task = self._remote(cpus).remote(self._software, self._current.stored, order, cpus)
-        outcome: Future[Entry | Failure] = Future()
+        outcome: Future[UnitRecord | UnitFailure] = Future()
         self._unfinished[outcome] = task
         outcome.add_done_callback(lambda _: outcome.cancelled() and ray.cancel(task, force=True))
         task.future().add_done_callback(partial(self._finished, self._current, outcome))
@@ -92,7 +90,7 @@ class RayEngine:
         before, self._nodes, self._counted = self._nodes, nodes(), time.monotonic()
         for gone in set(before) - set(self._nodes):
             then = "the others carry on" if self._slots(self._cpus) else "waiting for another"
-            say(f"warning: the Ray node {gone.name} is gone; {then}", "yellow")
+            warn(f"the Ray node {gone.name} is gone; {then}")
         self.capacity = 2 * self._slots(self._cpus) + 2
         if self._most_cpus:
             self.capacity = min(self.capacity, max(1, self._most_cpus // self._cpus))
@@ -122,7 +120,7 @@ class RayEngine:
         return self._remotes[cpus]
 
     def _finished(
-        self, current: _Current, outcome: Future[Entry | Failure], task: Future[Any]
+        self, current: _Current, outcome: Future[UnitRecord | UnitFailure], task: Future[Any]
     ) -> None:
         """Called in a thread of Ray's."""
         error = task.exception()
@@ -133,11 +131,11 @@ class RayEngine:
             outcome.set_result(result)
 
 
-def _lost(error: BaseException) -> Failure:
+def _lost(error: BaseException) -> UnitFailure:
     if isinstance(error, exceptions.OutOfMemoryError):
         message = "its node ran out of memory; lower workers, or give the nodes fewer CPUs"
     elif isinstance(error, exceptions.WorkerCrashedError | exceptions.NodeDiedError):
         message = f"its worker or node died, {_RETRIES + 1} times"
     else:
         message = f"Ray couldn't run it ({type(error).__name__}; run.log has its words)"
-    return Failure(message, str(error))
+    return UnitFailure(message, str(error))

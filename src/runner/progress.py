@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from runner.terminal import console, duration, printable, say
+from runner.terminal import console, echo, format_duration, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 _PLAIN_EVERY_S = 15
 
 
-class Update(Protocol):
+class ProgressUpdate(Protocol):
     def __call__(self, completed: float, note: str = "") -> None:
         """Says how much of the total is done, with a few words such as the rate."""
 
 
 @contextmanager
-def progress(label: str, total: float | None = None) -> Iterator[Update]:
+def progress(label: str, total: float | None = None) -> Iterator[ProgressUpdate]:
     show = _bar if console().is_interactive else _lines
     with show(printable(label), total) as update:
         yield update
@@ -44,14 +44,14 @@ def _bars() -> "Progress":
 
 
 @contextmanager
-def _bar(label: str, total: float | None) -> Iterator[Update]:
+def _bar(label: str, total: float | None) -> Iterator[ProgressUpdate]:
     bars = _bars()
     row = bars.add_task(label, total=total, note="", left="")
     (state,) = (each for each in bars.tasks if each.id == row)
 
     def update(completed: float, note: str = "") -> None:
         remaining = state.time_remaining
-        left = f"{duration(remaining).replace('.0 ', ' ')} left" if remaining else ""
+        left = f"{format_duration(remaining).replace('.0 ', ' ')} left" if remaining else ""
         bars.update(row, completed=completed, note=printable(note), left=left)
 
     try:
@@ -64,7 +64,7 @@ def _bar(label: str, total: float | None) -> Iterator[Update]:
 
 
 @contextmanager
-def _lines(label: str, total: float | None) -> Iterator[Update]:
+def _lines(label: str, total: float | None) -> Iterator[ProgressUpdate]:
     started = shown = time.monotonic()
 
     def update(completed: float, note: str = "") -> None:
@@ -75,7 +75,7 @@ def _lines(label: str, total: float | None) -> Iterator[Update]:
         parts = [note]
         if total and completed:
             left = (shown - started) * max(0, total - completed) / completed
-            parts = [f"{completed / total:.0%}", note, f"about {duration(left)} left"]
-        say(f"{label}: {', '.join(filter(None, parts)) or 'working'}")
+            parts = [f"{completed / total:.0%}", note, f"about {format_duration(left)} left"]
+        echo(f"{label}: {', '.join(filter(None, parts)) or 'working'}")
 
     yield update

@@ -6,13 +6,13 @@ from typing import Any
 from omegaconf import DictConfig
 
 from runner.config.composer import Composer
-from runner.plugins import Plugins
+from runner.execution.lifecycle import Origin, RunResult, execute
+from runner.plugins.registry import Plugins
 from runner.preflight.plan import preflight
-from runner.runs.lifecycle import Ended, Origin, execute
-from runner.runs.record import Record
-from runner.runs.signals import Interrupted
-from runner.task import Task
-from runner.terminal import duration, number, say
+from runner.signals import Interrupted
+from runner.storage.record import Record
+from runner.task.declaration import Task
+from runner.terminal import echo, format_duration, format_number, warn
 
 _STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow"}
 
@@ -32,25 +32,25 @@ def run(task: str | Task, settings: Mapping[str, Any] | None = None) -> Record:
     return ended.record
 
 
-def launch(config: DictConfig, plugins: Plugins, origin: Origin) -> Ended:
+def launch(config: DictConfig, plugins: Plugins, origin: Origin) -> RunResult:
     plan = preflight(config, plugins)
     if plan.run_settings.repeat > 1 and not origin.sweep:
-        say("warning: repeat counts only in a sweep; add -m", "yellow")
+        warn("repeat counts only in a sweep; add -m")
     ended = execute(plan, plugins, origin)
     _summarise(ended.record, brief=bool(origin.sweep))
     return ended
 
 
 def _summarise(record: Record, brief: bool) -> None:
-    line = f"{record.name} {record.status} in {duration(record.seconds or 0)}"
+    line = f"{record.name} {record.status} in {format_duration(record.seconds or 0)}"
     if units := [f"{count:,} {what}" for what, count in record.units.items() if count]:
         line += f"; units: {', '.join(units)}"
-    say(line, _STYLES[record.status])
+    echo(line, _STYLES[record.status])
     metrics = record.headlines if brief else record.metrics
     width = max(map(len, metrics), default=0)
     for name, value in metrics.items():
-        say(f"  {name:<{width}}  {number(value)}")
+        echo(f"  {name:<{width}}  {format_number(value)}")
     if record.status == "failed":
-        say(f"error: {record.error}", "red")
+        echo(f"error: {record.error}", "red")
     elif record.status == "interrupted" and units:
-        say("The same command carries on from here.")
+        echo("The same command carries on from here.")

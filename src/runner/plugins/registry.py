@@ -9,13 +9,13 @@ import pluggy
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from runner.config.keys import keys_of
 from runner.errors import Refused, describe, nearest
 from runner.libraries import version_of
-from runner.task import Task, presets_in
+from runner.plugins.keys import keys_of
+from runner.task.declaration import Task, presets_in
 
 if TYPE_CHECKING:
-    from runner.runs.record import Record
+    from runner.storage.record import Record
 
 DISTRIBUTION = "hydra-task-runner"
 
@@ -41,7 +41,7 @@ class Hooks:
 
 
 @dataclass(frozen=True)
-class Provided:
+class LoadedTask:
     """A task and the installed package that brought it."""
 
     task: Task
@@ -72,7 +72,7 @@ class Problem:
 class Plugins:
     """Everything that is installed."""
 
-    tasks: dict[str, Provided] = field(default_factory=dict)
+    tasks: dict[str, LoadedTask] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     hooks: pluggy.PluginManager = field(default_factory=lambda: pluggy.PluginManager("runner"))
 
@@ -80,12 +80,12 @@ class Plugins:
     def load(cls) -> "Plugins":
         plugins = cls()
         plugins.hooks.add_hookspecs(Hooks)
-        by_name: dict[str, list[Provided]] = {}
+        by_name: dict[str, list[LoadedTask]] = {}
         for entry in metadata.entry_points(group="runner"):
             try:
                 for task in plugins._register(entry):
                     by_name.setdefault(task.name, []).append(
-                        Provided(task, entry.dist, entry.module)
+                        LoadedTask(task, entry.dist, entry.module)
                     )
             except (Exception, SystemExit) as error:
                 reason = f"the plugin in {_name(entry.dist)} can't be used: {describe(error)}"
@@ -99,15 +99,15 @@ class Plugins:
                 plugins.problems.append(Problem(name, reason))
         return plugins
 
-    def including(self, task: str | Task) -> Provided:
+    def including(self, task: str | Task) -> LoadedTask:
         """Finds a task by its name, or takes in one that no plugin declares."""
         if isinstance(task, str):
             return self.find(task)
         if task.name not in self.tasks or self.tasks[task.name].task != task:
-            self.tasks[task.name] = Provided(task)
+            self.tasks[task.name] = LoadedTask(task)
         return self.tasks[task.name]
 
-    def find(self, name: str) -> Provided:
+    def find(self, name: str) -> LoadedTask:
         if name in self.tasks:
             return self.tasks[name]
         for problem in self.problems:

@@ -12,8 +12,8 @@ from typing import Any, Literal, TypedDict, TypeVar
 import msgspec
 
 from runner.errors import Refused
-from runner.runs.files import write_whole
-from runner.task import Metric
+from runner.storage.files import write_atomically
+from runner.task.outputs import Metric
 
 FORMAT = 1
 SILENCE_S = 300
@@ -23,7 +23,7 @@ Status = Literal["running", "succeeded", "failed", "interrupted"]
 T = TypeVar("T")
 
 
-class Source(TypedDict):
+class RecordedRun(TypedDict):
     """A run that an input came from."""
 
     run: str
@@ -36,7 +36,7 @@ class RecordedInput(TypedDict):
     files: int
     size: int
     fingerprint: str | None
-    runs: list[Source]
+    runs: list[RecordedRun]
 
 
 class RecordedOutput(TypedDict):
@@ -46,6 +46,48 @@ class RecordedOutput(TypedDict):
     size: int
     checksum: str
     show: list[dict[str, Any]]
+
+
+class RecordedCode(TypedDict):
+    """The state of the git work tree that holds the task's code."""
+
+    commit: str | None
+    """None before the first commit."""
+    branch: str | None
+    dirty: bool
+    diff: str | None
+    """The file in the run that holds the uncommitted changes."""
+    checksum: str | None
+    """The checksum of those changes."""
+
+
+class RecordedProgram(TypedDict):
+    """How to start a script, function, command or pipeline again."""
+
+    kind: str
+    words: list[str]
+    """The file and any flags, the function, or the command."""
+    overrides: list[str]
+    """The arguments that the program composes itself, masked."""
+    cwd: str
+
+
+class RecordedStep(TypedDict):
+    """One step of a pipeline."""
+
+    run: str | None
+    status: str
+    """Its run's, or `skipped`."""
+    reused: bool
+    needs: list[str]
+    seconds: float | None
+
+
+class RecordedRequirement(TypedDict):
+    text: str
+    value: int | float | None
+    bound: int | float
+    met: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +118,16 @@ class Record:
     host: str = ""
     pid: int = 0
     pid_started: float = 0.0
+    code: RecordedCode | None = None
+    program: RecordedProgram | None = None
+    curves: str | None = None
+    """The file in the run that holds what `log_metrics` was given."""
+    partial: str | None = None
+    """The folder in the run that holds outputs which the task didn't finish."""
+    resumed_from: str | None = None
+    steps: dict[str, RecordedStep] = field(default_factory=dict)
+    gpus: list[str] | None = None
+    requirements: list[RecordedRequirement] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Record":
@@ -127,7 +179,7 @@ def as_json(stored: object) -> dict[str, Any]:
 def write_stored(stored: object, file: Path) -> None:
     fields = as_json(stored)
     del fields["path"]  # so that the directory can be moved
-    write_whole(file, json.dumps(fields, indent=2) + "\n")
+    write_atomically(file, json.dumps(fields, indent=2) + "\n")
 
 
 def read_stored(kind: type[T], folder: Path, name: str) -> T:

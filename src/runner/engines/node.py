@@ -9,7 +9,7 @@ from runner.libraries import source_fingerprint, version_of
 
 
 @dataclass(frozen=True)
-class Software:
+class Environment:
     """The driver's code and libraries. Units are fingerprinted by them, wherever they run."""
 
     sources: tuple[tuple[str, str], ...]
@@ -17,7 +17,7 @@ class Software:
     libraries: tuple[tuple[str, str], ...]
 
     @classmethod
-    def here(cls, module: str, libraries: dict[str, str]) -> "Software":
+    def here(cls, module: str, libraries: dict[str, str]) -> "Environment":
         packages = sorted({"runner", module.partition(".")[0]} - {"__main__"})
         sources = tuple((package, source_fingerprint(package)) for package in packages)
         return cls(sources, tuple(sorted(libraries.items())))
@@ -38,12 +38,14 @@ class Software:
         return None
 
 
-def inspect(software: Software, mark: Path, inputs: Sequence[str]) -> tuple[str | None, list[str]]:
+def inspect(
+    expected: Environment, mark: Path, inputs: Sequence[str]
+) -> tuple[str | None, list[str]]:
     """What keeps this node from running units, and the inputs that it can't see.
 
     The driver has just made the folder of `mark`, so only a node that shares it finds it.
     """
-    return software.difference() or _cannot_write(mark), list(_missing(inputs))
+    return expected.difference() or _cannot_write(mark), list(_missing(inputs))
 
 
 def _cannot_write(mark: Path) -> str | None:

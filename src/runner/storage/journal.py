@@ -25,13 +25,13 @@ from typing import Any
 import msgspec
 
 from runner.errors import is_disk_full
-from runner.runs.checksums import Checksum, current_checksum, seal
-from runner.runs.directory import scratch_of, versions
-from runner.runs.files import files_in, link_or_copy
+from runner.storage.checksums import Checksum, current_checksum, seal
+from runner.storage.directory import scratch_of, versions
+from runner.storage.files import files_in, link_or_copy
 
 
 @dataclass(frozen=True)
-class Entry:
+class UnitRecord:
     """What the journal says of a finished unit."""
 
     run: str
@@ -55,22 +55,22 @@ def keys_in(run: Path) -> list[str]:
     return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
 
-def journalled(run: Path, key: str) -> Entry | None:
+def read_unit(run: Path, key: str) -> UnitRecord | None:
     return _read(_entry_of(run, key))
 
 
-def commit(run: Path, key: str, draft: Path, value: Any) -> Entry:
+def commit(run: Path, key: str, draft: Path, value: Any) -> UnitRecord:
     """Takes over the folder that a unit has written."""
     files = {str(file.relative_to(draft)): seal(file) for file in files_in(draft)}
     folder = folder_of(run, key)
     if folder.exists():
         # A node that was given up for lost may have finished it, and the task may be reading that.
-        if first := journalled(run, key):
+        if first := read_unit(run, key):
             shutil.rmtree(draft)
             return first
         shutil.rmtree(folder)
     draft.rename(folder)
-    return _journal(run, key, Entry(run.name, files, value))
+    return _journal(run, key, UnitRecord(run.name, files, value))
 
 
 def tidy_index(parent: Path) -> None:
@@ -81,7 +81,7 @@ def tidy_index(parent: Path) -> None:
             (parent / ".index" / key).unlink(missing_ok=True)
 
 
-class Store:
+class UnitCache:
     """Brings units that earlier runs finished into this one."""
 
     def __init__(self, run: Path, log: logging.Logger) -> None:
@@ -94,10 +94,10 @@ class Store:
             self._index.mkdir(exist_ok=True)
             self._rebuild_index()
 
-    def own(self, key: str) -> Entry | None:
-        return journalled(self._run, key)
+    def own(self, key: str) -> UnitRecord | None:
+        return read_unit(self._run, key)
 
-    def reuse(self, key: str) -> Entry | None:
+    def reuse(self, key: str) -> UnitRecord | None:
         for entry in self._candidates(key):
             try:
                 return self._adopt(key, entry)
@@ -108,13 +108,13 @@ class Store:
                 shutil.rmtree(folder_of(self._run, key), ignore_errors=True)
         return None
 
-    def _candidates(self, key: str) -> Iterator[Entry]:
+    def _candidates(self, key: str) -> Iterator[UnitRecord]:
         if not os.path.exists(pointer := f"{self._index}/{key}"):
             return
         if entry := _read(pointer):
             yield entry
         for run in self._holders.get(key, ()):
-            if entry := journalled(run, key):
+            if entry := read_unit(run, key):
                 yield replace(entry, run=run.name)
 
     @cached_property
@@ -131,7 +131,7 @@ class Store:
             with suppress(FileExistsError, FileNotFoundError):
                 link_or_copy(_entry_of(newest, key), self._index / key)
 
-    def _adopt(self, key: str, entry: Entry) -> Entry:
+    def _adopt(self, key: str, entry: UnitRecord) -> UnitRecord:
         earlier = f"{os.path.dirname(self._run)}/{entry.run}/.units/{key}"
         os.stat(earlier)  # a unit without files is gone with its run too
         os.mkdir(folder := f"{self._run}/.units/{key}")
@@ -148,7 +148,7 @@ class Store:
                 status = os.stat(file)
                 self._warn_of_copies()
             files[name] = Checksum.known(recorded.checksum, status)
-        return _journal(self._run, key, Entry(self._run.name, files, entry.value))
+        return _journal(self._run, key, UnitRecord(self._run.name, files, entry.value))
 
     def _warn_of_copies(self) -> None:
         if not self._has_copied:
@@ -156,7 +156,7 @@ class Store:
             self._log.warning("hard links don't work here, so reused units are copied")
 
 
-def _journal(run: Path, key: str, entry: Entry) -> Entry:
+def _journal(run: Path, key: str, entry: UnitRecord) -> UnitRecord:
     # Not synced: an entry that a power cut tears can't be read, and its unit is computed again.
     draft = f"{scratch_of(run)}/{key}.{os.urandom(4).hex()}"
     with open(draft, "wb") as stream:
@@ -167,10 +167,10 @@ def _journal(run: Path, key: str, entry: Entry) -> Entry:
     return entry
 
 
-def _read(path: str) -> Entry | None:
+def _read(path: str) -> UnitRecord | None:
     try:
         with open(path, "rb") as stream:
-            entry = msgspec.convert(json.load(stream), Entry)
+            entry = msgspec.convert(json.load(stream), UnitRecord)
     except (OSError, ValueError):
         return None
     escapes = any(".." in name.split("/") or name[:1] == "/" for name in [entry.run, *entry.files])

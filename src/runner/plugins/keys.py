@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, SecretStr
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from runner.config.settings import RunSettings
 from runner.inputs.input import Input
-from runner.task import Task
+from runner.task.declaration import Task
+from runner.task.settings import RunSettings
 
 REQUIRED = "???"
 """OmegaConf's mark for a value that has yet to be given."""

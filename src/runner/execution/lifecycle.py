@@ -14,17 +14,17 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 from runner.errors import Failed, Refused, describe, is_disk_full
+from runner.execution.context import Run
+from runner.execution.log import run_log
+from runner.execution.mapping import Mapper
+from runner.execution.outputs import OutputFiles
 from runner.masking import mask
-from runner.plugins import Plugins
+from runner.plugins.registry import Plugins
 from runner.preflight.plan import Plan
-from runner.runs.context import Run
-from runner.runs.directory import claim, clear_dead_scratch, scratch_of, update_latest
-from runner.runs.files import write_whole
-from runner.runs.log import run_log
-from runner.runs.outputs import Outputs
-from runner.runs.record import Record, Status, now, this_process, write_stored
-from runner.runs.signals import Signals
-from runner.units.mapping import Mapper
+from runner.signals import Signals
+from runner.storage.directory import claim_version, clear_dead_scratch, scratch_of, update_latest
+from runner.storage.files import write_atomically
+from runner.storage.record import Record, Status, now, this_process, write_stored
 
 _HEARTBEAT_S = 20
 # Freed at the end, so that a run that filled the disk can still say so.
@@ -41,7 +41,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Ended:
+class RunResult:
     record: Record
     signal_number: int | None
     """The signal that asked the process to stop, if one came."""
@@ -56,15 +56,17 @@ class _Outcome:
     """Whether the task ended on its own terms, so that what it wrote can be trusted."""
 
 
-def execute(plan: Plan, plugins: Plugins, origin: Origin) -> Ended:
+def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
     with Signals(held=True) as signals:
         record = _begin(plan, origin)
         with run_log(record.path, plan.secrets) as log, _heartbeat(record.path):
             log.debug("started: %s", " ".join(origin.command))
             for complaint in plugins.notify("runner_run_started", record):
                 log.warning(complaint)
-            outputs = Outputs(record.path, plan.task.outputs)
-            with closing(Mapper(plan, record.path, outputs, log)) as mapper:
+            outputs = OutputFiles(record.path, plan.task.outputs)
+            with closing(
+                Mapper(plan.resources, plan.run_settings.reuse, record.path, outputs, log)
+            ) as mapper:
                 run = Run(
                     path=record.path,
                     log=log,
@@ -81,12 +83,12 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> Ended:
             _save(record, log)
             for complaint in plugins.notify("runner_run_finished", record):
                 log.warning(complaint)
-    return Ended(record, signals.received)
+    return RunResult(record, signals.received)
 
 
 def _begin(plan: Plan, origin: Origin) -> Record:
     clear_dead_scratch(plan.outputs / plan.task.name)
-    path = claim(plan.outputs / plan.task.name).resolve()
+    path = claim_version(plan.outputs / plan.task.name).resolve()
     record = Record(
         path=path,
         task=plan.task.name,
@@ -106,7 +108,7 @@ def _begin(plan: Plan, origin: Origin) -> Record:
     )
     try:
         write_stored(record, path / "run.json")
-        write_whole(path / "config.yaml", OmegaConf.to_yaml(plan.config))
+        write_atomically(path / "config.yaml", OmegaConf.to_yaml(plan.config))
         (path / "run.log").touch()
         scratch_of(path).mkdir(parents=True, exist_ok=True)
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
@@ -143,7 +145,7 @@ def _call(plan: Plan, run: Run, signals: Signals) -> _Outcome:
 
 
 def _end(
-    record: Record, outcome: _Outcome, outputs: Outputs, mapper: Mapper, secrets: frozenset[str]
+    record: Record, outcome: _Outcome, outputs: OutputFiles, mapper: Mapper, secrets: frozenset[str]
 ) -> Record:
     # A failed unit comes first: it is the likely cause of whatever the task then ran into.
     errors = [mapper.failure(), outcome.error]

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from runner.errors import Refused
-from runner.runs.files import write_whole
-from runner.runs.record import Record, Status, is_live, read_stored
-from runner.sweeps.ranking import Job, Objective, Point, Verdict, judge, points_of
-from runner.task import Metric
+from runner.storage.files import write_atomically
+from runner.storage.ranking import Job, Objective, Point, Verdict, judge, points_of
+from runner.storage.record import Record, Status, is_live, read_stored
+from runner.task.outputs import Metric
 
 JOBS = ".jobs"
 
@@ -83,4 +83,4 @@ def with_record(job: Job, record: Record) -> Job:
 
 def note_job(sweep: Path, order: str, job: Job) -> None:
     """Called by a job, wherever it runs, when it starts and when it ends."""
-    write_whole(sweep / JOBS / f"{order}.json", json.dumps(msgspec.to_builtins(job)))
+    write_atomically(sweep / JOBS / f"{order}.json", json.dumps(msgspec.to_builtins(job)))

@@ -1,7 +1,7 @@
 import pytest
 
 from runner import Metric, Refused
-from runner.sweeps.ranking import Job, Objective, Spread, judge, objective_of, points_of
+from runner.storage.ranking import Job, Objective, Spread, judge, objective_of, points_of
 
 HIGHER, LOWER = Objective("m", "higher"), Objective("m", "lower")
 

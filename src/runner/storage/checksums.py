@@ -13,7 +13,7 @@ import msgspec
 import xxhash
 
 from runner.errors import Refused
-from runner.runs.files import replacing, sync, write_whole
+from runner.storage.files import replacing, sync, write_atomically
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def combined(files: Mapping[str, Checksum]) -> str:
 
 
 def write_manifest(run: Path, files: Mapping[str, Checksum]) -> None:
-    write_whole(run / "manifest.json", json.dumps(msgspec.to_builtins(files)) + "\n")
+    write_atomically(run / "manifest.json", json.dumps(msgspec.to_builtins(files)) + "\n")
 
 
 def read_manifest(run: Path) -> dict[str, Checksum]:

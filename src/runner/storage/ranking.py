@@ -6,8 +6,8 @@ from statistics import median
 from typing import Any, Literal
 
 from runner.errors import Refused, nearest
-from runner.task import Metric
-from runner.terminal import number, setting
+from runner.task.outputs import Metric
+from runner.terminal import format_number, format_value
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Verdict:
 
 
 def label_of(values: Mapping[str, Any]) -> str:
-    return " ".join(f"{key}={setting(value)}" for key, value in values.items()) or "as given"
+    return " ".join(f"{key}={format_value(value)}" for key, value in values.items()) or "as given"
 
 
 def objective_of(asked: str | None, declared: Mapping[str, Metric]) -> Objective | None:
@@ -117,7 +117,7 @@ def judge(points: Sequence[Point], objective: Objective | None) -> Verdict:
         return Verdict(
             f"No clear winner on {name}: these are level or within noise: {labels}.", None, tied
         )
-    text = f"Best: {points[first].label}, with {name} {number(spreads[first].median)}."
+    text = f"Best: {points[first].label}, with {name} {format_number(spreads[first].median)}."
     if len(points) == 1:
         text += " No other point ran."
     elif len(spreads) > 1 and points[first].succeeded == 1:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from runner.execution.outputs import OutputFiles
 from runner.inputs.file import File
-from runner.runs.checksums import Checksum
-from runner.runs.outputs import Outputs
+from runner.storage.checksums import Checksum
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class Done(Generic[T]):
     folder: Path
     """The files that it wrote, read-only."""
     _files: dict[str, Checksum] = field(repr=False)
-    _outputs: Outputs = field(repr=False)
+    _outputs: OutputFiles = field(repr=False)
 
     def link(self, name: str, destination: Path) -> None:
         """Makes one of its files part of an output, without copying it."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runner.masking import mask
-from runner.terminal import printable, say
+from runner.terminal import echo, printable, warn
 
 
 class _Handler(logging.Handler):
@@ -24,11 +24,11 @@ class _Handler(logging.Handler):
             message = mask(record.getMessage(), self._secrets)
             with suppress(OSError):
                 if record.levelno >= logging.ERROR:
-                    say(message, "red")
+                    echo(message, "red")
                 elif record.levelno >= logging.WARNING:
-                    say(f"warning: {message}", "yellow")
+                    warn(f"{message}")
                 else:
-                    say(message)
+                    echo(message)
 
 
 @contextmanager

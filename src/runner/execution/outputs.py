@@ -8,14 +8,14 @@ from pathlib import Path
 import msgspec
 
 from runner.errors import nearest
-from runner.runs.checksums import Checksum, combined, seal, write_manifest
-from runner.runs.directory import scratch_of
-from runner.runs.files import files_in, link_or_copy
-from runner.runs.record import RecordedOutput
-from runner.task import Output
+from runner.storage.checksums import Checksum, combined, seal, write_manifest
+from runner.storage.directory import scratch_of
+from runner.storage.files import files_in, link_or_copy
+from runner.storage.record import RecordedOutput
+from runner.task.outputs import Output
 
 
-class Outputs:
+class OutputFiles:
     def __init__(self, run: Path, declared: Mapping[str, Output]) -> None:
         self._run = run
         self._declared = declared

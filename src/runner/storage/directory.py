@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.errors import Refused
-from runner.runs.files import replacing
-from runner.runs.record import Record
+from runner.storage.files import replacing
+from runner.storage.record import Record
 
 _VERSION = re.compile(r"v([0-9]{4,})")
 
@@ -31,7 +31,7 @@ def versions(parent: Path) -> list[Path]:
     return [parent / name for name in sorted(names, key=lambda name: -int(name[1:]))]
 
 
-def claim(parent: Path) -> Path:
+def claim_version(parent: Path) -> Path:
     """A new version directory. `mkdir` settles a race between any number of processes or hosts."""
     try:
         parent.mkdir(parents=True, exist_ok=True)
@@ -47,7 +47,7 @@ def claim(parent: Path) -> Path:
         ) from None
 
 
-def retire(parent: Path) -> None:
+def reserve_highest_version(parent: Path) -> None:
     """Keeps the highest number so far from being claimed again, should its run be deleted."""
     earlier = list(parent.glob(".v*.retired"))
     marks = sorted([*earlier, parent / f".{versions(parent)[0].name}.retired"], key=_number)

@@ -6,6 +6,7 @@ import os
 import pickle
 import reprlib
 import sys
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future
@@ -15,23 +16,21 @@ from functools import cached_property
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
-from runner.engines import Engine, start_engine
+from runner.engines import start_engine
+from runner.engines.engine import Engine, Resources
+from runner.execution.done import Done
+from runner.execution.outputs import OutputFiles
 from runner.inputs.file import File
 from runner.libraries import source_fingerprint
-from runner.runs.outputs import Outputs
-from runner.runs.progress import Update, progress
-from runner.units.done import Done
+from runner.progress import ProgressUpdate, progress
+from runner.storage.journal import UnitCache, UnitRecord, folder_of
+from runner.terminal import format_number
 from runner.units.fingerprint import fingerprint
-from runner.units.meter import REFRESH_S, Meter
-from runner.units.store import Entry, Store, folder_of
-from runner.units.work import Failure, Step
-
-if TYPE_CHECKING:
-    from runner.preflight.plan import Plan
+from runner.units.work import MapCall, UnitFailure
 
 T = TypeVar("T")
 _Keyed = tuple[Any, int, str]
@@ -40,6 +39,26 @@ _Keyed = tuple[Any, int, str]
 # How many finished units may wait, as small journal entries, behind a slow one.
 _WINDOW = 4096
 _FAILURES_SHOWN = 10
+REFRESH_S = 0.2
+
+
+class MapProgress:
+    """Progress in units, with the rate of what was computed."""
+
+    def __init__(self, update: ProgressUpdate) -> None:
+        self.reused = 0
+        self._update = update
+        self._started = self._shown = time.monotonic()
+
+    def show(self, computed: int, engine: Engine | None) -> None:
+        if time.monotonic() - self._shown < REFRESH_S:
+            return
+        self._shown = time.monotonic()
+        under_way, items = engine.activity() if engine else (0.0, 0)
+        count, noun = (items, "items") if items else (computed, "units")
+        note = f"{count:,} {noun}, {format_number(count / (self._shown - self._started))}/s"
+        note += f", {self.reused:,} units reused" if self.reused else ""
+        self._update(self.reused + computed + under_way, note)
 
 
 @dataclass(frozen=True)
@@ -47,7 +66,7 @@ class _Pending:
     unit: Any
     index: int
     key: str
-    outcome: Future[Entry | Failure]
+    outcome: Future[UnitRecord | UnitFailure]
     reused: bool
 
 
@@ -55,11 +74,11 @@ class _Running:
     """The units that an engine has. Each one costs the same, however many there are."""
 
     def __init__(self) -> None:
-        self.outcomes: dict[str, Future[Entry | Failure]] = {}
+        self.outcomes: dict[str, Future[UnitRecord | UnitFailure]] = {}
         self.ended = 0
         self._ended: SimpleQueue[str] = SimpleQueue()
 
-    def add(self, key: str, outcome: Future[Entry | Failure]) -> None:
+    def add(self, key: str, outcome: Future[UnitRecord | UnitFailure]) -> None:
         self.outcomes[key] = outcome
         outcome.add_done_callback(lambda _: self._ended.put(key))
 
@@ -74,9 +93,17 @@ class _Running:
 class Mapper:
     """All the `run.map` calls of one run. The engine starts with the first unit to compute."""
 
-    def __init__(self, plan: "Plan", run: Path, outputs: Outputs, log: logging.Logger) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+        reuse: bool,
+        run: Path,
+        outputs: OutputFiles,
+        log: logging.Logger,
+    ) -> None:
         self.counts = Counter(computed=0, reused=0, failed=0)
-        self._plan, self._run, self._outputs, self._log = plan, run, outputs, log
+        self._resources, self._reuse = resources, reuse
+        self._run, self._outputs, self._log = run, outputs, log
         self._engine: Engine | None = None
         self._maps: list[Generator[Any, None, None]] = []
         self._first_failure = ""
@@ -87,9 +114,9 @@ class Mapper:
         module, name = function.__module__, getattr(function, "__qualname__", "")
         if module == "__main__" or getattr(sys.modules[module], name, None) is not function:
             raise TypeError("run.map needs a function at the top level of an importable module")
-        source, libraries = source_fingerprint(module), sorted(self._plan.libraries.items())
+        source, libraries = source_fingerprint(module), sorted(self._resources.libraries.items())
         shared = fingerprint([f"{module}:{name}", source, libraries, sorted(arguments.items())])
-        step = Step(function, pickle.dumps(arguments), self._run, source)
+        step = MapCall(function, pickle.dumps(arguments), self._run, source)
         total = len(units) if isinstance(units, Sized) else None
         self._maps.append(self._results(step, _keyed(units, shared), total))
         return self._maps[-1]
@@ -107,33 +134,35 @@ class Mapper:
             results.close()
 
     @cached_property
-    def _store(self) -> Store:
-        return Store(self._run, self._log)
+    def _store(self) -> UnitCache:
+        return UnitCache(self._run, self._log)
 
     def _results(
-        self, step: Step, keyed: Iterator[_Keyed], total: int | None
+        self, step: MapCall, keyed: Iterator[_Keyed], total: int | None
     ) -> Generator[Done[Any], None, None]:
         kind, name = _returned_by(step.function), step.function.__name__
         with progress(name, total) as update:
             for each in self._in_order(step, keyed, total, update):
                 outcome = each.outcome.result()
-                if isinstance(outcome, Failure):
+                if isinstance(outcome, UnitFailure):
                     self._fail(each, outcome)
                     continue
                 try:
                     value = msgspec.convert(outcome.value, kind, str_keys=True)
                 except msgspec.ValidationError as error:
-                    self._fail(each, Failure(f"{name} didn't return its annotated type: {error}"))
+                    self._fail(
+                        each, UnitFailure(f"{name} didn't return its annotated type: {error}")
+                    )
                     continue
                 self.counts["reused" if each.reused else "computed"] += 1
                 folder, files = folder_of(self._run, each.key), outcome.files
                 yield Done(each.unit, each.index, value, each.reused, folder, files, self._outputs)
 
     def _in_order(
-        self, step: Step, keyed: Iterator[_Keyed], total: int | None, update: Update
+        self, step: MapCall, keyed: Iterator[_Keyed], total: int | None, update: ProgressUpdate
     ) -> Iterator[_Pending]:
         pending: deque[_Pending] = deque()
-        running, meter = _Running(), Meter(update)
+        running, meter = _Running(), MapProgress(update)
         upcoming = next(keyed, None)
         try:
             while upcoming or pending:
@@ -156,22 +185,22 @@ class Mapper:
                 outcome.cancel()
 
     def _start(
-        self, step: Step, unit: Any, index: int, key: str, total: int | None, running: _Running
+        self, step: MapCall, unit: Any, index: int, key: str, total: int | None, running: _Running
     ) -> _Pending:
         if key in running.outcomes:
             return _Pending(unit, index, key, running.outcomes[key], reused=True)
         entry = self._store.own(key)
-        if entry is None and self._plan.run_settings.reuse:
+        if entry is None and self._reuse:
             entry = self._store.reuse(key)
         if entry:
-            (found := Future[Entry | Failure]()).set_result(entry)
+            (found := Future[UnitRecord | UnitFailure]()).set_result(entry)
             return _Pending(unit, index, key, found, reused=True)
-        self._engine = self._engine or start_engine(self._plan)
+        self._engine = self._engine or start_engine(self._resources)
         outcome = self._engine.submit(step, key, unit, None if total is None else total - index - 1)
         running.add(key, outcome)
         return _Pending(unit, index, key, outcome, reused=False)
 
-    def _fail(self, each: _Pending, failure: Failure) -> None:
+    def _fail(self, each: _Pending, failure: UnitFailure) -> None:
         _stop_if_disk_full(failure)
         self.counts["failed"] += 1
         name = _name_of(each.unit) or f"unit {each.index}"
@@ -195,9 +224,9 @@ def _returned_by(function: Callable[..., Any]) -> Any:
     return get_type_hints(only, vars(sys.modules[function.__module__]))["return"]
 
 
-def _stop_if_disk_full(outcome: Entry | Failure) -> None:
+def _stop_if_disk_full(outcome: UnitRecord | UnitFailure) -> None:
     """The other units would only fail the same way, each after doing its work."""
-    if isinstance(outcome, Failure) and outcome.disk_full:
+    if isinstance(outcome, UnitFailure) and outcome.disk_full:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 

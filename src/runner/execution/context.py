@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from runner.execution.done import Done
+from runner.execution.mapping import Mapper
+from runner.execution.outputs import OutputFiles
 from runner.masking import mask
-from runner.runs.outputs import Outputs
-from runner.runs.progress import Update, progress
-from runner.units.done import Done
-from runner.units.mapping import Mapper
+from runner.progress import ProgressUpdate, progress
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Run:
     """Either "cpu" or "gpu"."""
     workers: int
     seed: int
-    _outputs: Outputs
+    _outputs: OutputFiles
     _mapper: Mapper
     _secrets: frozenset[str]
 
@@ -46,7 +46,9 @@ class Run:
         """
         return self._mapper.map(function, units, arguments)
 
-    def progress(self, label: str, total: float | None = None) -> AbstractContextManager[Update]:
+    def progress(
+        self, label: str, total: float | None = None
+    ) -> AbstractContextManager[ProgressUpdate]:
         """A progress bar for work outside `map`. Call what it yields with the amount done."""
         return progress(label, total)
 

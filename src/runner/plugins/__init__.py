@@ -1,0 +1,1 @@
+"""Finds the installed tasks, and works out the keys of each."""

@@ -1,1 +1,0 @@
-"""A run directory, from its claim to its record."""

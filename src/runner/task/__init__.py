@@ -1,0 +1,1 @@
+"""How a task is declared: its function, settings, outputs and metrics."""
