@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import photos
 from benchmarks.timing import DATA, RUNNER, Command, cores, in_turns, machine, print_ratios
+from benchmarks.wds_resize import tars
 
 SCRATCH = DATA / "wds_resize-output"
 RIVALS = ("pillow", "img2dataset", "pyvips", "floor")
@@ -35,16 +36,16 @@ def race(title: str, shards: Path, count: int, options: argparse.Namespace) -> N
 
 
 def memory(images: list[bytes]) -> None:
-    tars = {n: photos.write_shards(f"one-tar-{n}", images, n, shards=1) for n in (2_000, 20_000)}
-    commands = {f"{count:,} photos": ours(tar) for count, tar in tars.items()}
+    folders = {n: photos.write_shards(f"one-tar-{n}", images, n, shards=1) for n in (2_000, 20_000)}
+    commands = {f"{count:,} photos": ours(tar) for count, tar in folders.items()}
     timings = in_turns(commands, rounds=1, scratch=SCRATCH)
     print_ratios("One tar, and one of ten times its size", timings, baseline="2,000 photos")
-    for folder in tars.values():
+    for folder in folders.values():
         shutil.rmtree(folder)
 
 
 def main() -> None:
-    parser = photos.parser(("small", "large", "memory"))
+    parser = photos.parser(("small", "large", "memory", "tar"))
     parser.add_argument("--against", nargs="+", choices=RIVALS, default=RIVALS)
     options = parser.parse_args()
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing img2dataset asks PyPI for news
@@ -59,6 +60,10 @@ def main() -> None:
         race("800 photos of 6 megapixels in 8 shards", shards, 800, options)
     if "memory" in options.work:
         memory(images)
+    if "tar" in options.work:
+        folder = photos.write_shards("one-tar", images, 1000, shards=1)
+        tars.compare(folder / "000.tar", 1000, options.rounds)
+        shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

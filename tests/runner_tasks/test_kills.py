@@ -6,6 +6,7 @@ from benchmarks.faults.jobs import TASKS, Job
 from benchmarks.faults.kills import kill
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_the_same_command_after_a_kill_gives_a_clean_run_s_bytes(task, tmp_path):
     job = Job.prepare(task, tmp_path / "job", units=6)

@@ -11,10 +11,10 @@ from runner import Failed, File, Input, Refused
 from runner_tasks.cv_augment.lists import UNLABELLED, as_number, labels_of, parse_list
 from runner_tasks.cv_augment.stored import Span, Stored, Unusable
 from runner_tasks.imaging.formats import BadImage
-from runner_tasks.shards.archive import is_plain_file, open_archive
-from runner_tasks.shards.folders import Loose, extension, gather, read_file
+from runner_tasks.shards.folders import ImageFile, extension, gather, read_file
 from runner_tasks.shards.samples import read_samples
-from runner_tasks.shards.sources import classes_in, doubts_about, sources_of
+from runner_tasks.shards.sources import classes_in, input_warnings, sources_of
+from runner_tasks.shards.tar import is_plain_file, open_archive
 
 
 class Item(NamedTuple):
@@ -71,7 +71,7 @@ def catalog_of(given: Input, root: Path | None = None) -> Catalog:
     except Failed as error:
         raise Refused(str(error)) from None
     loose = [_from_loose(each) for each in gather(sources.images, sources.others)]
-    return Catalog([*shards, loose], classes_in(given, sources), [*doubts_about(sources)])
+    return Catalog([*shards, loose], classes_in(given, sources), [*input_warnings(sources)])
 
 
 def entries_of(
@@ -98,7 +98,7 @@ def _label(text: bytes) -> int:
     return number
 
 
-def _from_loose(loose: Loose) -> Item:
+def _from_loose(loose: ImageFile) -> Item:
     label = UNLABELLED if loose.label is None else loose.label
     try:
         if beside := [file for file in loose.companions if extension(file) == "cls"]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from runner_tasks.imaging.decode import Picture, from_pillow, open_image, trust_our_limits
+from runner_tasks.imaging.decode import Picture, disable_pillow_limits, from_pillow, open_image
 from runner_tasks.imaging.formats import Size, Window
 from runner_tasks.imaging.pixels import Array, Channels, Pixels
 from runner_tasks.imaging.resample import resample
@@ -21,7 +21,7 @@ _WARP_COST = 8
 def set_up_worker() -> None:
     """Limits OpenCV to one thread, and replaces Pillow's limit on pixels with ours."""
     cv2.setNumThreads(1)
-    trust_our_limits()
+    disable_pillow_limits()
 
 
 def as_picture(image: bytes | Array | Image.Image) -> Picture:

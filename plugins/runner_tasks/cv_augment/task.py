@@ -27,7 +27,7 @@ from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.settings import Settings
 from runner_tasks.cv_augment.stored import Unusable
 from runner_tasks.cv_augment.transform import Transform
-from runner_tasks.shards.rejections import Ledger, Rejection, skipped
+from runner_tasks.shards.rejections import Rejection, RejectionLog, skipped
 
 
 def check(settings: Settings) -> None:
@@ -44,7 +44,9 @@ def augment(settings: Settings, run: Run) -> dict[str, float]:
 
     first_fault = None
     with run.output("samples").open("w") as samples, run.output("rejected").open("w") as rejected:
-        recorder = _Recorder(items, run.output("batches"), samples, ledger := Ledger(rejected))
+        recorder = _Recorder(
+            items, run.output("batches"), samples, ledger := RejectionLog(rejected)
+        )
         for done in run.map(make_batch, _Batches(items, settings), transform=transform):
             recorder.add(done)
             # Decided here and not in the unit, so that a rerun with on_bad=skip reuses the work.
@@ -147,7 +149,7 @@ class _Recorder:
     items: Sequence[Item]
     folder: Path
     samples: IO[str]
-    ledger: Ledger
+    ledger: RejectionLog
     batches: list[Path] = field(default_factory=list)
     written: int = 0
     unreadable: int = 0

@@ -1,7 +1,7 @@
-"""Read an image by its content: upright, opaque, eight bits, first frame.
+"""Reads an image by its content: upright, opaque, eight bits, first frame.
 
-Plain JPEGs go straight to libjpeg-turbo. Pillow reads the rest, and has the last word on any
-JPEG that the strict decoder doubts.
+Plain JPEGs go straight to libjpeg-turbo. Pillow reads the rest, and any JPEG that the strict
+decoder refuses.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ class Picture(Protocol):
     def size(self) -> Size: ...
 
     def decode(self, channels: Channels, target: Size | None = None) -> Pixels:
-        """The pixels; perhaps fewer of them if they are only to be resampled to `target`."""
+        """Returns the pixels, perhaps at a smaller scale that is still enough for `target`."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class _Decoded:
 
 
 def open_image(data: bytes, fill: Colour = WHITE, max_pixels: int = MAX_PIXELS) -> Picture:
-    """Opening and decoding may each raise BadImage."""
+    """Opens encoded bytes. Both this and decoding may raise BadImage."""
     if data.startswith(b"\xff\xd8"):
         try:
             height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
@@ -93,8 +93,8 @@ def from_pillow(image: Image.Image, fill: Colour = WHITE) -> Picture:
     return _Decoded(_opaque(_eight_bit(image), fill), _tagged_orientation(image))
 
 
-def trust_our_limits() -> None:
-    """In a process of our own, let `max_pixels` replace Pillow's limit and warnings."""
+def disable_pillow_limits() -> None:
+    """Turns off Pillow's size limit and warnings for the whole process; `max_pixels` remains."""
     Image.MAX_IMAGE_PIXELS = None
     warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -116,7 +116,7 @@ def _orientation(data: bytes) -> int:
         if data[at + 1 : at + 2] == b"\xda":
             return 1
         at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    with _explained():
+    with _as_bad_image():
         return _tagged_orientation(JpegImagePlugin.JpegImageFile(io.BytesIO(data)))
 
 
@@ -135,7 +135,7 @@ def _limit(size: Size, max_pixels: float) -> None:
 def _through_pillow(data: bytes, fill: Colour, max_pixels: float) -> Picture:
     if not data:
         raise BadImage("empty file")
-    with _explained(data):
+    with _as_bad_image(data):
         image = Image.open(io.BytesIO(data), formats=_known_formats())
         _limit(image.size, max_pixels)
         return from_pillow(image, fill)
@@ -147,7 +147,7 @@ def _known_formats() -> list[str]:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep grey at 255 instead of scaling it."""
+    """Scales deep grey to eight bits. Pillow's own conversion would clip it at 255."""
     if not image.mode.startswith(("I", "F")):
         return image
     # Pillow widens these formats' 16 bits to 32. In any other, white could be 255 or 2**31.
@@ -169,7 +169,7 @@ def _opaque(image: Image.Image, fill: Colour) -> Image.Image:
 
 
 @contextlib.contextmanager
-def _explained(data: bytes = b"") -> Iterator[None]:
+def _as_bad_image(data: bytes = b"") -> Iterator[None]:
     try:
         yield
     except (BadImage, MemoryError):

@@ -1,4 +1,4 @@
-"""What counts as an image, and how one is turned down. Imports nothing heavy."""
+"""What counts as an image, and the error for one that can't be used. Imports nothing heavy."""
 
 EXTENSIONS = frozenset(
     # HEIC and JPEG XL can't be decoded, but should be listed as rejected rather than overlooked.

@@ -31,7 +31,7 @@ class Pixels:
         return cls(array, Box(0, 0, array.shape[1], array.shape[0]))
 
     def upright(self, orientation: int) -> "Pixels":
-        """Undo an EXIF orientation."""
+        """Undoes an EXIF orientation."""
         if orientation not in range(2, 9):
             return self
         words = self.array.view(f"u{self.array.shape[2]}")[..., 0]

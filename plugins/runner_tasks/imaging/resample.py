@@ -13,7 +13,7 @@ except ImportError:  # it has no wheel for Linux on Arm
 
 
 def resample(pixels: Pixels, scaled: Size, window: Window) -> Array:
-    """Compute only `window` of the picture as it would be at the size `scaled`."""
+    """Computes only `window` of the picture as it would be at the size `scaled`."""
     left, top, width, height = window
     box = pixels.box
     x0, x1 = _span(box.left, box.width / scaled[0], left, left + width)
@@ -31,7 +31,7 @@ def resample(pixels: Pixels, scaled: Size, window: Window) -> Array:
 
 
 def resample_exactly(pixels: Pixels, scaled: Size, window: Window) -> Array:
-    """Pillow's `resize` and then its `crop`, to the bit, of pixels decoded at full size."""
+    """Returns Pillow's `resize` and then its `crop`, to the bit, of full-size pixels."""
     left, top, width, height = window
     image = _as_image(pixels.array).resize(scaled, Image.Resampling.BICUBIC)
     return _as_array(image.crop((left, top, left + width, top + height)))
@@ -44,7 +44,7 @@ def _span(start: float, step: float, first: int, last: int) -> tuple[float, floa
 
 
 def _as_image(array: Array) -> Image.Image:
-    """The same memory. CMYK is the mode in which both resamplers treat four bytes alike."""
+    """Wraps the array without a copy. In CMYK, both resamplers treat all four bytes alike."""
     mode = "L" if array.shape[2] == 1 else "CMYK"
     size = (array.shape[1], array.shape[0])
     return Image.frombuffer(mode, size, np.ascontiguousarray(array), "raw", mode, 0, 1)

@@ -1,4 +1,4 @@
-"""Loose image files as samples: distinct keys, the files beside them, and classes by folder."""
+"""ImageFile image files as samples: distinct keys, the files beside them, and classes by folder."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from runner_tasks.shards.samples import MAX_SAMPLE_BYTES, Field, Sample, too_lar
 
 
 @dataclass(frozen=True, slots=True)
-class Loose:
+class ImageFile:
     """One image file and what belongs to it."""
 
     key: str
@@ -54,7 +54,7 @@ def classes_of(images: Iterable[File]) -> dict[str, int]:
     return {name: number for number, name in enumerate(sorted(folders))}
 
 
-def gather(images: Sequence[File], others: Iterable[File]) -> Iterator[Loose]:
+def gather(images: Sequence[File], others: Iterable[File]) -> Iterator[ImageFile]:
     """`a.jpg` is joined by `a.txt`, `a.json` and the like, and by `a.jpg.txt`."""
     beside: dict[str, list[File]] = {}
     for file in others:
@@ -64,7 +64,7 @@ def gather(images: Sequence[File], others: Iterable[File]) -> Iterator[Loose]:
     for key, image in zip(_keys(images), images, strict=True):
         companions = (*beside.get(_stem(image.location), ()), *beside.get(image.location, ()))
         folder, slash, _ = image.name.partition("/")
-        yield Loose(key, image, companions, classes[folder] if slash else None)
+        yield ImageFile(key, image, companions, classes[folder] if slash else None)
 
 
 def unattached(images: Iterable[File], others: Sequence[File]) -> list[File]:

@@ -37,7 +37,7 @@ def noted_in(folder: Path) -> Iterator[Rejection]:
 
 
 @dataclass
-class Ledger:
+class RejectionLog:
     """Writes the run's list of rejected samples, and counts their reasons."""
 
     stream: IO[str]

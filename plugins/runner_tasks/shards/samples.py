@@ -8,15 +8,14 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from runner_tasks.imaging.formats import EXTENSIONS, BadImage
-from runner_tasks.shards.archive import Archive
-from runner_tasks.shards.tar import BadTar, Member, contents, members
+from runner_tasks.shards.tar import Archive, BadTar, Member, contents, members
 
 MAX_SAMPLE_BYTES = 1 << 30
 # An unsorted tar repeats one of its first keys; remembering every key would grow with the tar.
 _KEYS_REMEMBERED = 100_000
 _MEMBERS_HELD = 10_000
 _NAME = re.compile(r"(?:\./)*+(?!__[^/]*__(?:/|$)|__MACOSX/)((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL)
-LITTER = ("thumbs.db", "desktop.ini")
+SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 _Part = tuple[str, str, Member]
 """Key, field name and member."""
@@ -88,7 +87,7 @@ class _Unsorted(BadTar):
 def _parts(archive: Archive) -> Iterator[_Part]:
     for member in members(archive.read):
         match = _NAME.fullmatch(member.name)
-        if match and member.name.rpartition("/")[2].lower() not in LITTER:
+        if match and member.name.rpartition("/")[2].lower() not in SYSTEM_FILES:
             yield match[1], match[2], member
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from runner import File, Input
 from runner_tasks.imaging.formats import EXTENSIONS
 from runner_tasks.shards.folders import classes_of, extension, unattached
-from runner_tasks.shards.samples import LITTER
+from runner_tasks.shards.samples import SYSTEM_FILES
 
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
 _NOT_SHARDS = ("json", "jsonl", "parquet", "txt", "csv", "cls", "caption", "npy", "npz")
@@ -46,7 +46,7 @@ def classes_in(given: Input, sources: Sources) -> dict[str, int]:
     return {}
 
 
-def doubts_about(sources: Sources) -> Iterator[str]:
+def input_warnings(sources: Sources) -> Iterator[str]:
     """Warnings for an input that is probably not read as its owner expects."""
     if sources.shards and sources.images:
         counts = f"{len(sources.shards):,} tars and {len(sources.images):,} loose images"
@@ -54,7 +54,8 @@ def doubts_about(sources: Sources) -> Iterator[str]:
     strays = [
         file
         for file in unattached(sources.images, sources.others)
-        if extension(file) not in _INDEXES and file.name.rpartition("/")[2].lower() not in LITTER
+        if extension(file) not in _INDEXES
+        and file.name.rpartition("/")[2].lower() not in SYSTEM_FILES
     ]
     if strays:
         count = "1 file is" if len(strays) == 1 else f"{len(strays):,} files are"

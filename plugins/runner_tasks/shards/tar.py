@@ -1,27 +1,40 @@
-"""Tar headers, read and written.
+"""Reads a tar's members, from a file or a stream, plain or compressed.
 
-`tarfile` spends a tenth of a small photo's time on its headers, and takes an archive that was
-cut between two members for a whole one.
+`tarfile` is several times slower on headers, and takes an archive that was cut between two
+members for a whole one.
 """
 
-import tarfile
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from runner import Failed, File
 
 BLOCK = 512
 _ZEROS = bytes(BLOCK)
 _FILES, _FOLDERS_AND_LABELS, _EXTENSIONS = (b"0", b"\0", b"7"), (b"5", b"V", b"D"), b"xXgLK"
 _MAX_EXTENSION = 1 << 20
-_TEMPLATE = tarfile.TarInfo().tobuf(tarfile.USTAR_FORMAT)  # mode 644, owned by 0, from 1970
-_TEMPLATE_SUM = int(_TEMPLATE[148:154], 8) - sum(_TEMPLATE[124:135])
+_DECOMPRESSORS = ((b"\x1f\x8b", gzip.open), (b"BZh", bz2.open), (b"\xfd7zXZ", lzma.open))
+_UNSUPPORTED = (
+    (b"\x28\xb5\x2f\xfd", "is compressed with zstd; read it as 'pipe:zstd -dc FILE'"),
+    (b"PK\x03\x04", "is a zip file, not a tar; unpack it and give the folder"),
+)
 
 Read = Callable[[int, int], bytes]
-"""Given an offset and a size, that many bytes, or fewer at the end."""
+"""Takes an offset and a size, and returns that many bytes, or fewer at the end."""
 
 
 class BadTar(Exception):
-    """The message continues a sentence that starts with the archive's name."""
+    """An unreadable tar. The message continues a sentence that starts with its name."""
 
 
 class Member(NamedTuple):
@@ -32,8 +45,52 @@ class Member(NamedTuple):
     """False for a link, a device or a sparse file, whose bytes are not in place."""
 
 
+@dataclass(frozen=True)
+class Archive:
+    read: Read
+    size: int | None
+    seekable: bool
+    """If not, `read` must be given offsets in order."""
+
+
+@contextlib.contextmanager
+def open_archive(file: File, scratch: Path | None = None) -> Iterator[Archive]:
+    """Opens a tar. Damage raises Failed with its name, here or while it is read.
+
+    A compressed local file is unpacked into `scratch`, since its members may be in any order.
+    """
+    try:
+        with file.open() as source, contextlib.ExitStack() as stack:
+            buffered = io.BufferedReader(cast(io.RawIOBase, source))
+            stack.callback(buffered.detach)  # whoever opened the source closes it
+            plain = _decompressed(buffered)
+            if file.path is None:
+                yield Archive(_ForwardReader(plain).read, file.size, seekable=False)
+            elif plain is buffered:
+                yield Archive(_random_reader(source), file.size, seekable=True)
+            else:
+                unpacked = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+                shutil.copyfileobj(plain, unpacked)
+                yield Archive(_random_reader(unpacked), unpacked.tell(), seekable=True)
+    except BadTar as error:
+        raise Failed(f"{file} {error}") from None
+    except EOFError:
+        raise Failed(f"{file} is cut short; copy or download it again") from None
+    except (gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+        raise Failed(f"{file} is damaged: {error}") from None
+
+
+def is_plain_file(file: File) -> bool:
+    """Returns whether an offset in the archive is also an offset in a local file."""
+    if file.path is None:
+        return False
+    with file.open() as stream:
+        start = stream.read(BLOCK)
+    return _is_ustar(start) or not any(start.startswith(magic) for magic, _ in _DECOMPRESSORS)
+
+
 def members(read: Read) -> Iterator[Member]:
-    """Every member but the folders, from ustar, PAX or GNU headers. Offsets only go forward."""
+    """Yields every member but the folders, from ustar, PAX or GNU headers, in order."""
     offset, ended, extended = 0, False, dict[bytes, bytes]()
     while len(block := read(offset, BLOCK)) == BLOCK:
         offset += BLOCK
@@ -45,7 +102,7 @@ def members(read: Read) -> Iterator[Member]:
             if kind in _EXTENSIONS:
                 extended |= _extension(kind, read, offset, size)
             else:
-                size = _natural(extended[b"size"], 10) if b"size" in extended else size
+                size = _number(extended[b"size"], 10) if b"size" in extended else size
                 name = (extended.get(b"path") or _name(block)).decode(errors="surrogateescape")
                 if kind not in _FOLDERS_AND_LABELS and not name.endswith("/"):
                     regular = kind in _FILES and b"sparse" not in extended
@@ -69,40 +126,16 @@ def contents(read: Read, offset: int, size: int) -> bytes:
     return data
 
 
-def header(name: str, size: int) -> bytes:
-    """A member's header: ustar with a fixed time and owner, and PAX if the name needs it."""
-    if len(name) <= 100 and name.isascii():
-        path, length = name.encode(), b"%011o" % size
-        checksum = b"%06o" % (_TEMPLATE_SUM + sum(path) + sum(length))
-        parts = (_TEMPLATE[len(path) : 124], length, _TEMPLATE[135:148], checksum, _TEMPLATE[154:])
-        return path + b"".join(parts)
-    info = tarfile.TarInfo(name)
-    info.size = size
-    try:
-        return info.tobuf(tarfile.USTAR_FORMAT, "ascii", "strict")
-    except ValueError:
-        return info.tobuf(tarfile.PAX_FORMAT, "utf-8")
-
-
-def padding(size: int) -> bytes:
-    return _ZEROS[: -size % BLOCK]
-
-
-def end_mark(written: int) -> bytes:
-    """Two empty blocks, and more up to a whole record."""
-    return bytes(2 * BLOCK + -(written + 2 * BLOCK) % tarfile.RECORDSIZE)
-
-
 def _checked_size(block: bytes) -> int:
     # The low half of Adler-32 is the sum of the bytes, modulo a prime, at ten times sum's speed.
     total = zlib.adler32(block[:148] + b"        " + block[156:], 0) & 0xFFFF
-    if total != _natural(block[148:156], 8) % 65521:
+    if total != _number(block[148:156], 8) % 65521:
         raise ValueError("checksum")
     # GNU tar writes sizes of 8 GiB and more in binary.
-    return int.from_bytes(block[125:136]) if block[124] == 0x80 else _natural(block[124:136], 8)
+    return int.from_bytes(block[125:136]) if block[124] == 0x80 else _number(block[124:136], 8)
 
 
-def _natural(digits: bytes, base: int) -> int:
+def _number(digits: bytes, base: int) -> int:
     number = int(digits.strip(b" \0") or b"0", base)
     if not 0 <= number < 1 << 60:
         raise ValueError("out of range")
@@ -117,7 +150,7 @@ def _name(block: bytes) -> bytes:
 
 
 def _extension(kind: bytes, read: Read, offset: int, size: int) -> dict[bytes, bytes]:
-    """What an extension header says of the next member."""
+    """Returns what an extension header says of the next member."""
     if size > _MAX_EXTENSION:
         raise ValueError("too long")
     data = contents(read, offset, size)
@@ -134,3 +167,43 @@ def _extension(kind: bytes, read: Read, offset: int, size: int) -> dict[bytes, b
         records[b"sparse" if key.startswith(b"GNU.sparse") else key] = value
         at = end
     return records
+
+
+def _is_ustar(start: bytes) -> bool:
+    # This goes before any magic number, since a member's name can start like anything.
+    return start[257:262] == b"ustar"
+
+
+def _decompressed(stream: "io.BufferedReader[io.RawIOBase]") -> IO[bytes]:
+    start = stream.peek(BLOCK)
+    if not _is_ustar(start):
+        for magic, decompressor in _DECOMPRESSORS:
+            if start.startswith(magic):
+                return cast(IO[bytes], decompressor(stream))
+        for magic, message in _UNSUPPORTED:
+            if start.startswith(magic):
+                raise BadTar(message)
+    return stream
+
+
+def _random_reader(stream: IO[bytes]) -> Read:
+    def read(offset: int, size: int) -> bytes:
+        stream.seek(offset)
+        return stream.read(size)
+
+    return read
+
+
+class _ForwardReader:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._position = 0
+
+    def read(self, offset: int, size: int) -> bytes:
+        while self._position < offset:
+            if not (skipped := self._stream.read(min(offset - self._position, 1 << 20))):
+                return b""
+            self._position += len(skipped)
+        data = self._stream.read(size)
+        self._position += len(data)
+        return data

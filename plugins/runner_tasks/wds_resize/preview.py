@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner import File
-from runner_tasks.shards.archive import open_archive
 from runner_tasks.shards.samples import read_samples
+from runner_tasks.shards.tar import open_archive
 
 
 def save_preview(shards: Iterable[File], field: str, path: Path) -> None:

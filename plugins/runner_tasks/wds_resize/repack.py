@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runner import File, tick
-from runner_tasks.shards.archive import open_archive
 from runner_tasks.shards.samples import Sample, read_samples
+from runner_tasks.shards.tar import open_archive
 from runner_tasks.shards.writer import Shard, write_shards
 
 

@@ -8,8 +8,8 @@ from itertools import islice
 
 from runner import Done, Failed, File, Refused, Run
 from runner_tasks.shards.folders import gather
-from runner_tasks.shards.rejections import Ledger, noted_in, skipped
-from runner_tasks.shards.sources import Sources, classes_in, doubts_about, sources_of
+from runner_tasks.shards.rejections import RejectionLog, noted_in, skipped
+from runner_tasks.shards.sources import Sources, classes_in, input_warnings, sources_of
 from runner_tasks.shards.writer import Shard, shard_name, write_indexes
 from runner_tasks.wds_resize.preview import save_preview
 from runner_tasks.wds_resize.recipe import TOO_SMALL, Recipe
@@ -29,11 +29,11 @@ def check(settings: Settings) -> None:
 
 def resize(settings: Settings, run: Run) -> dict[str, float]:
     sources = sources_of(settings.data.in_)
-    for doubt in doubts_about(sources):
+    for doubt in input_warnings(sources):
         run.log.warning(doubt)
     recipe = Recipe(**settings.image.model_dump())
     with run.output("rejected").open("w") as rejected:
-        ledger = Ledger(rejected)
+        ledger = RejectionLog(rejected)
         outcome = _resize_all(sources, recipe, settings, run, ledger)
 
     made = outcome.made
@@ -63,7 +63,7 @@ class _Outcome:
 
 
 def _resize_all(
-    sources: Sources, recipe: Recipe, settings: Settings, run: Run, ledger: Ledger
+    sources: Sources, recipe: Recipe, settings: Settings, run: Run, ledger: RejectionLog
 ) -> _Outcome:
     max_samples = settings.shards.max_samples
     units: list[File | Files] = [*sources.shards, *_runs_of_files(sources, max_samples)]
@@ -103,7 +103,7 @@ def _publish(made: Made, recipe: Recipe, run: Run) -> None:
     save_preview(stored, recipe.stored_field, run.output("preview"))
 
 
-def _metrics(outcome: _Outcome, ledger: Ledger) -> dict[str, float]:
+def _metrics(outcome: _Outcome, ledger: RejectionLog) -> dict[str, float]:
     written, too_small = sum(shard.samples for _, shard in outcome.made), ledger.reasons[TOO_SMALL]
     metrics: dict[str, float] = {
         "read": written + ledger.reasons.total(),

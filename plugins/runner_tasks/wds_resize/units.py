@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner import File, spread, tick
-from runner_tasks.shards.archive import open_archive
-from runner_tasks.shards.folders import Loose
+from runner_tasks.shards.folders import ImageFile
 from runner_tasks.shards.rejections import Rejection
 from runner_tasks.shards.samples import Sample, read_samples
+from runner_tasks.shards.tar import open_archive
 from runner_tasks.shards.writer import Shard, write_shards
 from runner_tasks.wds_resize.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Files:
-    images: tuple[Loose, ...]
+    images: tuple[ImageFile, ...]
 
     def __str__(self) -> str:
         return f"the {len(self.images):,} images from {self.images[0].image}"
@@ -23,10 +23,10 @@ class Files:
 
 def resizing(unit: File | Files, folder: Path, recipe: Recipe, max_samples: int) -> list[Shard]:
     # The driver imports this module too, and has no use for the codecs.
-    from runner_tasks.imaging.decode import trust_our_limits
+    from runner_tasks.imaging.decode import disable_pillow_limits
     from runner_tasks.wds_resize.convert import convert
 
-    trust_our_limits()
+    disable_pillow_limits()
     if isinstance(unit, Files):
         loaded = spread(lambda loose: convert(loose.read(), recipe), unit.images)
         results = (replace(s, progress=n / len(unit.images)) for n, s in enumerate(loaded))

@@ -8,8 +8,8 @@ import pytest
 
 from runner import Failed, File, Input
 from runner_tasks.shards import samples
-from runner_tasks.shards.archive import open_archive
 from runner_tasks.shards.samples import Field, Sample, read_samples
+from runner_tasks.shards.tar import open_archive
 from runner_tasks.shards.writer import write_shards
 from tests.runner_tasks.pictures import write_tar
 

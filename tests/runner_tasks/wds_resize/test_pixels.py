@@ -63,6 +63,7 @@ def test_any_shape_gives_pillows_pixels(mode):
         assert psnr(pixels(data, drop_below=0, **keys), expected) > 38
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("simd", [resample.simd, None], ids=["simd", "as on Arm"])
 def test_the_fast_path_keeps_its_quality_on_photos(shared, monkeypatch, simd):
     monkeypatch.setattr(resample, "simd", simd)
@@ -98,6 +99,7 @@ def test_the_field_takes_the_formats_name(asked, name):
     assert psnr(stored, reference(opened(jpeg()))) > 28
 
 
+@pytest.mark.slow
 def test_every_exif_orientation_comes_out_upright_and_untagged(shared):
     for number in range(1, 9):
         data = (shared / f"data/exif/Landscape_{number}.jpg").read_bytes()
@@ -147,6 +149,7 @@ def test_an_image_is_read_by_its_content_as_rgb_from_its_first_frame(mode, kind,
     assert psnr(opened(stored), reference(opened(data))) > 45
 
 
+@pytest.mark.slow
 def test_the_odd_files_and_every_kind_of_png_match_pillow(shared):
     paths = [*(shared / "data/odd").iterdir(), *(shared / "data/png").glob("*.png")]
     assert len(paths) > 160
@@ -155,6 +158,10 @@ def test_the_odd_files_and_every_kind_of_png_match_pillow(shared):
         with Image.open(path) as image:
             if image.mode.startswith("I"):
                 assert content_size(result) == image.size or image.has_transparency_data, path
+                levels = np.asarray(image)
+                grey = np.where(levels == image.info.get("transparency"), 255, levels / 257)
+                expected = reference(Image.fromarray(grey.round().astype(np.uint8)))
+                assert np.abs(result.astype(int) - expected).max() <= 1, path
             else:
                 assert np.array_equal(result, reference(image)), path
 
@@ -190,12 +197,14 @@ def test_the_limits_are_settings():
 def test_damage_anywhere_gives_an_image_or_a_reason():
     chance = random.Random(0)
     for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP"):
-        whole = encoded(picture(80, 70), kind)
+        whole, reasons = encoded(picture(80, 70), kind), []
         for _ in range(60):
             data = bytearray(whole)
             data[chance.randrange(min(len(data), 700))] = chance.randrange(256)
             sample = converted({"jpg": bytes(data)}, max_pixels=1_000_000)
             assert sample.fault or opened(sample.get("jpg").data).size == (224, 224)
+            reasons.append(sample.fault and sample.fault.reason)
+        assert any(reasons), kind
 
 
 def test_a_named_field_is_resized_and_the_others_are_not():

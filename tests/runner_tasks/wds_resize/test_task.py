@@ -11,6 +11,8 @@ from runner import Refused
 from runner.testing import check_task
 from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, write_files, write_tar
 
+pytestmark = pytest.mark.slow
+
 PHOTO = jpeg()
 
 
