@@ -20,13 +20,22 @@ _PATTERNS = tuple(
         # pipe:curl -H 'Authorization: Bearer ...'
         rf"((?:-H|--header)[ =]?['\"][\w-]{{0,40}}(?:{_CREDENTIAL})[\w-]{{0,40}}: *)[^'\"]+",
         r"(\bAuthorization[:=] *(?:Bearer|Basic|Token) +)[^\s'\"]+",
-        # pipe:curl -u user:password
-        r"((?<!\S)(?:-u *|--user +)['\"]?)[^\s:'\"]+:(?!//)[^\s'\"]+",
         # pipe:wget --password ...
         r"((?<!\S)--[\w-]{0,20}(?:password|token|bearer|secret|api-key)[ =]['\"]?)[^\s'\"]+",
         # pipe:HF_TOKEN=... command
         r"((?-i:(?<![^\s:'\"])[A-Z_]{0,40}(?:TOKEN|SECRET|PASSWORD|_KEY))=['\"]?)[^\s'\"]+",
     )
+)
+# pipe:curl -u user:password, but not `docker run -u user:group` or `python -u file.py:main`
+_USER_OPTION = re.compile(r"((?<!\S)(?:-u *|--user[ =]+)['\"]?)[^\s:'\"()=]+:(?!//)[^\s'\"]+")
+_PROGRAM = re.compile(r"(?<![^\s/:'\"])(?:curl|(docker|podman|nerdctl|rsync|sort|python[\d.]*))\s")
+_CREDENTIAL_KEY = re.compile(
+    r"(?:^|_)(?:(?:access|api|auth|hf)?token|secret|passw(?:or)?d|passphrase|credentials?|cookie"
+    r"|auth|authorization|(?:access|account|api|auth|license|openai|private|secret|wandb)_?key)s?$"
+)
+_VOCABULARY_TOKEN = re.compile(
+    r"(?:^|_)(?:blank|bos|cls|end|eo[dst]|image|mask|pad|padding|placeholder|sep|sos|special|start"
+    r"|stop|unk|unknown)_token$|tokens$"
 )
 _REFERENCE = re.compile(r"\$\{oc\.env:|(?:^|[ :])\$(?:[A-Z_][A-Z0-9_]*|\{\w+\})$")
 # By S3's, Google's, CloudFront's and Azure's schemes. Any other parameter may pick the object.
@@ -39,17 +48,17 @@ _SIGNATURE_PART = re.compile(
 
 
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
-    """`text` without the given secrets, or anything shaped like a credential."""
+    """Returns `text` without the given secrets, or anything shaped like a credential."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, MASK)
     for pattern in _PATTERNS:
         text = pattern.sub(_hide, text)
-    return text
+    return _USER_OPTION.sub(_hide_password, text)
 
 
 def unsigned(location: str) -> str:
-    """What stays the same when a URL is signed again, or given another password."""
+    """Returns what stays the same when a URL is signed again, or given another password."""
     if location.startswith("/"):
         return location
     url = re.sub(r"(?<=://)[^/?#]+@", "", location, count=1)
@@ -57,8 +66,24 @@ def unsigned(location: str) -> str:
 
 
 def names_credential(name: str) -> bool:
-    """Whether an environment variable or header of this name is likely to hold one."""
+    """Says whether an environment variable or header of this name is likely to hold one."""
     return re.search(_CREDENTIAL, name, re.IGNORECASE) is not None
+
+
+def is_credential_key(name: str) -> bool:
+    """Says whether a text setting holds a credential, by the last part of its name.
+
+    `hf_token` and `api_key` do; `max_tokens`, `eos_token`, `label_key` and `token_file` don't.
+    """
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name.rpartition(".")[2]).lower()
+    return bool(_CREDENTIAL_KEY.search(words)) and not _VOCABULARY_TOKEN.search(words)
+
+
+def _hide_password(match: re.Match[str]) -> str:
+    """Masks the value of `-u`, unless its program takes no password there or it is two ids."""
+    programs = _PROGRAM.findall(match.string, max(0, match.start() - 2000), match.start())
+    is_ids = re.fullmatch(r"\d+:\d+", match[0][len(match[1]) :])
+    return match[0] if (programs[-1] if programs else is_ids) else _hide(match)
 
 
 def _hide(match: re.Match[str]) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.masking import mask
+from runner.masking import is_credential_key, mask
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,31 @@ def test_credentials_are_masked(text, expected):
 )
 def test_other_text_is_left_alone(text):
     assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "docker run -u 1000:1000 image",
+        "pipe:docker run --rm --user app:staff image cat a.tar",
+        'podman run --user "$(id -u):$(id -g)" image',
+        "curl -s http://host/a | docker run -i -u root:root image",
+        "python3 -u score.py:main",
+        "fetch -url=host:80",
+        "-u 1000:1000",
+    ],
+)
+def test_a_user_option_that_holds_no_password_is_kept(command):
+    assert mask(command) == command
+
+
+def test_a_password_inside_a_containers_command_is_masked():
+    command = "docker run -u 0:0 image curl 'http://host/?a=1&b=2' -u {} | tar x"
+    assert mask(command.format("1234:5678")) == command.format("***")
+
+
+def test_a_setting_is_a_credential_by_the_end_of_its_name():
+    secret = "hf_token api_key token wandb.apiKey AWS_SECRET_ACCESS_KEY db.password client-secret"
+    plain = "max_tokens tokenizer eos_token pad_token label_key key token_file author secretary"
+    assert [name for name in secret.split() if not is_credential_key(name)] == []
+    assert [name for name in plain.split() if is_credential_key(name)] == []

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from runner.errors import Refused, describe, nearest
 from runner.libraries import version_of
+from runner.plugins.hooks import Hooks, call_isolated, misspellings
 from runner.plugins.keys import keys_of
 from runner.task.declaration import Task, presets_in
 
@@ -20,24 +21,6 @@ if TYPE_CHECKING:
 DISTRIBUTION = "hydra-task-runner"
 
 hookimpl = pluggy.HookimplMarker("runner")
-hookspec = pluggy.HookspecMarker("runner")
-
-
-class Hooks:
-    """What a plugin can implement, marked with `@hookimpl`."""
-
-    @hookspec
-    def runner_tasks(self) -> list[Task]:
-        """The tasks that the plugin brings."""
-        raise NotImplementedError
-
-    @hookspec
-    def runner_run_started(self, record: "Record") -> None:
-        """A run of any task has its directory and is about to start."""
-
-    @hookspec
-    def runner_run_finished(self, record: "Record") -> None:
-        """A run of any task has ended, with any status."""
 
 
 @dataclass(frozen=True)
@@ -80,16 +63,17 @@ class Plugins:
     def load(cls) -> "Plugins":
         plugins = cls()
         plugins.hooks.add_hookspecs(Hooks)
-        by_name: dict[str, list[LoadedTask]] = {}
+        entries = {}
         for entry in metadata.entry_points(group="runner"):
-            try:
-                for task in plugins._register(entry):
-                    by_name.setdefault(task.name, []).append(
-                        LoadedTask(task, entry.dist, entry.module)
-                    )
-            except (Exception, SystemExit) as error:
-                reason = f"the plugin in {_name(entry.dist)} can't be used: {describe(error)}"
-                plugins.problems.append(Problem(entry.name, reason))
+            if entry.value not in entries:
+                entries[entry.value] = entry
+                plugins._register(entry)
+        by_name: dict[str, list[LoadedTask]] = {}
+        for loaded in plugins._declared_tasks(entries):
+            by_name.setdefault(loaded.task.name, []).append(loaded)
+        for each, name, meant in misspellings(plugins.hooks):
+            problem = Problem(entries[each.plugin_name].name, _never_called(each, name, meant))
+            plugins.problems.append(problem)
         for name, rivals in sorted(by_name.items()):
             if len(rivals) == 1:
                 plugins.tasks[name] = rivals[0]
@@ -118,30 +102,55 @@ class Plugins:
 
     def notify(self, hook: str, record: "Record") -> Iterator[str]:
         """Calls each plugin's run hook and yields what went wrong: a tracker can't fail a run."""
-        for listener in getattr(self.hooks.hook, hook).get_hookimpls():
-            try:
-                listener.function(*[record for _ in listener.argnames])
-            except Exception as error:
-                yield f"{hook} of {listener.plugin_name} failed: {describe(error)}"
+        for each, name, meant in misspellings(self.hooks):
+            if meant == hook:
+                yield _never_called(each, name, meant)
+        _, errors = call_isolated(getattr(self.hooks.hook, hook), {"record": record})
+        for each, error in errors.items():
+            yield f"{hook} of {each.plugin_name} failed: {describe(error)}"
 
-    def _register(self, entry: metadata.EntryPoint) -> list[Task]:
-        _check_runner_version(entry.dist)
-        plugin = entry.load()
-        if self.hooks.is_registered(plugin):
-            return []
-        self.hooks.register(plugin, entry.value)
+    def _register(self, entry: metadata.EntryPoint) -> None:
         try:
-            return self._tasks_of(plugin)
-        except Exception:
-            self.hooks.unregister(plugin)
-            raise
+            _check_runner_version(entry.dist)
+            plugin = entry.load()
+            if not self.hooks.is_registered(plugin):
+                self.hooks.register(plugin, entry.value)
+                if not self.hooks.get_hookcallers(plugin):
+                    raise Refused("it implements no hook; mark runner_tasks with @runner.hookimpl")
+        except (Exception, SystemExit) as error:
+            self._reject(entry, error)
 
-    def _tasks_of(self, plugin: object) -> list[Task]:
-        if not self.hooks.get_hookcallers(plugin):
-            raise Refused("it implements no hook; mark runner_tasks with @runner.hookimpl")
-        others = self.hooks.get_plugins() - {plugin}
-        answers = self.hooks.subset_hook_caller("runner_tasks", others)()
-        tasks = answers[0] if answers else []
+    def _declared_tasks(self, entries: dict[str, metadata.EntryPoint]) -> list[LoadedTask]:
+        """Calls `runner_tasks`. A task belongs to the first plugin that returned it."""
+        loaded: dict[int, LoadedTask] = {}
+
+        def check(implementation: pluggy.HookImpl, answers: list[Any]) -> None:
+            entry = entries[implementation.plugin_name]
+            for task in _checked_tasks(answers):
+                loaded.setdefault(id(task), LoadedTask(task, entry.dist, entry.module))
+
+        answers, errors = call_isolated(self.hooks.hook.runner_tasks, {}, check)
+        for implementation, error in errors.items():
+            self._reject(entries[implementation.plugin_name], error)
+        return [loaded[id(task)] for tasks in answers for task in tasks]
+
+    def _reject(self, entry: metadata.EntryPoint, error: BaseException) -> None:
+        if self.hooks.has_plugin(entry.value):
+            self.hooks.unregister(name=entry.value)
+        reason = f"the plugin in {_name(entry.dist)} can't be used: {describe(error)}"
+        self.problems.append(Problem(entry.name, reason))
+
+
+def collect(hook: str) -> list[Any]:
+    """Each plugin's answer to a hook that a task defines, so that tasks too can be extended."""
+    caller = getattr(Plugins.load().hooks.hook, hook, None)
+    return list(caller()) if caller else []
+
+
+def _checked_tasks(answers: list[Any] | None) -> list[Task]:
+    if answers is None:
+        raise Refused("a wrapper of runner_tasks must return what its yield gave it")
+    for tasks in answers:
         if not isinstance(tasks, list | tuple) or not all(isinstance(t, Task) for t in tasks):
             raise Refused("runner_tasks must return a list of runner.Task")
         for task in tasks:
@@ -149,13 +158,11 @@ class Plugins:
             keys_of(task)
             for dotted in task.presets:
                 presets_in(dotted)
-        return list(tasks)
+    return [task for tasks in answers for task in tasks]
 
 
-def collect(hook: str) -> list[Any]:
-    """Each plugin's answer to a hook that a task defines, so that tasks too can be extended."""
-    caller = getattr(Plugins.load().hooks.hook, hook, None)
-    return list(caller()) if caller else []
+def _never_called(implementation: pluggy.HookImpl, name: str, meant: str) -> str:
+    return f"the hook {name} of {implementation.plugin_name} is never called; did you mean {meant}?"
 
 
 def _requirements(package: metadata.Distribution) -> Iterator[Requirement]:

@@ -5,6 +5,7 @@ import pytest
 from pydantic import create_model
 
 from runner import Config, Metric, Output, Refused, Table, Task, collect
+from runner.plugins.registry import Plugins
 
 DECLARING = """
 from runner import Config, Task, hookimpl
@@ -127,3 +128,72 @@ def test_an_editable_library_counts_by_its_source(run_task, install, tmp_path):
         importlib.invalidate_caches()
         versions.append(run_task("user").versions["team-lib"])
     assert versions[0] == versions[1] != versions[2]
+
+
+LISTENER = """
+from runner import hookimpl
+
+def note(record, word):
+    with (record.path.parent / "order").open("a") as order:
+        print(word, file=order)
+
+@hookimpl({options})
+def runner_run_finished(record):
+    {body}
+"""
+
+
+def test_hooks_are_ordered_and_wrapped_as_pluggy_defines_whatever_fails(run_task, install):
+    plugins = {
+        "first": ("tryfirst=True", "note(record, 'first')"),
+        "plain": ("", "note(record, 'plain'); raise SystemExit"),
+        "last": ("trylast=True", "note(record, 'last'); return 7"),
+        "outer": ("wrapper=True, tryfirst=True", "note(record, 'in'); note(record, (yield))"),
+        "old": ("hookwrapper=True, trylast=True", "(yield).force_result([8])"),
+        "early": ("wrapper=True", "raise ValueError('before'); yield"),
+        "late": ("wrapper=True", "yield; raise ValueError('after')"),
+    }
+    for name, (options, body) in plugins.items():
+        install(name, LISTENER.format(options=options, body=body))
+    record = run_task("score")
+    order = record.path.with_name("order").read_text().split()
+    assert order == ["in", "first", "plain", "last", "[8]"]
+    log = (record.path / "run.log").read_text()
+    assert all(word in log for word in ("SystemExit", "ValueError: before", "ValueError: after"))
+
+
+WRAPPING = """
+from runner import hookimpl
+
+@hookimpl(wrapper=True)
+def runner_tasks():
+    answers = yield
+    return {result}
+"""
+
+
+def test_a_wrapper_of_runner_tasks_sees_every_plugins_tasks(install):
+    install(
+        "hides", WRAPPING.format(result="[[t for t in a if t.name != 'shout'] for a in answers]")
+    )
+    install("forgets", WRAPPING.format(result=None))
+    plugins = Plugins.load()
+    assert "shout" not in plugins.tasks
+    assert plugins.tasks["score"].package.name == "toy-tasks"
+    assert [problem.name for problem in plugins.problems] == ["forgets"]
+
+
+@pytest.mark.parametrize("typed", ["runner_run_finshed", "run_finished", "runer_run_finished"])
+def test_a_misspelt_hook_is_reported_with_the_nearest_name(run_task, install, typed):
+    install("typo", DECLARING.format(name="kept") + f"@hookimpl\ndef {typed}(record): pass")
+    (problem,) = Plugins.load().problems
+    assert f"the hook {typed} of " in problem.reason
+    assert problem.reason.endswith("did you mean runner_run_finished?")
+    assert problem.reason in (run_task("kept").path / "run.log").read_text()
+
+
+def test_a_hook_that_a_task_defines_is_no_misspelling(install):
+    own = "@hookimpl\ndef runner_serving_schemes(): return []\n"
+    near = "@hookimpl(optionalhook=True)\ndef runner_masks(): return 1"
+    install("extends", f"from runner import hookimpl\n{own}{near}")
+    assert (Plugins.load().problems, collect("runner_masks")) == ([], [1])
