@@ -8,38 +8,53 @@ from pathlib import Path
 
 
 def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), proc: Path = Path("/proc/self")) -> int:
-    """The affinity mask, capped by any cgroup's quota."""
+    """Returns the size of the affinity mask, capped by any cgroup's quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min([allowed or 1, *map(math.ceil, _quotas(cgroups, proc))])
 
 
 def usable_gpus() -> list[str]:
-    """The GPUs, as `CUDA_VISIBLE_DEVICES` would name each. No driver means none."""
+    """Returns the GPUs, as `CUDA_VISIBLE_DEVICES` would name each. No driver means none."""
+    return list(visible_gpus().values())
+
+
+def visible_gpus() -> dict[str, str]:
+    """Returns each usable GPU's name in `CUDA_VISIBLE_DEVICES`, by its UUID."""
+    installed = _installed_gpus()
+    uuids = [uuid for uuid in installed if uuid]  # CUDA numbers only those that it may use
+    if (variable := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return {uuid: uuid for uuid in uuids}
+    visible: dict[str, str] = {}
+    for entry in map(str.strip, variable.split(",")):
+        if entry.isdecimal():
+            matches = uuids[int(entry) :][:1]
+        elif entry.startswith("MIG-") and installed:
+            matches = [entry]
+        else:
+            matches = [uuid for uuid in uuids if entry[4:] and uuid.startswith(entry)]
+        if len(matches) != 1:
+            break  # as CUDA does: an invalid entry hides those after it
+        visible.setdefault(matches[0], entry)
+    return visible
+
+
+def _installed_gpus() -> list[str | None]:
+    """Returns each GPU's UUID, or None for one that the driver refuses to this process."""
     import pynvml
+
+    def uuid_at(index: int) -> str | None:
+        with suppress(pynvml.NVMLError):
+            return str(pynvml.nvmlDeviceGetUUID(pynvml.nvmlDeviceGetHandleByIndex(index)))
+        return None
 
     try:
         pynvml.nvmlInit()
         try:
-            handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-            uuids = [pynvml.nvmlDeviceGetUUID(handle) for handle in handles]
+            return [uuid_at(index) for index in range(pynvml.nvmlDeviceGetCount())]
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError:
         return []
-    return _visible(uuids, os.environ.get("CUDA_VISIBLE_DEVICES"))
-
-
-def _visible(uuids: list[str], variable: str | None) -> list[str]:
-    if variable is None:
-        return uuids
-    visible: list[str] = []
-    for entry in map(str.strip, variable.split(",")):
-        by_index = entry.isdecimal() and int(entry) < len(uuids)
-        by_uuid = entry.startswith("GPU-") and any(uuid.startswith(entry) for uuid in uuids)
-        if not (by_index or by_uuid or (entry.startswith("MIG-") and uuids)):
-            break  # as CUDA does: an invalid entry hides those after it
-        visible.append(entry)
-    return list(dict.fromkeys(visible))
 
 
 def _quotas(cgroups: Path, proc: Path) -> Iterator[float]:
