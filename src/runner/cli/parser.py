@@ -18,6 +18,8 @@ COMMANDS = {
     "compare": "set the settings that differ beside the metrics",
     "report": "write one self-contained HTML page for a run or a sweep",
     "rerun": "start a new run from a stored config",
+    "resume": "carry on from a run's files, or finish the jobs of a sweep",
+    "tag": "give a run a name, such as prod, that works wherever a run or a path does",
     "verify": "check a run's outputs against their checksums",
     "prune": "delete old runs; lists them and asks first",
     "new": "write a working plugin package",
@@ -25,13 +27,21 @@ COMMANDS = {
     "completion": 'print a completion script: eval "$(runner completion bash)"',
 }
 
-_USAGE = """runner task=NAME [key=value ...]           run a task
-       runner -m task=NAME [key=a,b ...]          sweep over values
-       runner COMMAND ..."""
+_USAGE = """runner train.py [key=value ...]            run a Hydra app
+       runner file.py:function [key=value ...]    run a function
+       runner [key=value ...] -- COMMAND ...      run any command
+       runner flow.yaml [step.key=value ...]      run a pipeline
+       runner task=NAME [key=value ...]           run an installed task
+       runner -m ... [key=a,b ...]                sweep any of these over values
+       runner SUBCOMMAND ..."""
 
 _EXAMPLES = """examples:
+  runner train.py model=wide optim.lr=0.1
+  runner score.py:evaluate ckpt=outputs/train/latest/files/model.npz
+  runner lr=0.1 -- python fit.py --lr {lr} --out {files}
+  runner flow.yaml train.optim.lr=0.1 --dry-run
+  runner -m train.py optim.lr=0.1,0.01 seed=0,1,2 objective=min:loss
   runner task=wds_resize data.in='shards/{000..099}.tar' image.size=256
-  runner -m task=wds_resize data.in=photos workers=1,2,4 repeat=3
   runner tasks wds_resize
 
 Hydra's flags work too: --cfg job, --config-dir DIR, --info; see --hydra-help."""
@@ -65,7 +75,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="print the version")
-    subparsers = parser.add_subparsers(title="commands", metavar="", prog="runner")
+    subparsers = parser.add_subparsers(title="subcommands", metavar="", prog="runner")
 
     def command(name: str, prints: bool = True) -> argparse.ArgumentParser:
         sub = subparsers.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
@@ -80,7 +90,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
             sub.add_argument("--json", action="store_true", help="print JSON")
         return sub
 
-    run: dict[str, Any] = {"metavar": "RUN", "help": "a path, TASK/v0003 or TASK/latest"}
+    run: dict[str, Any] = {"metavar": "RUN", "help": "a path, TASK/v0003, TASK/latest or TASK/TAG"}
     command("tasks").add_argument("name", nargs="?", metavar="NAME")
     ls = command("ls")
     ls.add_argument("task", nargs="?", metavar="TASK")
@@ -90,9 +100,14 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     report = command("report")
     report.add_argument("run", **run)
     report.add_argument("-o", "--to", type=Path, metavar="FILE", help="default: in OUTPUTS/reports")
-    rerun = command("rerun", prints=False)
-    rerun.add_argument("run", **run)
-    rerun.add_argument("overrides", nargs="*", metavar="key=value")
+    for name, metavar in {"rerun": "RUN", "resume": "RUN|SWEEP"}.items():
+        again = command(name, prints=False)
+        again.add_argument("run", metavar=metavar, help=run["help"])
+        again.add_argument("overrides", nargs="*", metavar="key=value")
+    tag = command("tag")
+    tag.add_argument("run", **run)
+    tag.add_argument("name", nargs="?", metavar="NAME", help="it moves here from any other run")
+    tag.add_argument("--remove", action="store_true", help="drop the tag NAME, or TASK/TAG")
     command("verify").add_argument("run", **run)
     prune = command("prune")
     prune.add_argument("task", nargs="?", metavar="TASK")

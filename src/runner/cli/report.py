@@ -4,8 +4,9 @@ import argparse
 
 from runner.cli.printing import print_json
 from runner.errors import Refused
-from runner.history.finding import is_sweep, locate
+from runner.history.finding import is_sweep
 from runner.reports.pages import run_page, sweep_page
+from runner.storage.directory import locate
 from runner.storage.files import write_atomically
 from runner.storage.record import Record
 from runner.storage.sweep import Sweep

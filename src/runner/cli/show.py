@@ -4,8 +4,9 @@ import argparse
 import shlex
 
 from runner.cli.printing import print_heading, print_json, print_table
-from runner.history.finding import is_sweep, locate
+from runner.history.finding import is_sweep
 from runner.reports.summary import summary_rows
+from runner.storage.directory import locate
 from runner.storage.record import Record, as_json
 from runner.storage.sweep import Sweep
 from runner.terminal import (

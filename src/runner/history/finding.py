@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from runner.errors import Refused, nearest
-from runner.storage.directory import pin_latest, versions
+from runner.storage.directory import locate, versions
 from runner.storage.record import Record
 from runner.task.outputs import NOT_TASKS
 from runner.terminal import warn
@@ -39,15 +39,6 @@ def load_each(load: Callable[[Path], T], folders: Iterable[Path]) -> list[T]:
         except Refused as refusal:
             warn(f"{refusal}")
     return loaded
-
-
-def locate(name: str, outputs: Path) -> Path:
-    """The directory that a path, `TASK/v0003` or `TASK/latest` means."""
-    for path in (Path(name), outputs / name):
-        folder = Path(pin_latest(str(path)))
-        if (folder / "run.json").exists() or is_sweep(folder):
-            return folder
-    raise Refused(f"there is no run {name!r} here or in {outputs}; `runner ls` lists them")
 
 
 def load_run(name: str, outputs: Path) -> Record:

@@ -5,6 +5,7 @@ from typing import Any
 
 from runner.reports import charts
 from runner.reports.charts import Series
+from runner.reports.summary import setting_keys
 from runner.storage.ranking import Point, label_of
 from runner.storage.sweep import Sweep
 from runner.terminal import format_value
@@ -16,7 +17,9 @@ _MOST_NOTES = 20
 def sweep_charts(sweep: Sweep) -> Iterator[tuple[str, str]]:
     """Each chart's title and SVG."""
     keys = [
-        key for key in sweep.keys if len({format_value(p.values[key]) for p in sweep.points}) > 1
+        key
+        for key in setting_keys(sweep)
+        if len({format_value(p.values[key]) for p in sweep.points}) > 1
     ]
     if not keys:
         return

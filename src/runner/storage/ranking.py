@@ -1,11 +1,13 @@
-"""From the jobs of a sweep to its points, and which of them is best."""
+"""Groups the jobs of a sweep into points, and finds the best of them."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal
 
 from runner.errors import Refused, nearest
+from runner.masking import MASK
 from runner.task.outputs import Metric
 from runner.terminal import format_number, format_value
 
@@ -21,7 +23,7 @@ class Job:
     """One run of one point."""
 
     values: dict[str, Any]
-    """Of the swept keys."""
+    """The value of each swept key, seeds included."""
     point: str
     """The same for the jobs that repeat each other."""
     status: str
@@ -29,6 +31,8 @@ class Job:
     """Such as `wds_resize/v0007`; None for a job that was refused."""
     error: str | None = None
     metrics: dict[str, int | float] = field(default_factory=dict)
+    unmet: list[str] = field(default_factory=list)
+    """The requirements that it missed, if that is the only reason why it failed."""
 
     @property
     def label(self) -> str:
@@ -41,15 +45,24 @@ class Spread:
     low: int | float
     high: int | float
 
+    def __str__(self) -> str:
+        middle, low, high = map(format_number, (self.median, self.low, self.high))
+        return middle if self.low == self.high else f"{middle} ({low}–{high})"
+
 
 @dataclass(frozen=True)
 class Point:
+    """One combination of settings, with the runs that repeat it."""
+
     values: dict[str, Any]
+    """The value of each swept key but the seeds."""
     runs: list[str]
     succeeded: int
     failed: int
     metrics: dict[str, Spread]
-    """Over the runs that succeeded."""
+    """Over the runs that succeeded or only missed a requirement."""
+    unmet: list[str] = field(default_factory=list)
+    """The requirements that any of its runs missed, which rule it out."""
 
     @property
     def label(self) -> str:
@@ -70,7 +83,7 @@ def label_of(values: Mapping[str, Any]) -> str:
 
 
 def objective_of(asked: str | None, declared: Mapping[str, Metric]) -> Objective | None:
-    """What the key `objective` means for a task with these metrics."""
+    """Returns what the key `objective` means for a task that declares these metrics."""
     if asked is None:
         headlines = ((name, each.better) for name, each in declared.items() if each.headline)
         return next((Objective(name, better) for name, better in headlines if better), None)
@@ -87,6 +100,18 @@ def objective_of(asked: str | None, declared: Mapping[str, Metric]) -> Objective
     raise Refused(f"say which way {name} is better: objective=min:{name} or max:{name}")
 
 
+def is_seed(key: str) -> bool:
+    """Tells whether a swept key is noise: `seed`, `runner.seed`, or one such as `train.seed`."""
+    return key.rpartition(".")[2] == "seed"
+
+
+def point_of(values: Mapping[str, Any], index: int) -> str:
+    """Returns the `point` of the job that has these masked values and this place in its round."""
+    point = json.dumps(_settings(values))
+    # Points that differ only in a credential look alike once it is masked.
+    return f"{point} {index}" if MASK in point else point
+
+
 def points_of(jobs: Iterable[Job]) -> list[Point]:
     groups: dict[str, list[Job]] = {}
     for job in jobs:
@@ -94,10 +119,32 @@ def points_of(jobs: Iterable[Job]) -> list[Point]:
     return [_point(group) for group in groups.values()]
 
 
-def judge(points: Sequence[Point], objective: Objective | None) -> Verdict:
-    """A point wins only if its worst run beats the best run of every other."""
+def sweep_failed(jobs: Sequence[Job]) -> bool:
+    """Tells whether a job had a fault besides a missed requirement, or no point is left."""
+    if any(job.status != "succeeded" and not job.unmet for job in jobs):
+        return True
+    return bool(jobs) and all(point.unmet for point in points_of(jobs))
+
+
+def rank(
+    points: Sequence[Point], objective: Objective | None, deterministic: bool = True
+) -> Verdict:
+    """Returns the verdict. A point wins only if its worst run beats every other's best."""
+    ruled_out = sum(bool(point.unmet) for point in points)
+    unmet = ", ".join(dict.fromkeys(text for point in points for text in point.unmet))
+    if points and ruled_out == len(points):
+        return Verdict(f"No winner: every point is ruled out by {unmet}.")
+    verdict = _leader(points, objective, deterministic)
+    note = f" Ruled out by {unmet}: {ruled_out} of {len(points)} points." if ruled_out else ""
+    return Verdict(verdict.text + note, verdict.best, verdict.tied)
+
+
+judge = rank
+
+
+def _leader(points: Sequence[Point], objective: Objective | None, deterministic: bool) -> Verdict:
     if objective is None:
-        return Verdict("No ranking: the task has no headline metric; name one with objective=.")
+        return Verdict("No ranking: name a metric with objective=min:NAME or objective=max:NAME.")
     name, sign = objective.metric, 1 if objective.better == "higher" else -1
     sound = [index for index, point in enumerate(points) if point.succeeded and not point.failed]
     spreads = {i: points[i].metrics[name] for i in sound if name in points[i].metrics}
@@ -117,20 +164,35 @@ def judge(points: Sequence[Point], objective: Objective | None) -> Verdict:
         return Verdict(
             f"No clear winner on {name}: these are level or within noise: {labels}.", None, tied
         )
+    if not points[first].values and len(points) == 1:
+        return Verdict(f"No setting was swept: {name} is {spreads[first]}.", first)
     text = f"Best: {points[first].label}, with {name} {format_number(spreads[first].median)}."
     if len(points) == 1:
         text += " No other point ran."
     elif len(spreads) > 1 and points[first].succeeded == 1:
-        text += " That is one run; repeat=3 shows the noise."
+        text += (
+            " That is one run; repeat=3 shows the noise."
+            if deterministic
+            else " This lead is unconfirmed: it is one run; sweep the seed too, or add repeat=3."
+        )
     return Verdict(text, first)
 
 
+def _settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if not is_seed(key)}
+
+
 def _point(jobs: list[Job]) -> Point:
-    good = [job for job in jobs if job.status == "succeeded"]
+    measured = [job for job in jobs if job.status == "succeeded" or job.unmet]
     metrics = {}
-    for name in dict.fromkeys(name for job in good for name in job.metrics):
-        values = [job.metrics[name] for job in good if name in job.metrics]
+    for name in dict.fromkeys(name for job in measured for name in job.metrics):
+        values = [job.metrics[name] for job in measured if name in job.metrics]
         metrics[name] = Spread(median(values), min(values), max(values))
-    runs = [job.run for job in jobs if job.run]
-    failed = sum(job.status == "failed" for job in jobs)
-    return Point(jobs[0].values, runs, len(good), failed, metrics)
+    return Point(
+        values=_settings(jobs[0].values),
+        runs=[job.run for job in jobs if job.run],
+        succeeded=sum(job.status == "succeeded" for job in jobs),
+        failed=sum(job.status == "failed" for job in jobs),
+        metrics=metrics,
+        unmet=list(dict.fromkeys(text for job in jobs for text in job.unmet)),
+    )
