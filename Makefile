@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick interop lint docs install bench paddle mlserver seaweedfs
+.PHONY: demo test quick interop lint docs protos install bench paddle mlserver seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -33,6 +33,10 @@ lint: install
 # Fills in each table of keys from the settings' docstrings.
 docs: install
 	$(BIN)/python -m docs.key_tables
+
+# Compiles the serving tasks' .proto files.
+protos: install
+	cd plugins/runner_tasks/serving/protos && $(abspath $(BIN))/python -m grpc_tools.protoc -I. -oall.binpb *.proto
 
 # Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
 BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))

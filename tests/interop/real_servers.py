@@ -45,7 +45,7 @@ class RealServer:
     """A URL, a JSON request, and a word that only a prediction has."""
 
     @property
-    def hosted(self):
+    def start_server(self):
         """The settings with which a task starts the server itself."""
         keys = {"server.command": self.command, "server.dir": self.folder}
         return self.client | keys | {"server.python": self.python, "server.start_timeout": 120}

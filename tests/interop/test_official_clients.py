@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from runner_tasks.serving import Model, Review
-from runner_tasks.serving.client_conf import parse_conf
 from runner_tasks.serving.imdb import vocabulary
-from runner_tasks.serving.model import Variable
 from runner_tasks.serving.protocols import general, kserve, pipeline
+from runner_tasks.serving.protocols.paddle import parse_conf
 from runner_tasks.serving.replies import read_reply
+from runner_tasks.serving.scheme import Variable
 from tests.interop.real_servers import REVIEWS, SOURCES, VOCABULARY, python_of
 from tests.runner_tasks.serving.mock_server import serving
 

@@ -1,6 +1,6 @@
 # @package _global_
-# The house-price pipeline that ships inside paddle-serving-server. For this example, serving_check
-# defaults to truth.model=uci_housing_model and, on the CPU, expect.log=["MKLDNN is enabled"].
+# The house-price pipeline that ships inside paddle-serving-server.
+# examples/uci.yaml names its folder, and the model and log line that serving_check holds it to.
 endpoints:
   - pipeline+grpc://127.0.0.1:9998
   - pipeline+http://127.0.0.1:18082/uci

@@ -5,7 +5,6 @@ The names here are all that a plugin needs to add a scheme with the hook `runner
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.imdb import Review
-from runner_tasks.serving.model import Model
-from runner_tasks.serving.scheme import Request, Scheme
+from runner_tasks.serving.scheme import Model, Request, Scheme
 
 __all__ = ["Fault", "Model", "Request", "Review", "Scheme"]

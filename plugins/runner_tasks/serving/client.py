@@ -1,31 +1,33 @@
-"""One request at a time, for callers that can wait: checks, readiness and metadata."""
+"""A blocking client, for the callers that need no speed: checks, readiness and metadata."""
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent import futures
-from typing import Self
+from typing import Any, Protocol, Self, TypeVar
 
 import uvloop
 from google.protobuf.message import DecodeError
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Outputs, Sample
 from runner_tasks.serving.replies import read_reply
-from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.target import Target
-from runner_tasks.serving.transports import Connection, Transport
+from runner_tasks.serving.scheme import Outputs, Request, Sample
+from runner_tasks.serving.service import Target
+from runner_tasks.serving.transports import transport_to
+from runner_tasks.serving.transports.tcp import TcpConnection
+
+T = TypeVar("T")
 
 
 class Client:
-    """Its event loop has a thread of its own, so that Ctrl-C always lands in the caller."""
+    """Sends requests from an event loop in its own thread, so that Ctrl-C lands in the caller."""
 
     def __init__(self, timeout: float, watch: Callable[[], None] = lambda: None) -> None:
         """`watch` is called ten times a second during a wait, and may raise to end it."""
         self._timeout, self._watch = timeout, watch
         self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._lines: dict[str, _Line] = {}
+        self._channels: dict[str, _Channel] = {}
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -38,12 +40,12 @@ class Client:
         self._loop.close()
 
     def predict(self, target: Target, batch: Sequence[Sample], start: int = 0) -> Outputs:
-        """Raises Fault unless every output comes back with a row for each sample."""
+        """Returns each output with a row for each sample, or raises Fault."""
         body = self.exchange(target, target.encode(batch, start))
         return read_reply(target.scheme.decode, body, len(batch), target.model)
 
-    def described(self, target: Target) -> Target:
-        """The target, typed by its server's metadata if it has any to give."""
+    def with_metadata(self, target: Target) -> Target:
+        """Returns the target, typed by its server's metadata if it has any to give."""
         if (metadata := target.scheme.metadata) is None:
             return target
         try:
@@ -53,42 +55,73 @@ class Client:
         return target.typed_by(declared)
 
     def exchange(self, target: Target, request: Request) -> bytes:
-        if str(target) not in self._lines:
-            self._lines[str(target)] = _Line(target.transport())
-        call = self._lines[str(target)].call(request, self._timeout)
-        reply = asyncio.run_coroutine_threadsafe(call, self._loop)
-        while not futures.wait([reply], timeout=0.1).done:
+        """Returns the body of the reply, or raises Fault."""
+        return self.wait(self.call(target, request))
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs a coroutine in the client's event loop, and returns its result."""
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        while not futures.wait([future], timeout=0.1).done:
             self._watch()
-        return reply.result()
+        return future.result()
+
+    async def call(self, target: Target, request: Request) -> bytes:
+        """Does what `exchange` does, inside `wait`. Several calls may be in flight at once."""
+        if str(target) not in self._channels:
+            self._channels[str(target)] = _channel_to(target)
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self._channels[str(target)].call(request)
+        except TimeoutError:
+            raise Fault("timeout", f"no reply within {self._timeout:g} s") from None
 
     async def _close(self) -> None:
         pending = asyncio.all_tasks() - {asyncio.current_task()}
         for task in pending:
             task.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
-        for line in self._lines.values():
-            line.close()
+        for channel in self._channels.values():
+            await channel.close()
 
 
-class _Line:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._answers: asyncio.Queue[bytes | Fault] = asyncio.Queue()
-        put = self._answers.put_nowait
-        self._connection: Connection = transport.connection(put, put)
+class _Channel(Protocol):
+    async def call(self, request: Request) -> bytes: ...
 
-    async def call(self, request: Request, timeout: float) -> bytes:
-        self._connection.send(self._transport.frame(request))
+    async def close(self) -> None: ...
+
+
+def _channel_to(target: Target) -> _Channel:
+    if target.scheme.transport != "grpc":
+        return _ConnectionPool(target)
+    from runner_tasks.serving.transports.grpcio import GrpcioChannel  # slow to import
+
+    return GrpcioChannel(target.endpoint, target.headers)
+
+
+class _ConnectionPool:
+    """Gives each call in flight a connection of its own."""
+
+    def __init__(self, target: Target) -> None:
+        self._transport = transport_to(target.endpoint, target.scheme.transport, target.headers)
+        self._idle: list[tuple[TcpConnection, asyncio.Queue[bytes | Fault]]] = []
+
+    async def call(self, request: Request) -> bytes:
+        if not self._idle:
+            answers = asyncio.Queue[bytes | Fault]()
+            put = answers.put_nowait
+            self._idle.append((self._transport.connection(put, put), answers))
+        connection, answers = self._idle.pop()
+        connection.send(self._transport.frame(request))
         try:
-            answer = await asyncio.wait_for(self._answers.get(), timeout)
-        except TimeoutError:
-            self._connection.abandon()
-            while not self._answers.empty():  # It came at the last moment; it isn't the next one's.
-                self._answers.get_nowait()
-            raise Fault("timeout", f"no reply within {timeout:g} s") from None
+            answer = await answers.get()
+        except asyncio.CancelledError:
+            connection.abandon()
+            raise
+        self._idle.append((connection, answers))
         if isinstance(answer, Fault):
             raise answer
         return answer
 
-    def close(self) -> None:
-        self._connection.abandon()
+    async def close(self) -> None:
+        for connection, _ in self._idle:
+            connection.abandon()

@@ -1,6 +1,7 @@
 """Addresses such as `pipeline+http://host:18082/uci`."""
 
 import base64
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
@@ -50,8 +51,12 @@ class Endpoint:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def target(self, route: str) -> str:
-        """The target of an HTTP request line."""
+        """Returns the target of an HTTP request line."""
         return quote(route) + (f"?{quote(self.query, safe=_URL_SAFE)}" if self.query else "")
+
+    def with_login(self, headers: Mapping[str, str]) -> Mapping[str, str]:
+        """Returns the headers, with basic authorization if the address has `user:password@`."""
+        return {"Authorization": self.authorization, **headers} if self.authorization else headers
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}/{self.path}".removesuffix("/")

@@ -41,5 +41,5 @@ def too_large() -> Fault:
 
 
 def printable(text: str) -> str:
-    """A server's words without their control characters."""
+    """Returns a server's text without their control characters."""
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -1,15 +1,30 @@
-"""The test that every reply must pass in both tasks: each output is there, one row a sample."""
+"""Reads a reply, and checks what both tasks demand of it: each output, with a row a sample."""
 
+import json
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Model, Outputs
+from runner_tasks.serving.scheme import Model, Outputs
+
+T = TypeVar("T")
+
+
+def load_json(decoder: msgspec.json.Decoder[T], body: bytes) -> T:
+    """Decodes JSON into the decoder's type, and accepts what Python servers write."""
+    try:
+        return decoder.decode(body)
+    except msgspec.DecodeError:
+        # NaN is not JSON, but Flask sends it, and a check must be able to say so.
+        reply: T = msgspec.convert(json.loads(body), decoder.type, strict=False)
+        return reply
 
 
 def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model: Model) -> Outputs:
-    """The fetched outputs (all of them if none is named), each with `rows` rows; else Fault."""
+    """Returns the fetched outputs, or all if none is named, with `rows` rows. Raises Fault."""
     try:
         outputs = decode(body)
         names = model.fetch or outputs
@@ -27,7 +42,7 @@ def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model
 
 
 def _regrouped(outputs: Outputs, rows: int, model: Model) -> Outputs:
-    """The slow path, for sequences, plain text, extra outputs and replies that are wrong."""
+    """Does the same more slowly, for sequences, plain text, extra outputs and wrong replies."""
     names = list(model.fetch)
     if model.fetch_all or not names:
         names += [name for name in outputs if name not in model.fetch and not name.endswith(".lod")]
@@ -51,7 +66,7 @@ def _regrouped(outputs: Outputs, rows: int, model: Model) -> Outputs:
 
 
 def split_sequences(steps: Any, offsets: Any) -> list[Any]:
-    """Sequences that lie end to end, cut at a lod's offsets."""
+    """Cuts sequences that lie end to end at a lod's offsets."""
     bounds = [int(offset) for offset in offsets]
     if bounds[:1] != [0] or bounds[-1] != len(steps) or bounds != sorted(bounds):
         raise ValueError(f"the lod {bounds[:8]} doesn't fit {len(steps)} steps")

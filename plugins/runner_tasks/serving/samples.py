@@ -8,7 +8,7 @@ import msgspec
 
 from runner import File, Input, Refused
 from runner_tasks.serving.imdb import Review, vocabulary
-from runner_tasks.serving.model import Sample
+from runner_tasks.serving.scheme import Sample
 from runner_tasks.serving.settings import Data
 
 MAX_INPUT_BYTES = 512 * 2**20
@@ -37,7 +37,7 @@ def read_samples(data: Data) -> Sequence[Sample]:
 
 
 def read_objects(source: Input) -> list[dict[str, Any]]:
-    """The objects of JSON Lines files."""
+    """Returns the objects of JSON Lines files."""
     return _parsed(source, _object)
 
 
@@ -46,7 +46,7 @@ def read_text(source: Input) -> str:
 
 
 def batch_at(samples: Sequence[T], start: int, size: int) -> list[T]:
-    """Consecutive samples, wrapping round."""
+    """Returns consecutive samples, wrapping round."""
     return [samples[index % len(samples)] for index in range(start, start + size)]
 
 

@@ -1,18 +1,54 @@
-"""Turns the settings that both tasks have into samples and targets."""
+"""The service under test, as the settings describe it: its endpoints and the samples to send."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from runner import Input, Refused
-from runner_tasks.serving.client_conf import parse_conf
+from runner import Input, Refused, collect
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.model import Model, Sample, Signature
+from runner_tasks.serving.protocols import feed, general, kserve, pipeline
+from runner_tasks.serving.protocols.paddle import parse_conf
 from runner_tasks.serving.samples import batch_at, read_samples, read_text
-from runner_tasks.serving.schemes import schemes_of
+from runner_tasks.serving.scheme import Model, Request, Sample, Scheme, Signature
 from runner_tasks.serving.server.launch import check_launch
 from runner_tasks.serving.settings import ServiceSettings
-from runner_tasks.serving.target import Target
 from runner_tasks.serving.tensors import infer_inputs
+
+BUILT_IN = (*pipeline.SCHEMES, *general.SCHEMES, *feed.SCHEMES, *kserve.SCHEMES)
+
+
+@dataclass(frozen=True)
+class Target:
+    """An endpoint, with all that is needed to talk to it."""
+
+    endpoint: Endpoint
+    scheme: Scheme
+    model: Model
+    headers: Mapping[str, str] = field(repr=False)
+
+    def encode(self, batch: Sequence[Sample], start: int = 0) -> Request:
+        """Returns the request, or refuses a batch that begins at sample `start` (from 0)."""
+        try:
+            return self.scheme.encode(self.model, batch)
+        except (ValueError, TypeError) as error:
+            where = f"the batch that starts at sample {start + 1}"
+            raise Refused(f"{self.scheme.name} can't carry {where}: {error}") from None
+
+    def typed_by(self, declared: Signature) -> "Target":
+        """Returns a copy with the declared inputs in place of the inferred, and their outputs."""
+        known = {one.alias: one for one in declared.inputs if one.alias in self.model.inputs}
+        inputs = known | {name: one for name, one in self.model.inputs.items() if name not in known}
+        typed = replace(self, model=replace(self.model, inputs=inputs))
+        return typed.expecting(one.alias for one in declared.outputs)
+
+    def expecting(self, outputs: Iterable[str]) -> "Target":
+        """Returns a copy that requires these outputs too, unless the user has named some."""
+        if self.model.fetch and not self.model.fetch_all:
+            return self
+        fetch = tuple(dict.fromkeys([*self.model.fetch, *outputs]))
+        return replace(self, model=replace(self.model, fetch=fetch))
+
+    def __str__(self) -> str:
+        return str(self.endpoint)
 
 
 @dataclass(frozen=True)
@@ -77,3 +113,20 @@ def check_service(settings: ServiceSettings, batch_size: int) -> Service | None:
 
 def is_local(source: Input | None) -> bool:
     return source is None or all(file.path for file in source.files())
+
+
+def schemes_of(endpoints: Sequence[Endpoint]) -> list[Scheme]:
+    known = [*BUILT_IN, *(one for added in collect("runner_serving_schemes") for one in added)]
+    return [_scheme_of(endpoint, known) for endpoint in endpoints]
+
+
+def _scheme_of(endpoint: Endpoint, known: Sequence[Scheme]) -> Scheme:
+    matches = [scheme for scheme in known if scheme.name == endpoint.plain_scheme]
+    if not matches:
+        names = ", ".join(scheme.name for scheme in known)
+        raise Refused(f"{endpoint} has an unknown scheme; use one of {names}")
+    if len(matches) > 1:
+        raise Refused(f"the scheme {matches[0].name} is defined twice; uninstall one plugin")
+    if matches[0].needs_path and not endpoint.path:
+        raise Refused(f"{endpoint} names no model; add it as in {endpoint}/NAME")
+    return matches[0]

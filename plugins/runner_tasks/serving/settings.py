@@ -1,13 +1,14 @@
-"""The keys that both serving tasks have."""
+"""The keys and outputs that both serving tasks have."""
 
 import re
 import shlex
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from runner import Config, Input
+from runner import Config, Input, Output
 from runner_tasks.serving.endpoint import Endpoint
 
 MAX_BATCH_SIZE = 100_000
@@ -36,6 +37,14 @@ class Data(Config):
     """Samples written in a preset, used where there is no `data.in`."""
 
 
+class Example(Config):
+    """An example service inside paddle-serving-server, as its preset describes it."""
+
+    folder: str
+    model: str
+    log_on_cpu: list[str]
+
+
 class ServerSettings(Config):
     command: str | None = None
     """Starts the server, without a shell; `{device}` is filled in. Null uses a running server."""
@@ -49,6 +58,15 @@ class ServerSettings(Config):
     """Environment variables for the server."""
     start_timeout: float = Field(60, gt=0, le=DAY)
     """Seconds to wait for the server's first prediction."""
+
+    @property
+    def example_preset(self) -> Example | None:
+        if self.example is None:
+            return None
+        import yaml  # Every command loads this module, and few need YAML.
+
+        preset = files("runner_conf") / "service" / "examples" / f"{self.example}.yaml"
+        return Example(**yaml.safe_load(preset.read_text()))
 
     @field_validator("command")
     @classmethod
@@ -110,7 +128,14 @@ class ServiceSettings(Config):
 
 
 def devices(settings: ServiceSettings) -> set[str]:
-    """This machine's GPUs matter only to a server that the task starts."""
+    """Returns the devices that the run needs here: none, unless the task starts the server."""
     if settings.server.command is None:
         return set()
     return {"gpu"} if settings.device == "gpu" else {"cpu"}
+
+
+SERVER_OUTPUTS = {
+    "server_stdout": Output("server.stdout.log", "The server's standard output.", optional=True),
+    "server_stderr": Output("server.stderr.log", "The server's standard error.", optional=True),
+    "server_logs": Output("server_logs/", "What it added to its own log files.", optional=True),
+}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner_tasks.serving.imdb import Review
-from runner_tasks.serving.model import Sample, Variable
+from runner_tasks.serving.scheme import Sample, Variable
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Tensor:
 
 
 def infer_inputs(samples: Sequence[Sample]) -> dict[str, Variable]:
-    """Each input's type as the whole data set suggests it, so that all batches agree."""
+    """Returns each input's type as the whole data set suggests it, so that all batches agree."""
     return {name: _inferred(name, samples) for name in samples[0] if not name.endswith(".lod")}
 
 
@@ -49,7 +49,7 @@ def _leaf_types(value: Any) -> set[type]:
 
 
 def stack(variable: Variable, batch: Sequence[Sample]) -> Tensor:
-    """The samples on a new first axis, or end to end with a lod. Raises ValueError."""
+    """Stacks the samples on a new first axis, or joins them with a lod. Raises ValueError."""
     name = variable.alias
     if any(len(sample.get(f"{name}.lod", (0, 0))) != 2 for sample in batch):
         raise ValueError(f"{name}.lod must be [0, length]: a line is one sample")

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from math import ceil, gcd
 
 from runner import Refused, Run
-from runner_tasks.serving.model import Sample
 from runner_tasks.serving.samples import batch_at
-from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.service import Service
-from runner_tasks.serving.target import Target
-from runner_tasks.serving_bench.generator.orders import Route
+from runner_tasks.serving.scheme import Request, Sample
+from runner_tasks.serving.service import Service, Target
+from runner_tasks.serving_bench.generator.messages import Workload
 from runner_tasks.serving_bench.settings import Settings
 
 _LONGEST_CYCLE = 20_000
@@ -17,7 +15,7 @@ _OVERHEAD_BYTES = 400  # A request's headers, and the objects that hold it.
 
 
 def batch_starts(samples: int, size: int) -> range:
-    """Where each batch begins: until they repeat, or if that is long, once through the samples."""
+    """Returns where each batch begins: until they repeat or, if that is long, for one pass."""
     cycle = samples // gcd(samples, size)
     return range(
         0, size * (cycle if cycle * size <= _LONGEST_CYCLE else ceil(samples / size)), size
@@ -34,15 +32,20 @@ def check_room(service: Service, settings: Settings) -> None:
         )
 
 
-def encode_routes(
+def encode_workloads(
     targets: Sequence[Target], samples: Sequence[Sample], settings: Settings, run: Run
-) -> list[Route]:
-    """The same batches for every endpoint, as many as `max_encoded_mb` holds."""
+) -> list[Workload]:
+    """Encodes the same batches for every endpoint, as many as `max_encoded_mb` holds."""
     size, room = settings.batch_size, settings.max_encoded_mb * 1e6
     starts = batch_starts(len(samples), size)
     if settings.requests and not settings.warmup:
         starts = starts[: settings.requests]
-    routes = [Route.to(target, size) for target in targets]
+    workloads = [
+        Workload(
+            one.endpoint, one.scheme.transport, one.headers, one.scheme.decode, one.model, size
+        )
+        for one in targets
+    ]
     twins = list(_first_alike(targets))
     with run.progress("encoding the batches", len(starts)) as update:
         for number, start in enumerate(starts):
@@ -56,14 +59,14 @@ def encode_routes(
                         f"max_encoded_mb={settings.max_encoded_mb:g}; raise it to send them all"
                     )
                 break
-            for route, twin in zip(routes, twins, strict=True):
-                route.requests.append(encoded[twin])
+            for workload, twin in zip(workloads, twins, strict=True):
+                workload.requests.append(encoded[twin])
             update(number + 1)
-    return routes
+    return workloads
 
 
 def _first_alike(targets: Sequence[Target]) -> Iterator[int]:
-    """For each target, the first that takes the same bytes. Replicas are encoded for once."""
+    """Yields for each target the first that takes the same bytes, so that replicas share them."""
     kinds = [(target.scheme, target.model) for target in targets]
     return map(kinds.index, kinds)
 

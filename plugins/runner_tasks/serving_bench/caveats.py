@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import fmean, pstdev
 
-from runner_tasks.serving_bench.generator.orders import TICKS_PER_S
+from runner_tasks.serving_bench.generator.messages import TICKS_PER_S
 from runner_tasks.serving_bench.measurement import Measurement
 
 _FEWEST_WINDOWS = 3
@@ -17,7 +17,7 @@ _JITTER_MS = 1.0
 def instability(
     good: Sequence[int], latency_sums: Sequence[float], is_open: bool = False
 ) -> str | None:
-    """Given the ticks' good replies and their seconds: how the windows disagree, if they do."""
+    """Returns how the seconds disagree, if they do, given each tick's replies and latency."""
     width = min(TICKS_PER_S, len(good) // _FEWEST_WINDOWS)
     if not width:
         return "it was too short to tell; measure for some seconds"
@@ -45,7 +45,7 @@ def instability_of(measured: Measurement) -> str | None:
 
 
 def client_limits(measured: Measurement) -> Iterator[str]:
-    """The ways in which the client, and not the server, set the figures."""
+    """Yields the ways in which the client, and not the server, set the figures."""
     used, waited = measured.busiest
     if used + waited >= _BUSY:
         fix = "add workers" if used > 2 * waited else "give it a core of its own"

@@ -14,7 +14,7 @@ _PERCENTILES = {"p50": 50, "p80": 80, "p90": 90, "p99": 99, "p999": 99.9, "max":
 
 
 def metrics_of(measured: Measurement, batch_size: int) -> dict[str, float]:
-    """Without a good reply there is no rate and no latency, not even a zero."""
+    """Returns the metrics. Without a good reply there is no rate or latency, not even a zero."""
     metrics: dict[str, float] = {"requests": measured.requests, "errors": measured.errors}
     if not measured.good:
         return metrics
@@ -32,7 +32,7 @@ def metrics_of(measured: Measurement, batch_size: int) -> dict[str, float]:
 
 
 def row_of(latencies: Latencies, errors: int, seconds: float) -> Row:
-    """Of an endpoint or of a search's step."""
+    """Returns the figures of an endpoint or of a search's step."""
     row: Row = {"requests": len(latencies) + errors, "errors": errors}
     if not len(latencies):
         return row
@@ -44,16 +44,16 @@ def row_of(latencies: Latencies, errors: int, seconds: float) -> Row:
 
 
 def endpoint_rows(measured: Measurement) -> Iterator[Row]:
-    for tally in measured.tallies:
-        yield {"endpoint": tally.name} | row_of(tally.latencies, tally.errors, measured.seconds)
+    for stats in measured.endpoints:
+        yield {"endpoint": stats.name} | row_of(stats.latencies, stats.errors, measured.seconds)
 
 
 def error_rows(measured: Measurement) -> list[Row]:
-    """The most frequent first."""
+    """Returns a row for each endpoint and kind of error, the most frequent first."""
     rows: list[Row] = [
-        {"endpoint": tally.name, "kind": kind, "count": one.count, "message": one.first_message}
-        for tally in measured.tallies
-        for kind, one in tally.errors_by_kind.items()
+        {"endpoint": stats.name, "kind": kind, "count": one.count, "message": one.first_message}
+        for stats in measured.endpoints
+        for kind, one in stats.errors_by_kind.items()
     ]
     return sorted(rows, key=lambda row: -row["count"])
 

@@ -18,7 +18,7 @@ _BINS = 48
 
 
 class Latencies:
-    """Takes seconds and gives milliseconds. The mean and the maximum are exact."""
+    """A histogram that takes seconds and gives milliseconds. The mean and the maximum are exact."""
 
     def __init__(self) -> None:
         self._histogram = HdrHistogram(1, _LONGEST_US, _DIGITS)
@@ -49,14 +49,14 @@ class Latencies:
         return 1000 * self._sum_s / len(self)
 
     def percentile(self, percent: float) -> float:
-        """The least time that at least `percent` of the times are within; 0 if there are none."""
+        """Returns the least time that `percent` of the times are within; 0 if there are none."""
         rank = ceil(round(percent * len(self) / 100, 6))
         # The histogram answers with a bucket's upper edge, which nothing may have reached.
         edge = self._histogram.get_value_at_percentile(100 * rank / len(self)) if rank else 0
         return min(int(edge), self._max_us) / 1000
 
     def bins(self) -> list[tuple[float, float, int]]:
-        """Edges and counts of bins that are equally wide on a logarithmic axis."""
+        """Returns the edges and counts of bins that are equally wide on a logarithmic axis."""
         if not len(self):
             return []
         values, counts = zip(
@@ -72,6 +72,6 @@ class Latencies:
         return list(zip(edges_ms, edges_ms[1:], binned.tolist(), strict=False))
 
     def percentile_table(self) -> bytes:
-        """In HdrHistogram's format, without the footer, whose deviation is in the wrong unit."""
+        """Returns HdrHistogram's table, without the footer, whose deviation has the wrong unit."""
         self._histogram.output_percentile_distribution(table := BytesIO(), 1000)
         return table.getvalue().partition(b"#")[0]

@@ -6,17 +6,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from runner_tasks.serving_bench.generator.orders import TICKS_PER_S, Busy, Errors, Report
+from runner_tasks.serving_bench.generator.messages import (
+    TICKS_PER_S,
+    CpuUse,
+    ErrorCount,
+    TickReport,
+)
 from runner_tasks.serving_bench.latencies import Latencies, Seconds
 
 
 @dataclass
-class Tally:
+class EndpointStats:
     """One endpoint's replies."""
 
     name: str
     latencies: Latencies = field(default_factory=Latencies)
-    errors_by_kind: dict[str, Errors] = field(default_factory=dict)
+    errors_by_kind: dict[str, ErrorCount] = field(default_factory=dict)
 
     @property
     def errors(self) -> int:
@@ -44,10 +49,10 @@ class _Tick:
 
 
 class Measurement:
-    """Call `add` for each tick and then `close`. Only the last moments' latencies are kept raw."""
+    """The figures of one load. Call `add` for each tick, and then `close`."""
 
     def __init__(self, endpoints: Sequence[str], bound_ms: float | None = None) -> None:
-        self.tallies = [Tally(name) for name in endpoints]
+        self.endpoints = [EndpointStats(name) for name in endpoints]
         self.timeline: list[Second] = []
         self.good_by_tick, self.latency_sum_by_tick = array("q"), array("d")
         self.send_delays = Latencies()
@@ -55,7 +60,7 @@ class Measurement:
         self.over_bound = 0
         """Good replies that took longer than `bound_ms`."""
         self.seconds = self.sending_s = 0.0
-        self.busiest = Busy()
+        self.busiest = CpuUse()
         self.held_back = False
         self._bound_s = (bound_ms or np.inf) / 1000
         self._recent: list[_Tick] = []
@@ -68,13 +73,13 @@ class Measurement:
     def rate(self) -> float:
         return self.good / self.seconds if self.good else 0.0
 
-    def add(self, reports: Sequence[Report]) -> None:
+    def add(self, reports: Sequence[TickReport]) -> None:
         latencies, errors_before = [], self.errors
-        for index, tally in enumerate(self.tallies):
+        for index, stats in enumerate(self.endpoints):
             readings = [report.readings[index] for report in reports]
             latencies.append(np.concatenate([reading.latencies for reading in readings]))
             for kind, new in (pair for reading in readings for pair in reading.errors.items()):
-                known = tally.errors_by_kind.setdefault(kind, Errors(0, new.first_message))
+                known = stats.errors_by_kind.setdefault(kind, ErrorCount(0, new.first_message))
                 known.count += new.count
                 self.errors += new.count
         together = np.concatenate(latencies)
@@ -95,14 +100,14 @@ class Measurement:
             # The last tick is partly idle. Only time-outs come later than `seconds`.
             length, exact = ticks / TICKS_PER_S, self.seconds - len(self.timeline)
             self._settle(ticks, exact if exact > max(length - 2 / TICKS_PER_S, 0) else length)
-        self.latencies = Latencies.merged(tally.latencies for tally in self.tallies)
+        self.latencies = Latencies.merged(stats.latencies for stats in self.endpoints)
 
     def last_second(self) -> Second:
-        """For showing while the load runs."""
+        """Returns the latest figures, to show while the load runs."""
         ticks = self._recent[-TICKS_PER_S:]
         return self._second(ticks, len(ticks) / TICKS_PER_S)
 
-    def _note(self, report: Report) -> None:
+    def _note(self, report: TickReport) -> None:
         self.seconds = max(self.seconds, report.seconds)
         self.sending_s = max(self.sending_s, report.sending_s)
         self.busiest = max(self.busiest, report.busy, key=sum)
@@ -112,8 +117,8 @@ class Measurement:
     def _settle(self, count: int, length: float) -> None:
         ticks, self._recent = self._recent[:count], self._recent[count:]
         self.timeline.append(self._second(ticks, length))
-        for index, tally in enumerate(self.tallies):
-            tally.latencies.record(np.concatenate([tick.latencies[index] for tick in ticks]))
+        for index, stats in enumerate(self.endpoints):
+            stats.latencies.record(np.concatenate([tick.latencies[index] for tick in ticks]))
         self.send_delays.record(np.concatenate([tick.send_delays for tick in ticks]))
 
     def _second(self, ticks: Sequence[_Tick], length: float) -> Second:

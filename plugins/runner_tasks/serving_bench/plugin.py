@@ -1,8 +1,7 @@
 """Declares serving_bench."""
 
 from runner import Chart, Metric, Output, Table, Task, hookimpl
-from runner_tasks.serving.server.outputs import SERVER_OUTPUTS
-from runner_tasks.serving.settings import devices
+from runner_tasks.serving.settings import SERVER_OUTPUTS, devices
 from runner_tasks.serving_bench.settings import Settings
 
 _LATENCY = "latency (ms)"

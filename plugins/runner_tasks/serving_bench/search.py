@@ -11,7 +11,7 @@ _BOUNDS_IN_A_STEP = 20
 
 
 def step_seconds(duration: float, bound_ms: float) -> float:
-    """Long enough that a queue, growing at a rate 5% too high, breaks the bound before the end."""
+    """Returns a time in which the queue of a rate that is 5% too high will break the bound."""
     return max(duration, _BOUNDS_IN_A_STEP * bound_ms / 1000)
 
 

@@ -5,13 +5,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from runner import Run
 from runner_tasks.serving.client import Client
-from runner_tasks.serving.server.gpu import gpu_evidence
-from runner_tasks.serving.server.hosting import hosted
-from runner_tasks.serving.server.process import Server
-from runner_tasks.serving.server.readiness import await_ready
-from runner_tasks.serving.service import Service, check_service, load_service
-from runner_tasks.serving.target import Target
-from runner_tasks.serving_bench.batches import check_room, encode_routes
+from runner_tasks.serving.server.process import Server, start_server
+from runner_tasks.serving.server.readiness import await_ready, gpu_evidence
+from runner_tasks.serving.service import Service, Target, check_service, load_service
+from runner_tasks.serving_bench.batches import check_room, encode_workloads
 from runner_tasks.serving_bench.session import Session
 from runner_tasks.serving_bench.settings import Settings
 from runner_tasks.serving_bench.verdict import conclude
@@ -28,13 +25,13 @@ def bench(settings: Settings, run: Run) -> dict[str, float]:
     with ExitStack() as running:
         workers = running.enter_context(Workers(_worker_count(settings, run), settings.timeout))
         server = running.enter_context(_ready_server(settings, service, run))
-        workers.equip(encode_routes(_typed(service, settings), service.samples, settings, run))
+        workers.assign(encode_workloads(_typed(service, settings), service.samples, settings, run))
         endpoints = [str(target) for target in service.targets]
         death = server.death if server else lambda: None
-        findings = Session(settings, run, workers, endpoints, death).conduct()
+        results = Session(settings, run, workers, endpoints, death).run()
         with suppress(KeyboardInterrupt):  # A server that is slow to stop mustn't cost the figures.
             running.close()
-    return conclude(findings, settings, run)
+    return conclude(results, settings, run)
 
 
 def _worker_count(settings: Settings, run: Run) -> int:
@@ -48,13 +45,13 @@ def _worker_count(settings: Settings, run: Run) -> int:
 
 @contextmanager
 def _ready_server(settings: Settings, service: Service, run: Run) -> Iterator[Server | None]:
-    """None stands for a server that is running already. It gets no request but the load's."""
+    """Yields the started server once it predicts, or None for one that is running already."""
     if settings.server.command is None:
         if run.device == "gpu":
             run.log.warning("the proof of a GPU is skipped: the task didn't start this server")
         yield None
         return
-    with hosted(settings.server, run) as host:
+    with start_server(settings.server, run) as host:
         with run.progress("starting the server"):
             await_ready(host.server, service, settings)
         if run.device == "gpu":
@@ -64,4 +61,4 @@ def _ready_server(settings: Settings, service: Service, run: Run) -> Iterator[Se
 
 def _typed(service: Service, settings: Settings) -> list[Target]:
     with Client(settings.timeout) as client:
-        return [one if service.conf else client.described(one) for one in service.targets]
+        return [one if service.conf else client.with_metadata(one) for one in service.targets]

@@ -7,26 +7,26 @@ from runner import Failed, Run
 from runner_tasks.serving_bench import figures
 from runner_tasks.serving_bench.caveats import caveats, client_limits
 from runner_tasks.serving_bench.measurement import Measurement
-from runner_tasks.serving_bench.session import Findings
+from runner_tasks.serving_bench.session import Results
 from runner_tasks.serving_bench.settings import Settings
 
 
-def conclude(findings: Findings, settings: Settings, run: Run) -> dict[str, float]:
+def conclude(results: Results, settings: Settings, run: Run) -> dict[str, float]:
     """Returns the metrics, or raises Failed with them."""
-    measured, metrics = findings.measured, {}
+    measured, metrics = results.measured, {}
     if measured:
-        _write(measured, findings, run)
-        _tell(measured, findings, run)
+        _write(measured, results, run)
+        _log(measured, results, run)
         metrics = figures.metrics_of(measured, settings.batch_size)
-    metrics["total_requests"] = findings.total_requests
-    if findings.max_rate:
-        metrics["max_rate"] = findings.max_rate
-    if failure := findings.trouble or (measured and _failure(measured, findings, settings)):
+    metrics["total_requests"] = results.total_requests
+    if results.max_rate:
+        metrics["max_rate"] = results.max_rate
+    if failure := results.failure or (measured and _failure(measured, results, settings)):
         raise Failed(failure, metrics)
     return metrics
 
 
-def _write(measured: Measurement, findings: Findings, run: Run) -> None:
+def _write(measured: Measurement, results: Results, run: Run) -> None:
     def write(output: str, rows: Iterable[figures.Row]) -> None:
         run.output(output).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
@@ -35,25 +35,25 @@ def _write(measured: Measurement, findings: Findings, run: Run) -> None:
     write("endpoints", figures.endpoint_rows(measured))
     errors = figures.error_rows(measured)
     write("errors", (row | {"message": run.mask(row["message"])} for row in errors))
-    if findings.steps:
-        write("steps", sorted(findings.steps, key=lambda step: step["rate"]))
+    if results.steps:
+        write("steps", sorted(results.steps, key=lambda step: step["rate"]))
     if measured.good:
         run.output("percentiles").write_bytes(measured.latencies.percentile_table())
 
 
-def _tell(measured: Measurement, findings: Findings, run: Run) -> None:
-    if len(measured.tallies) > 1:
+def _log(measured: Measurement, results: Results, run: Run) -> None:
+    if len(measured.endpoints) > 1:
         for line in figures.endpoint_table(measured):
             run.log.info(line)
     if measured.good:
         for caveat in caveats(measured):
             run.log.warning(caveat)
-    if findings.max_rate and findings.first_too_high:
-        for limit in client_limits(findings.first_too_high):
+    if results.max_rate and results.first_too_high:
+        for limit in client_limits(results.first_too_high):
             run.log.warning(f"at the lowest rate that failed, {limit}")
 
 
-def _failure(measured: Measurement, findings: Findings, settings: Settings) -> str | None:
+def _failure(measured: Measurement, results: Results, settings: Settings) -> str | None:
     if measured.errors and (
         not measured.good or measured.errors > settings.max_error_rate * measured.requests
     ):
@@ -67,8 +67,8 @@ def _failure(measured: Measurement, findings: Findings, settings: Settings) -> s
         return f"{share}; most often at {most['endpoint']}: {most['kind']}: {most['message']}"
     if not measured.good:
         return "no request was sent; raise duration"
-    if findings.steps and not findings.max_rate:
-        last = findings.steps[-1]
+    if results.steps and not results.max_rate:
+        last = results.steps[-1]
         return (
             f"no rate holds slo.p99_ms={last['bound_ms']:g}: at {last['rate']:,.7g} a second, "
             f"p99 was {measured.latencies.percentile(99):,.4g} ms"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from runner import Failed
 from runner_tasks.serving.client import Client
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Outputs, Sample
 from runner_tasks.serving.samples import batch_at
-from runner_tasks.serving.target import Target
+from runner_tasks.serving.scheme import Outputs, Sample
+from runner_tasks.serving.service import Target
 from runner_tasks.serving_check.compare import Mismatch, check_form, error_of
 from runner_tasks.serving_check.truth import Rows
 
@@ -17,7 +17,7 @@ Reply = tuple[int, Outputs]
 
 
 @dataclass
-class Judge:
+class Comparison:
     """Keeps the largest error of the whole run."""
 
     samples: int

@@ -9,7 +9,7 @@ from typing import Any
 
 from runner import Failed
 from runner_tasks.serving.server.launch import environment_of, python_of
-from runner_tasks.serving.server.logs import last_words
+from runner_tasks.serving.server.logs import log_tail
 from runner_tasks.serving.settings import ServerSettings
 from runner_tasks.serving.tensors import Tensor
 
@@ -17,7 +17,7 @@ _LONGEST_WAIT_S = 10**6  # poll() takes no more
 
 
 class Script:
-    """Starts at once and waits for its one job, in a scratch folder, since Paddle litters."""
+    """A script that waits for its one job, in a scratch folder, since Paddle leaves logs."""
 
     def __init__(self, name: str, server: ServerSettings) -> None:
         self.python = python_of(server)
@@ -35,12 +35,12 @@ class Script:
             )
 
     def answer(self, job: Mapping[str, Any], timeout: float) -> Any:
-        """Raises Failed if there is none. Either way the script is closed."""
+        """Returns the script's answer to the job, or raises Failed. Either way it is closed."""
         try:
             self._process.communicate(json.dumps(job).encode(), min(timeout, _LONGEST_WAIT_S))
             status, answer = self._process.returncode, self._log.with_name("answer.json")
             if status or not answer.exists():
-                raise Failed(f"{self.python} ended with status {status}:\n{last_words(self._log)}")
+                raise Failed(f"{self.python} ended with status {status}:\n{log_tail(self._log)}")
             return json.loads(answer.read_text())
         except subprocess.TimeoutExpired:
             raise Failed(f"{self.python} didn't finish within {timeout:g} s") from None

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 
 from runner import Failed
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.server.family import GRACE_S
 from runner_tasks.serving.server.logs import Log
-from runner_tasks.serving.server.ports import listeners, ownership_faults, taken
+from runner_tasks.serving.server.ports import listeners, ownership_problems, port_holders
 from runner_tasks.serving.server.process import Server
+from runner_tasks.serving.server.process_tree import GRACE_S
 from runner_tasks.serving_check.checklist import Skipped
 
 _RELEASE_S = 2.0
 
 
 def ports_are_free(endpoints: Sequence[Endpoint]) -> str:
-    if strangers := taken(endpoints):
-        raise Failed("; ".join(strangers))
+    if holders := port_holders(endpoints):
+        raise Failed("; ".join(holders))
     return f"nothing listens on {_ports(endpoints)}"
 
 
 def listeners_are_its_own(server: Server, endpoints: Sequence[Endpoint]) -> str:
     ports = sorted({endpoint.port for endpoint in endpoints})
     found, pids = listeners(ports), server.pids()
-    if faults := [fault for port in ports for fault in ownership_faults(found, port, pids)]:
+    if faults := [fault for port in ports for fault in ownership_problems(found, port, pids)]:
         raise Failed("; ".join(faults))
     return ", ".join(sorted({f"{one.port}: {one.owner}" for one in found}))
 
@@ -34,7 +34,7 @@ def stops_cleanly(server: Server, endpoints: Sequence[Endpoint], was_ready: bool
     if survivors:
         raise Failed(f"the pids {survivors} outlived SIGKILL")
     deadline = time.monotonic() + _RELEASE_S  # A process can be gone before its last thread is.
-    while holders := taken(endpoints):
+    while holders := port_holders(endpoints):
         if time.monotonic() > deadline:
             raise Failed(f"after the stop, {'; '.join(holders)}")
         time.sleep(0.02)

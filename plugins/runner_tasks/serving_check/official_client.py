@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from runner import Failed
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Sample
 from runner_tasks.serving.protocols.pipeline import texts_of
 from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.samples import batch_at
-from runner_tasks.serving.target import Target
+from runner_tasks.serving.scheme import Sample
+from runner_tasks.serving.service import Target
 from runner_tasks.serving.tensors import stack
 from runner_tasks.serving_check.answers import Reply, failure
 from runner_tasks.serving_check.checklist import Skipped

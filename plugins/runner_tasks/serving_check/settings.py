@@ -49,12 +49,12 @@ class Settings(ServiceSettings):
 
     @property
     def truth_model(self) -> str | None:
-        if self.server.example == "uci" and self.truth == Truth():
-            return "uci_housing_model"
-        return self.truth.model
+        example = self.server.example_preset
+        return example.model if example and self.truth == Truth() else self.truth.model
 
     @property
     def expected_words(self) -> list[str]:
-        if self.expect.log is None and self.server.example == "uci" and self.device != "gpu":
-            return ["MKLDNN is enabled"]
+        example = self.server.example_preset
+        if example and self.expect.log is None and self.device != "gpu":
+            return example.log_on_cpu
         return self.expect.log or []

@@ -1,10 +1,10 @@
-"""serving_check: get the truth, start the server, question it, stop it, give the verdict."""
+"""serving_check: get the truth, start the server, check its answers, stop it, give the verdict."""
 
 from runner import Failed, Run
 from runner_tasks.serving.service import check_service, is_local, load_service
 from runner_tasks.serving_check.checklist import Checklist
-from runner_tasks.serving_check.examination import Examination
 from runner_tasks.serving_check.settings import Settings
+from runner_tasks.serving_check.suite import Suite
 from runner_tasks.serving_check.truth import model_files, model_folder, truth_from_file
 
 
@@ -18,13 +18,13 @@ def preflight(settings: Settings) -> None:
 
 def check_server(settings: Settings, run: Run) -> dict[str, float]:
     checks = Checklist(run)
-    examination = Examination(settings, load_service(settings), run, checks)
+    suite = Suite(settings, load_service(settings), run, checks)
     try:
-        if checks.attempt("truth", examination.find_truth):
+        if checks.attempt("truth", suite.find_truth):
             if settings.server.command:
-                examination.of_own_server()
+                suite.check_own_server()
             else:
-                examination.of_running_server()
+                suite.check_running_server()
     # Passes and skips alone would read as a success to whoever sees only junit.xml.
     except KeyboardInterrupt:
         checks.add("completed", "failed", "the run was interrupted")
@@ -32,8 +32,8 @@ def check_server(settings: Settings, run: Run) -> dict[str, float]:
         run.log.debug("a check raised", exc_info=True)
         checks.add("completed", "failed", f"{error!r} (run.log has the traceback)")
     finally:
-        examination.close()
-    checks.skip_rest(examination.names(), "not reached")
+        suite.close()
+    checks.skip_rest(suite.names(), "not reached")
     checks.write()
     if failed := checks.having("failed"):
         first = f"{failed[0].name}: {failed[0].evidence}"

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from runner import Failed, Input, Refused
-from runner_tasks.serving.model import Signature
 from runner_tasks.serving.samples import read_objects
-from runner_tasks.serving.server.launch import home_of, python_of
+from runner_tasks.serving.scheme import Signature
+from runner_tasks.serving.server.launch import python_of, source_folder
 from runner_tasks.serving.service import Service, read_conf
 from runner_tasks.serving.tensors import stack_all
 from runner_tasks.serving_check.compare import Mismatch, values_of
@@ -27,7 +27,7 @@ def truth_from_file(source: Input, samples: int, fetch: Sequence[str]) -> Rows:
 
 
 def truth_from_model(folder: Path, service: Service, settings: Settings) -> Rows:
-    """Each sample is predicted alone, so that the truth can't share a fault in batching."""
+    """Predicts each sample alone, so that the truth can't share a fault in batching."""
     conf = folder / "serving_server_conf.prototxt"
     signature = read_conf(Input(conf)) if conf.exists() else service.conf or Signature()
     inputs = service.targets[0].typed_by(signature).model.inputs
@@ -41,8 +41,8 @@ def truth_from_model(folder: Path, service: Service, settings: Settings) -> Rows
     except ValueError as error:
         raise Failed(f"the model can't take these samples ({error}); use truth.file") from None
     job = {"model": [str(path) for path in model_files(folder)], "feeds": feeds}
-    patience = settings.server.start_timeout + settings.timeout * len(feeds)
-    answer = Script("infer", settings.server).answer(job, patience)
+    wait_s = settings.server.start_timeout + settings.timeout * len(feeds)
+    answer = Script("infer", settings.server).answer(job, wait_s)
     if "rows" not in answer:
         raise Failed(
             f"{python_of(settings.server)} has no Paddle ({answer['no_paddle']}); "
@@ -58,14 +58,14 @@ def truth_from_model(folder: Path, service: Service, settings: Settings) -> Rows
 
 def model_folder(name: str, settings: Settings) -> Path:
     here = Path(name).expanduser().absolute()
-    folder = here if here.is_dir() else home_of(settings.server) / name
+    folder = here if here.is_dir() else source_folder(settings.server) / name
     if not folder.is_dir():
         raise Refused(f"truth.model: there is no folder {name}, here or in the server's folder")
     return folder
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The arguments of `paddle.inference.Config`, for each way that Paddle has saved models."""
+    """Returns the arguments of `paddle.inference.Config`, for each of Paddle's model layouts."""
     if (program := folder / "__model__").exists():
         combined = [path for name in ("__params__", "params") if (path := folder / name).is_file()]
         return [program, combined[0]] if combined else [folder]

@@ -13,13 +13,13 @@ import grpc
 import numpy as np
 
 from runner_tasks.serving.protocols import general, kserve, pipeline
-from runner_tasks.serving.protocols.messages import define
+from runner_tasks.serving.protos import load_messages
 
 SCHEMES = [
     *("pipeline+http", "pipeline+grpc", "general+brpc", "general+grpc", "general+http"),
     *("feed+http", "kserve+http", "kserve+grpc"),
 ]
-Meta = define(Meta="4 correlation_id int64")["Meta"]
+Meta = load_messages("brpc")["Meta"]
 
 
 class ModelError(Exception):

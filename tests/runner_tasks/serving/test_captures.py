@@ -8,10 +8,10 @@ import pytest
 
 from runner_tasks.serving import Fault, Model
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.model import Variable
 from runner_tasks.serving.protocols import feed, general, pipeline
-from runner_tasks.serving.protocols.messages import define
+from runner_tasks.serving.protos import load_messages
 from runner_tasks.serving.replies import read_reply
+from runner_tasks.serving.scheme import Variable
 from runner_tasks.serving.tensors import infer_inputs
 from runner_tasks.serving.transports.brpc import Brpc, BrpcReader
 
@@ -19,7 +19,7 @@ CAPTURES = json.loads(Path(__file__).with_name("captures.json").read_text())
 PIPELINE, GENERAL = CAPTURES["pipeline_grpc"], CAPTURES["general"]
 WORDS = Model("", {"words": Variable("words", "words", "int64", (1,), True)}, ("prediction",))
 SEQUENCES = [{"words": [8, 233, 52]}, {"words": [601, 7]}]
-Meta = define(Call="1 service string, 2 method string", Meta="1 call Call, 4 id int64")["Meta"]
+Meta = load_messages("brpc")["Meta"]
 
 
 def pipeline_reply(name, rows):
@@ -75,14 +75,14 @@ def test_a_brpc_frame_calls_what_the_official_clients_calls():
     brpc = Brpc(Endpoint.parse("general+brpc://127.0.0.1:9292"))
     meta, payload = unframed(brpc.frame(general.encode_protobuf(WORDS, SEQUENCES)))
     its, its_payload = unframed(bytes.fromhex(GENERAL["brpc_request_hex_from_official_client"]))
-    assert (meta.call.service, meta.call.method) == (its.call.service, its.call.method)
+    assert (meta.request.service, meta.request.method) == (its.request.service, its.request.method)
     assert payload == its_payload
 
 
 def test_a_brpc_reply_is_read_however_it_is_cut():
     frame = bytes.fromhex(GENERAL["brpc_reply_hex_accepted_by_official_client"])
     for cut in range(1, len(frame)):
-        reader = BrpcReader(unframed(frame)[0].id)
+        reader = BrpcReader(unframed(frame)[0].correlation_id)
         assert reader.feed(frame[:cut]) is None
         outputs = read_reply(general.decode_protobuf, reader.feed(frame[cut:]), 2, WORDS)
         assert {name: rows.tolist() for name, rows in outputs.items()} == GENERAL[

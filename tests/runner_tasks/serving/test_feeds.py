@@ -7,9 +7,9 @@ import pytest
 
 from runner import Input, Refused
 from runner_tasks.serving import Review, samples
-from runner_tasks.serving.client_conf import parse_conf
-from runner_tasks.serving.model import Variable
+from runner_tasks.serving.protocols.paddle import parse_conf
 from runner_tasks.serving.samples import batch_at, read_samples
+from runner_tasks.serving.scheme import Variable
 from runner_tasks.serving.service import read_conf
 from runner_tasks.serving.settings import Data
 from runner_tasks.serving.tensors import infer_inputs, stack, stack_all

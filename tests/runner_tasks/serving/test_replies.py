@@ -1,7 +1,6 @@
 import io
 import json
 import random
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from runner_tasks.serving import Fault, Model
 from runner_tasks.serving.protocols import general, kserve, pipeline
 from runner_tasks.serving.replies import read_reply
-from runner_tasks.serving.schemes import BUILT_IN
+from runner_tasks.serving.service import BUILT_IN
 from runner_tasks.serving.tensors import infer_inputs
 from tests.runner_tasks.serving.mock_server import Mock, linear
 
@@ -36,11 +35,15 @@ def test_a_damaged_reply_is_a_fault_or_has_its_rows(scheme):
     good = Mock(scheme.name, linear).answer(scheme.encode(model, batch).body)
     assert np.array_equal(read_reply(scheme.decode, good, 2, model)["y"], [[4, 5], [7, 9]])
     generator = random.Random(0)
+    faults = 0
     for _ in range(1000):
         body, at = bytearray(good), generator.randrange(len(good))
         body[at : at + generator.randrange(4)] = generator.randbytes(generator.randrange(3))
-        with suppress(Fault):
+        try:
             assert len(read_reply(scheme.decode, bytes(body), 2, model)["y"]) == 2
+        except Fault:
+            faults += 1
+    assert 500 < faults < 1000
     for end in range(len(good)):
         with pytest.raises(Fault):
             read_reply(scheme.decode, good[:end], 2, model)

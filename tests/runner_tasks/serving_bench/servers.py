@@ -1,4 +1,4 @@
-"""Models with habits for the mock server, and readers of a run's files."""
+"""Models with flaws for the mock server, and readers of a run's files."""
 
 import json
 import threading

@@ -18,12 +18,14 @@ def test_the_batches_hold_every_sample_about_equally_often(samples, size):
     assert len(starts) * size < max(20_001, samples + size)
 
 
+@pytest.mark.slow
 def test_workers_share_the_data_set_between_them(bench):
     with serving("feed+http") as mock:
         bench(mock.endpoint, threads=2, workers=2, requests=10)
     assert sorted(batch[0, 0] for batch in mock.batches) == list(range(10))
 
 
+@pytest.mark.slow
 def test_samples_past_the_memory_limit_are_left_out_with_a_warning(bench):
     with serving("feed+http") as mock:
         record = bench(mock.endpoint, requests=20, max_encoded_mb=0.002)

@@ -4,7 +4,7 @@ from array import array
 import pytest
 
 from runner_tasks.serving_bench.caveats import client_limits, instability
-from runner_tasks.serving_bench.generator.orders import Busy, Reading, Report
+from runner_tasks.serving_bench.generator.messages import CpuUse, EndpointReport, TickReport
 from runner_tasks.serving_bench.measurement import Measurement
 from tests.runner_tasks.serving.mock_server import serving
 from tests.runner_tasks.serving_bench.servers import Slow, log_of, rows
@@ -51,6 +51,7 @@ def test_too_little_to_judge_is_not_called_stable():
     assert "too short" in instability([50, 50], [0.1, 0.1])
 
 
+@pytest.mark.slow
 def test_fast_and_slow_seconds_show_in_the_timeline_and_a_warning(bench):
     with serving("pipeline+http", Slow(lambda now: 0.01 if now % 2 < 1 else 0.1)) as mock:
         record = bench(mock.endpoint, threads=2, duration=3)
@@ -60,6 +61,7 @@ def test_fast_and_slow_seconds_show_in_the_timeline_and_a_warning(bench):
     assert max(fast, fast_again) < 100 <= slow
 
 
+@pytest.mark.slow
 def test_a_steady_slow_server_is_stable_and_the_client_is_not_blamed(bench):
     with serving("pipeline+http", Slow(0.4)) as mock:
         record = bench(mock.endpoint, duration=3)
@@ -68,6 +70,7 @@ def test_a_steady_slow_server_is_stable_and_the_client_is_not_blamed(bench):
     assert "CPU" not in log_of(record)
 
 
+@pytest.mark.slow
 def test_a_client_that_cant_keep_up_says_so(bench):
     # Reading numpy's `repr` costs the client far more than the same text costs this server.
     text = f"[array([{', '.join(['1.'] * 5000)}])]"
@@ -82,7 +85,7 @@ def test_a_client_that_cant_keep_up_says_so(bench):
 )
 def test_sends_that_are_late_often_and_by_enough_to_matter_bring_a_warning(late, latency, warns):
     delays = array("d", [0.01] * late + [0.0001] * (100 - late))
-    readings, measured = [Reading(array("d", [latency] * 100), {})], Measurement(["a"])
-    measured.add([Report(readings, delays, False, 0.1, 0.1, Busy(), True, 0)])
+    readings, measured = [EndpointReport(array("d", [latency] * 100), {})], Measurement(["a"])
+    measured.add([TickReport(readings, delays, False, 0.1, 0.1, CpuUse(), True, 0)])
     measured.close()
     assert ["fell behind" in limit for limit in client_limits(measured)] == [True] * warns

@@ -12,19 +12,21 @@ from tests.runner_tasks.serving.mock_server import SCHEMES, ModelError, linear, 
 from tests.runner_tasks.serving.transports.calls import closed_port, http_bodies, listening
 from tests.runner_tasks.serving_bench.servers import Slow, errors_by_kind, log_of, rows
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_conforms():
     check_task("serving_bench")
 
 
 def test_every_scheme_counts_what_its_server_counted(bench):
-    def moody(x):
+    def unreliable(x):
         if x[0, 0] == 2:
             raise ModelError("no twos")
         return linear(x[:1] if x[0, 0] == 4 else x)
 
     with ExitStack() as stack:
-        mocks = [stack.enter_context(serving(scheme, moody)) for scheme in SCHEMES]
+        mocks = [stack.enter_context(serving(scheme, unreliable)) for scheme in SCHEMES]
         endpoints = [mock.endpoint for mock in mocks]
         record = bench(*endpoints, threads=16, batch_size=2, requests=800, max_error_rate=1)
 

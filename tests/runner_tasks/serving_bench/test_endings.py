@@ -15,6 +15,8 @@ from runner_tasks.serving.sample_server import sample_service
 from tests.runner_tasks.serving.mock_server import serving
 from tests.runner_tasks.serving_bench.servers import Slow, rows
 
+pytestmark = pytest.mark.slow
+
 
 def wait_until(condition):
     deadline = time.monotonic() + 60
@@ -70,7 +72,7 @@ def test_a_terminal_shows_the_rate_and_ctrl_c_keeps_what_was_measured(loading, c
 
 def test_ctrl_c_ends_a_rate_that_the_client_is_far_behind(loading, cli):
     process, _ = loading("rate=1000000", "max_in_flight=8", "timeout=0.5", "duration=1000")
-    time.sleep(1)
+    assert any("not_sent" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)
     assert record_of(process, cli)["metrics"]["errors"] > 0
 
@@ -83,9 +85,9 @@ def test_no_worker_outlives_a_killed_runner(loading):
 
 
 def test_a_killed_worker_fails_the_run_and_stops_the_others(loading, cli):
-    process, _ = loading("threads=2", "workers=2")
+    process, mock = loading("threads=2", "workers=2")
     first, second = psutil.Process(process.pid).children()
-    time.sleep(0.5)
+    wait_until(lambda: len(mock.batches) > 150)  # Several reports have reached the parent by then.
     first.kill()
     record = record_of(process, cli)
     assert (process.returncode, record["error"]) == (1, "a worker process was killed by signal 9")
@@ -105,7 +107,8 @@ def test_a_server_that_dies_under_load_ends_the_run_with_what_was_measured(run_t
 
     def kill_it():
         server = wait_until(loaded_server)
-        time.sleep(1)
+        idle = server.cpu_times().user
+        wait_until(lambda: server.cpu_times().user > idle + 0.2)  # some hundreds of replies
         server.kill()
 
     with ThreadPoolExecutor(1) as pool:

@@ -5,15 +5,15 @@ from statistics import fmean, pstdev
 import pytest
 
 from runner_tasks.serving_bench import search
-from runner_tasks.serving_bench.generator.orders import Open, Place
-from runner_tasks.serving_bench.generator.schedule import due_times
+from runner_tasks.serving_bench.generator.loops import due_times
+from runner_tasks.serving_bench.generator.messages import OpenLoad, Share
 from tests.runner_tasks.serving.mock_server import serving
 from tests.runner_tasks.serving_bench.servers import Slow, errors_by_kind, log_of, rows
 
 
 def schedule(arrival, streams, seed=0):
-    load = Open(rate=1000, requests=20_000, arrival=arrival, max_in_flight=1, seed=seed)
-    return sorted(time for n in range(streams) for time in due_times(load, Place(n, streams)))
+    load = OpenLoad(rate=1000, requests=20_000, arrival=arrival, max_in_flight=1, seed=seed)
+    return sorted(time for n in range(streams) for time in due_times(load, Share(n, streams)))
 
 
 @pytest.mark.parametrize("streams", [1, 7])
@@ -31,6 +31,7 @@ def test_poisson_arrivals_have_exponential_gaps_and_follow_the_seed(streams):
     assert times == schedule("poisson", streams) != schedule("poisson", streams, seed=1)
 
 
+@pytest.mark.slow
 def test_requests_go_at_the_rate_however_slow_the_replies(bench):
     with serving("pipeline+http", model := Slow(0.2)) as mock:
         record = bench(mock.endpoint, rate=50, duration=2, arrival="constant", workers=2)
@@ -40,6 +41,7 @@ def test_requests_go_at_the_rate_however_slow_the_replies(bench):
 
 
 @pytest.mark.parametrize("max_in_flight", [1, 1024])
+@pytest.mark.slow
 def test_a_stall_shows_in_every_request_that_it_delayed(bench, max_in_flight):
     stalls = Slow(lambda now: 1.5 - now if 0.5 < now < 1.5 else 0, one_at_a_time=True)
     with serving("pipeline+http", stalls) as mock:
@@ -52,6 +54,7 @@ def test_a_stall_shows_in_every_request_that_it_delayed(bench, max_in_flight):
     assert ("max_in_flight held them back" in log_of(record)) == (max_in_flight == 1)
 
 
+@pytest.mark.slow
 def test_a_request_that_cant_go_within_the_timeout_is_an_error(bench):
     with serving("pipeline+http", Slow(0.1)) as mock:
         record = bench(mock.endpoint, rate=100, duration=1, max_in_flight=1, timeout=1)
@@ -73,6 +76,7 @@ def test_the_search_ends_just_below_any_capacity():
         assert len(held) < 28
 
 
+@pytest.mark.slow
 def test_a_search_finds_a_servers_capacity_and_keeps_each_step(bench):
     # Ten a second at most. The bound leaves room for a slow machine.
     with serving("pipeline+http", Slow(0.1, one_at_a_time=True)) as mock:
@@ -92,6 +96,7 @@ def test_a_search_finds_a_servers_capacity_and_keeps_each_step(bench):
     assert record.metrics["total_requests"] == len(mock.batches)
 
 
+@pytest.mark.slow
 def test_a_bound_that_no_rate_holds_fails_and_each_step_ends_as_soon_as_it_is_lost(bench):
     with serving("pipeline+http", Slow(0.02)) as mock:
         record = bench(mock.endpoint, rate=16, arrival="constant", **{"slo.p99_ms": 5})

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from runner_tasks.serving_bench.figures import timeline_rows
-from runner_tasks.serving_bench.generator.orders import Busy, Reading, Report
+from runner_tasks.serving_bench.generator.messages import CpuUse, EndpointReport, TickReport
 from runner_tasks.serving_bench.latencies import Latencies
 from runner_tasks.serving_bench.measurement import Measurement
 
@@ -31,8 +31,8 @@ def steady(measured, seconds, per_tick=100):
     for tick in range(int(np.ceil(10 * seconds))):
         now = min((tick + 1) / 10, seconds)
         latencies = array("d", [0.005] * round(per_tick * (10 * now - tick)))
-        reading = Reading(latencies, {})
-        measured.add([Report([reading], array("d"), False, now, now, Busy(), False, 0)])
+        reading = EndpointReport(latencies, {})
+        measured.add([TickReport([reading], array("d"), False, now, now, CpuUse(), False, 0)])
 
 
 @pytest.mark.parametrize(("seconds", "count"), [(0.03, 1), (1, 1), (3.002, 3), (3.75, 4)])

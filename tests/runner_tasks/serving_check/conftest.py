@@ -34,11 +34,11 @@ def port():
 
 @pytest.fixture
 def own(tmp_path, port):
-    """The settings that start `moody_server.py` with these habits, in a folder of its own."""
+    """The settings that start `flawed_server.py` with these flaws, in a folder of its own."""
     (folder := tmp_path / "server").mkdir()
-    script = Path(__file__).with_name("moody_server.py")
-    return lambda *habits: {
+    script = Path(__file__).with_name("flawed_server.py")
+    return lambda *flaws: {
         "endpoints": f"feed+http://127.0.0.1:{port}/model",
-        "server.command": shlex.join([sys.executable, "-S", str(script), str(port), *habits]),
+        "server.command": shlex.join([sys.executable, "-S", str(script), str(port), *flaws]),
         "server.dir": folder,
     }

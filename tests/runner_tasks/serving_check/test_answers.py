@@ -10,11 +10,13 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
+from runner_tasks.serving.transports import grpcio
 from runner_tasks.serving.transports import http as http_transport
-from runner_tasks.serving.transports import http2
 from tests.runner.watching import all_text
 from tests.runner_tasks.serving.mock_server import SCHEMES, ModelError, linear, serving
 from tests.runner_tasks.serving_check.verdicts import ROWS, checks_of, failures, having
+
+pytestmark = pytest.mark.slow
 
 NO_TRUTH = {"truth.file": None, "truth.skip": True}
 SECURABLE = ["pipeline+http", "general+grpc"]
@@ -179,7 +181,7 @@ def test_five_megabytes_go_both_ways_over_grpc(check, files):
 @pytest.mark.parametrize("scheme", ["feed+http", "kserve+grpc"])
 def test_a_reply_past_the_limit_fails(ask, monkeypatch, scheme):
     monkeypatch.setattr(http_transport, "MAX_REPLY_BYTES", 2**20)
-    monkeypatch.setattr(http2, "MAX_REPLY_BYTES", 2**20)
+    monkeypatch.setattr(grpcio, "MAX_REPLY_BYTES", 2**20)
     record = ask(scheme, lambda x: {"y": np.ones((1, 2**19))}, {"batch_sizes": 1})
     assert "exceeds the limit" in failures(record)["batch 1"]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from runner import Failed
-from runner_tasks.serving_check.answers import Judge
+from runner_tasks.serving_check.answers import Comparison
 from runner_tasks.serving_check.compare import Mismatch, error_of
 
 
@@ -45,7 +45,7 @@ def test_nothing_is_broadcast_rounded_or_coerced_into_a_match(row, truth, words)
 
 
 def test_a_row_counts_once_however_many_outputs_it_has():
-    judge = Judge(2, 0.1, [{"y": 1, "z": 2}, {"y": 3, "z": 4}])
+    judge = Comparison(2, 0.1, [{"y": 1, "z": 2}, {"y": 3, "z": 4}])
     assert judge.evidence([(0, {"y": [1, 3], "z": [2, 4]})]).startswith("2 rows;")
     with pytest.raises(Failed, match=r"\(1 of 2 rows\)"):
         judge.evidence([(0, {"y": [1], "z": [2]}), (1, {"y": [0], "z": [0]})])

@@ -16,11 +16,13 @@ import pytest
 
 from runner import Refused
 from runner.testing import check_task
-from runner_tasks.serving.server import family
-from runner_tasks.serving_check import examination
+from runner_tasks.serving.server import process_tree
+from runner_tasks.serving_check import suite
 from tests.runner.watching import alive, all_text, wait_until
 from tests.runner_tasks.serving.mock_server import serving
 from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -94,9 +96,9 @@ def test_a_failed_check_exits_1_with_the_evidence_and_the_server_stopped(cli, fi
     assert is_gone()
 
 
-@pytest.mark.parametrize("habit", ["loads_slowly", "shows_a_page"])
-def test_ready_means_that_a_prediction_came_back(check, own, habit):
-    record = check(own(habit))
+@pytest.mark.parametrize("flaw", ["loads_slowly", "shows_a_page"])
+def test_ready_means_that_a_prediction_came_back(check, own, flaw):
+    record = check(own(flaw))
     assert failures(record) == {}
     assert record.metrics["startup_s"] > 0
 
@@ -108,7 +110,7 @@ def test_a_server_that_only_returns_errors_is_never_ready(check, own, is_gone):
     assert is_gone()
 
 
-def test_a_server_that_exits_fails_at_once_with_its_last_words(check, own):
+def test_a_server_that_exits_fails_at_once_with_its_log_tail(check, own):
     record = check(own("bad_loader") | {"server.start_timeout": 600})
     assert "exited with status 1" in failures(record)["ready"]
     assert "libssl.so.10: cannot open shared object file" in record.error
@@ -142,7 +144,7 @@ def test_right_answers_from_a_stranger_that_came_later_fail(check, own, monkeypa
         strangers.append(subprocess.Popen(shlex.split(own()["server.command"]), cwd=tmp_path))
         return "free"
 
-    monkeypatch.setattr(examination, "ports_are_free", then_a_stranger)
+    monkeypatch.setattr(suite, "ports_are_free", then_a_stranger)
     try:
         found = failures(check(own("deaf")))
         assert strangers[0].poll() is None
@@ -158,16 +160,16 @@ def test_two_listeners_on_one_port_fail(check, own, port):
     assert found == {"listeners": f"port {port} has 2 listeners on 127.0.0.1"}
 
 
-@pytest.mark.parametrize("habits", [(), ("daemon",), ("badly",)])
-def test_a_child_that_outlives_its_parent_is_stopped(check, own, is_gone, habits):
-    record = check(own("parent_exits", *habits))
-    assert (record.status == "failed") == ("badly" in habits), record.error
+@pytest.mark.parametrize("flaws", [(), ("daemon",), ("badly",)])
+def test_a_child_that_outlives_its_parent_is_stopped(check, own, is_gone, flaws):
+    record = check(own("parent_exits", *flaws))
+    assert (record.status == "failed") == ("badly" in flaws), record.error
     assert is_gone()
     assert check(own()).status == "succeeded"
 
 
 def test_a_server_that_ignores_sigterm_is_killed(check, own, is_gone, monkeypatch):
-    monkeypatch.setattr(family, "GRACE_S", 1)
+    monkeypatch.setattr(process_tree, "GRACE_S", 1)
     assert "3 by SIGKILL" in having("passed", check(own("stubborn", "workers")))["stop"]
     assert is_gone()
 
@@ -175,7 +177,7 @@ def test_a_server_that_ignores_sigterm_is_killed(check, own, is_gone, monkeypatc
 def test_a_session_number_that_a_stranger_has_taken_over_is_not_the_servers():
     command = [sys.executable, "-c", "input()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
-        ours = family.Family("NO_SUCH_VARIABLE", process.pid)
+        ours = process_tree.ProcessTree("NO_SUCH_VARIABLE", process.pid)
         assert [member.pid for member in ours.members()] == [process.pid]
         ours._leader = psutil.Process()  # as if the pid had been another process's at the start
         assert ours.members() == []
@@ -198,7 +200,7 @@ def test_the_server_ends_with_the_runner(cli, check, files, own, is_gone, tmp_pa
 
 
 def test_a_fault_of_the_task_itself_is_a_failed_case(check, own, is_gone, monkeypatch):
-    monkeypatch.setattr(examination, "listeners_are_its_own", lambda *_: 1 / 0)
+    monkeypatch.setattr(suite, "listeners_are_its_own", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in failures(check(own()))["completed"]
     assert is_gone()
 
@@ -225,12 +227,12 @@ def test_a_forbidden_word_fails_with_its_line_even_if_written_while_answering(ch
     assert re.search("forbidden 'POST' is in server.stderr.log: .*/model/pred", found["logs"])
 
 
-@pytest.mark.parametrize("habits", [(), ("own_log",)])
-def test_what_an_earlier_run_logged_doesnt_count(check, own, tmp_path, habits):
+@pytest.mark.parametrize("flaws", [(), ("own_log",)])
+def test_what_an_earlier_run_logged_doesnt_count(check, own, tmp_path, flaws):
     (tmp_path / "server" / "log").mkdir()
     (tmp_path / "server" / "log" / "serving.INFO").write_text("MKLDNN is enabled\nFATAL\n")
     words = {"expect.log": "MKLDNN is enabled", "expect.not_log": "FATAL"}
-    evidence = failures(check(own(*habits) | words))["logs"]
+    evidence = failures(check(own(*flaws) | words))["logs"]
     assert evidence.startswith("'MKLDNN is enabled' is not in server.stdout.log")
     assert "FATAL" not in evidence
 

@@ -7,9 +7,8 @@ import msgspec
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.imdb import Review
-from runner_tasks.serving.model import Model, Outputs, Sample
-from runner_tasks.serving.protocols.json_reply import load
-from runner_tasks.serving.scheme import Request, Scheme
+from runner_tasks.serving.replies import load_json
+from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
 
 
 class _Response(msgspec.Struct):
@@ -29,7 +28,7 @@ def encode(model: Model, batch: Sequence[Sample]) -> Request:
 
 
 def decode(body: bytes) -> Outputs:
-    result = load(_JSON, body).result
+    result = load_json(_JSON, body).result
     if isinstance(result, str):
         raise Fault("server", result or "the result is an empty string")
     return {name: value if isinstance(value, list) else [value] for name, value in result.items()}

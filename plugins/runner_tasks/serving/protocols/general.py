@@ -6,26 +6,18 @@ from typing import Any
 import msgspec
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Model, Outputs, Sample
-from runner_tasks.serving.protocols.json_reply import load
-from runner_tasks.serving.protocols.messages import define
-from runner_tasks.serving.protocols.paddle_tensor import (
-    NUMERIC_FIELDS,
+from runner_tasks.serving.protocols.paddle import (
     JsonTensor,
     array_of,
     fields_of,
 )
-from runner_tasks.serving.scheme import Request, Scheme
+from runner_tasks.serving.protos import load_messages
+from runner_tasks.serving.replies import load_json
+from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
 from runner_tasks.serving.tensors import stack_all
 
 METHOD = "/baidu.paddle_serving.predictor.general_model.GeneralModelService/inference"
-MESSAGES = define(
-    Tensor=f"{NUMERIC_FIELDS}, 9 data string*, 10 elem_type int32, 11 shape int32*, 12 lod int32*,"
-    "13 name string, 14 alias_name string, 15 tensor_content bytes",
-    Request="1 tensor Tensor*, 2 fetch_var_names string*",
-    Output="1 tensor Tensor*",
-    Response="1 outputs Output*, 5 err_no int32, 6 err_msg string",
-)
+MESSAGES = load_messages("general")
 _TEXT = (20, "data")
 
 
@@ -65,7 +57,7 @@ def decode_protobuf(body: bytes) -> Outputs:
 
 
 def decode_json(body: bytes) -> Outputs:
-    return _outputs(load(_JSON, body))
+    return _outputs(load_json(_JSON, body))
 
 
 def _outputs(reply: Any) -> Outputs:

@@ -7,23 +7,22 @@ import msgspec
 import numpy as np
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Model, Outputs, Sample, Signature, Variable
-from runner_tasks.serving.protocols.json_reply import load
-from runner_tasks.serving.protocols.messages import define
-from runner_tasks.serving.scheme import Metadata, Request, Scheme
+from runner_tasks.serving.protos import load_messages
+from runner_tasks.serving.replies import load_json
+from runner_tasks.serving.scheme import (
+    Metadata,
+    Model,
+    Outputs,
+    Request,
+    Sample,
+    Scheme,
+    Signature,
+    Variable,
+)
 from runner_tasks.serving.tensors import stack_all
 
 SERVICE = "/inference.GRPCInferenceService"
-MESSAGES = define(
-    Contents="1 bool bool*, 2 int32 int32*, 3 int64 int64*, 4 uint32 uint32*, 5 uint64 uint64*,"
-    "6 float32 float*, 7 float64 double*, 8 bytes bytes*",
-    Tensor="1 name string, 2 datatype string, 3 shape int64*, 5 contents Contents",
-    Request="1 model_name string, 2 model_version string, 5 inputs Tensor*, 6 outputs Tensor*,"
-    "7 raw_input_contents bytes*",
-    Response="5 outputs Tensor*, 6 raw_output_contents bytes*",
-    MetadataRequest="1 name string, 2 version string",
-    Metadata="4 inputs Tensor*, 5 outputs Tensor*",
-)
+MESSAGES = load_messages("kserve")
 _TYPES = {  # datatype: numpy's name for it, and the field of Contents that carries it
     "BOOL": ("bool", "bool"),
     **{f"INT{bits}": (f"int{bits}", f"int{max(bits, 32)}") for bits in (8, 16, 32, 64)},
@@ -92,7 +91,7 @@ def encode_grpc(model: Model, batch: Sequence[Sample]) -> Request:
 
 
 def decode_http(body: bytes) -> Outputs:
-    reply = load(_JSON, body)
+    reply = load_json(_JSON, body)
     if reply.error:
         raise Fault("server", reply.error)
     return {one.name: _json_array(one).reshape(one.shape or 1) for one in reply.outputs or ()}
@@ -155,7 +154,7 @@ def _ask_grpc(model: Model) -> Request:
 
 
 def _signature_http(body: bytes) -> Signature:
-    return _signature(load(_JSON, body))
+    return _signature(load_json(_JSON, body))
 
 
 def _signature_grpc(body: bytes) -> Signature:

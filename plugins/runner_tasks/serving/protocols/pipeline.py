@@ -8,25 +8,18 @@ import msgspec
 from numpy.lib.format import read_array
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Model, Outputs, Sample
-from runner_tasks.serving.protocols.messages import define
-from runner_tasks.serving.protocols.paddle_tensor import (
-    NUMERIC_FIELDS,
+from runner_tasks.serving.protocols.paddle import (
     JsonTensor,
     array_of,
     fields_of,
 )
 from runner_tasks.serving.protocols.printed import parse_value
-from runner_tasks.serving.scheme import Request, Scheme
+from runner_tasks.serving.protos import load_messages
+from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
 from runner_tasks.serving.tensors import stack
 
 METHOD = "/baidu.paddle_serving.pipeline_serving.PipelineService/inference"
-MESSAGES = define(
-    Tensor=f"{NUMERIC_FIELDS}, 9 str_data string*, 10 byte_data bytes, 20 elem_type int32,"
-    "21 shape int32*, 22 lod int32*, 23 name string",
-    Request="1 key string*, 2 value string*, 3 tensors Tensor*, 4 name string, 7 clientip string",
-    Response="1 err_no int32, 2 err_msg string, 3 key string*, 4 value string*, 5 tensors Tensor*",
-)
+MESSAGES = load_messages("pipeline")
 _TEXT = (12, "str_data")
 _NPY = 13
 
@@ -43,7 +36,7 @@ _from_json = msgspec.json.Decoder(_JsonResponse).decode
 
 
 def texts_of(model: Model, batch: Sequence[Sample]) -> dict[str, str]:
-    """The inputs that travel as `key` and `value`, with their rows joined."""
+    """Returns the inputs that travel as `key` and `value`, with their rows joined."""
     return {
         name: model.batch_separator.join(sample[name] for sample in batch)
         for name in model.inputs

@@ -28,7 +28,7 @@ _json_list = msgspec.json.Decoder(list).decode
 
 
 def parse_value(text: str) -> list[Any] | str:
-    """A printed array as nested lists, a number as one row, and any other text as it is."""
+    """Returns a printed array as nested lists, a number as one row, and any other text as it is."""
     if '"' not in text:
         # Most arrays of numbers are JSON but for their commas, and C reads those far faster.
         candidate = text

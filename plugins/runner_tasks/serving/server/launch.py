@@ -13,12 +13,11 @@ from pathlib import Path
 
 from runner import Refused
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.server.ports import is_this_machine, taken
+from runner_tasks.serving.server.ports import is_this_machine, port_holders
 from runner_tasks.serving.settings import ServerSettings
 
 # Importing the package would take seconds, and write log files into the current folder.
 _FIND_PACKAGE = "import importlib.util as u; print(u.find_spec('paddle_serving_server').origin)"
-_UCI_EXAMPLE = "env_check/simple_web_service"
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,10 @@ def launch_of(settings: ServerSettings, device: str) -> Iterator[Launch]:
     if words[0].endswith(".py"):
         words.insert(0, python_of(settings))
     if settings.dir or not settings.example:
-        yield Launch(words, home_of(settings), environment_of(settings))
+        yield Launch(words, source_folder(settings), environment_of(settings))
         return
     with tempfile.TemporaryDirectory(prefix="runner-server-") as scratch:
-        copy = shutil.copytree(home_of(settings), Path(scratch, settings.example))
+        copy = shutil.copytree(source_folder(settings), Path(scratch, settings.example))
         yield Launch(words, copy, environment_of(settings))
 
 
@@ -52,19 +51,19 @@ def python_of(settings: ServerSettings) -> str:
 
 
 def environment_of(settings: ServerSettings) -> dict[str, str]:
-    env = os.environ | {"PYTHONUNBUFFERED": "1"}  # Else a killed server's last words are lost.
+    env = os.environ | {"PYTHONUNBUFFERED": "1"}  # Else a killed server's last lines are lost.
     if settings.python:
         env["PATH"] = os.pathsep.join([str(Path(python_of(settings)).parent), *os.get_exec_path()])
     return env | settings.env
 
 
-def home_of(settings: ServerSettings) -> Path:
-    """The folder that holds the server's files."""
+def source_folder(settings: ServerSettings) -> Path:
+    """Returns the folder that holds the server's files."""
     if settings.dir:
         if not (folder := settings.dir.expanduser().absolute()).is_dir():
             raise Refused(f"server.dir: {folder} is no folder")
         return folder
-    if not settings.example:
+    if not (example := settings.example_preset):
         return Path.cwd()
     python = python_of(settings)
     found = subprocess.run(
@@ -74,7 +73,7 @@ def home_of(settings: ServerSettings) -> Path:
         capture_output=True,
         text=True,
     )
-    folder = Path(found.stdout.strip()).parent / _UCI_EXAMPLE
+    folder = Path(found.stdout.strip()).parent / example.folder
     if found.returncode or not folder.is_dir():
         raise Refused(
             f"{python} has no Paddle Serving (paddle-serving-server 0.9.0); give one that has as "
@@ -87,14 +86,12 @@ def check_launch(settings: ServerSettings, endpoints: Sequence[Endpoint]) -> Non
     python_of(settings)
     if settings.command is None:
         return
-    home_of(settings)
+    source_folder(settings)
     for endpoint in endpoints:
         if not is_this_machine(endpoint.host):
             raise Refused(
                 f"{endpoint} is not on this machine, so it can't be the server that "
                 "server.command starts; use server.command=null for one that is running"
             )
-    if strangers := taken(endpoints):
-        raise Refused(
-            f"{'; '.join(strangers)}. Stop it, or use that server with server.command=null"
-        )
+    if holders := port_holders(endpoints):
+        raise Refused(f"{'; '.join(holders)}. Stop it, or use that server with server.command=null")

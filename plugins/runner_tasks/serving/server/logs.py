@@ -44,7 +44,7 @@ class Log:
 
 
 class LogFolder:
-    """Made before the server starts, so that an earlier run's words can't pass this run's check."""
+    """The log files in a server's folder. Make it first, so that earlier lines don't count."""
 
     def __init__(self, folder: Path, outputs: Path) -> None:
         self._folder, self._outputs = folder.resolve(), outputs.resolve()
@@ -53,7 +53,7 @@ class LogFolder:
         }
 
     def written(self, overwritten: Collection[str]) -> list[Log]:
-        """A log that was rewritten with the same beginning looks appended to; name those."""
+        """Returns what was logged since. Files named in `overwritten` count from their start."""
         logs = []
         for path, now in self._files():
             start = 0
@@ -93,7 +93,7 @@ class LogFolder:
         return not (folder.name.startswith(".") or folder == self._outputs or is_run)
 
 
-def last_words(path: Path, lines: int = 8) -> str:
+def log_tail(path: Path, lines: int = 8) -> str:
     tail = _tail(path, path.stat().st_size).decode(errors="replace")
     return printable("\n".join([line for line in tail.splitlines() if line.strip()][-lines:]))
 
@@ -104,5 +104,5 @@ def _tail(path: Path, end: int) -> bytes:
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
-    """Unlike its name, this follows a file through rotation."""
+    """Returns what follows a file through rotation, as its name doesn't."""
     return status.st_dev, status.st_ino

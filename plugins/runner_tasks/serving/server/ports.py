@@ -40,7 +40,7 @@ def listeners(ports: Collection[int]) -> list[Listener]:
 
 
 def _visible_listeners(ports: Collection[int]) -> list[Listener]:
-    """macOS shows only this user's sockets, once for each process that holds one."""
+    """Returns this user's listening sockets, which are all that macOS shows."""
     found = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -51,8 +51,8 @@ def _visible_listeners(ports: Collection[int]) -> list[Listener]:
     return list(found.values())
 
 
-def taken(endpoints: Iterable[Endpoint]) -> list[str]:
-    """A line for each owner of a port that is not free."""
+def port_holders(endpoints: Iterable[Endpoint]) -> list[str]:
+    """Returns a line for each owner of a port that is not free."""
     hosts = {endpoint.port: endpoint.host for endpoint in endpoints}
     found = listeners(hosts)
     # Docker's forwarding and other users' sockets may not be listed, but they answer.
@@ -61,8 +61,8 @@ def taken(endpoints: Iterable[Endpoint]) -> list[str]:
     return sorted({f"port {one.port} is held by {one.owner}" for one in found})
 
 
-def ownership_faults(found: Collection[Listener], port: int, pids: Collection[int]) -> list[str]:
-    """What keeps a port from having one listener on each address, all of them the server's."""
+def ownership_problems(found: Collection[Listener], port: int, pids: Collection[int]) -> list[str]:
+    """Returns what keeps a port from having one listener an address, all of them the server's."""
     here = [one for one in found if one.port == port]
     if not here:
         return [f"none of the server's processes listens on port {port}"]

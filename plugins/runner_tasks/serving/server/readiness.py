@@ -1,12 +1,15 @@
-"""Waits for a prediction. An open port proves nothing: Paddle's opens before its model loads."""
+"""Proves that a started server is ready: it predicts, and it is on the GPU that was asked for."""
 
 import time
+from collections.abc import Collection
+
+import pynvml
 
 from runner import Failed
 from runner_tasks.serving.client import Client
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.model import Model
 from runner_tasks.serving.replies import read_reply
+from runner_tasks.serving.scheme import Model
 from runner_tasks.serving.server.process import Server
 from runner_tasks.serving.service import Service
 from runner_tasks.serving.settings import ServiceSettings
@@ -17,30 +20,58 @@ _PREDICTED = ("wrong_rows", "too_large")
 
 
 def await_ready(server: Server, service: Service, settings: ServiceSettings) -> float:
-    """Seconds from the start until every endpoint had predicted. Raises Failed."""
+    """Waits until every endpoint has predicted, and returns the seconds since the start.
+
+    An open port proves nothing: Paddle's opens before its model loads. Raises Failed.
+    """
     limit = settings.server.start_timeout
-    waiting, trouble = list(service.targets), "no reply yet"
+    waiting, last_error = list(service.targets), "no reply yet"
 
     def watch() -> None:
         server.watch()
         if time.monotonic() - server.started > limit:
             raise Failed(
                 f"{waiting[0]} gave no prediction within server.start_timeout={limit:g} s "
-                f"({trouble}); {server.last_words()}"
+                f"({last_error}); {server.log_tail()}"
             )
 
     with Client(settings.timeout, watch) as client:
         while waiting:
             watch()
             try:
-                target = waiting[0] if service.conf else client.described(waiting[0])
+                target = waiting[0] if service.conf else client.with_metadata(waiting[0])
                 body = client.exchange(target, target.encode(service.samples[:1]))
                 read_reply(target.scheme.decode, body, 1, Model())  # Any output will do.
             except Fault as fault:
                 if fault.kind not in _PREDICTED:
-                    trouble = fault.message
+                    last_error = fault.message
                     time.sleep(_PAUSE_S)
                     continue
             del waiting[0]
-            trouble = "no reply yet"
+            last_error = "no reply yet"
     return time.monotonic() - server.started
+
+
+def gpu_evidence(pids: Collection[int]) -> str:
+    """Says which of these processes NVML shows on which GPU. Raises Failed if none.
+
+    Right answers are no proof, since Paddle falls back to the CPU.
+    """
+    try:
+        pynvml.nvmlInit()
+        try:
+            users = [
+                (process.pid, index)
+                for index in range(pynvml.nvmlDeviceGetCount())
+                for process in pynvml.nvmlDeviceGetComputeRunningProcesses(
+                    pynvml.nvmlDeviceGetHandleByIndex(index)
+                )
+            ]
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError as error:
+        raise Failed(f"NVML can't show the server on a GPU: {error}") from None
+    if ours := [f"pid {pid} is on GPU {index}" for pid, index in users if pid in pids]:
+        return ", ".join(ours)
+    hint = "; NVML reports the host's pids, so a container needs --pid=host" if users else ""
+    raise Failed(f"none of the server's {len(pids)} processes is on a GPU{hint}")

@@ -6,22 +6,17 @@ from google.protobuf.message import DecodeError
 
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
-from runner_tasks.serving.protocols.messages import define
+from runner_tasks.serving.protos import load_messages
 from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.transports.stream import Reader, Streams
+from runner_tasks.serving.transports.tcp import Reader, TcpTransport
 
 _HEADER = struct.Struct(">4sII")
-_Meta = define(
-    Call="1 service string, 2 method string",
-    Result="1 error_code int32, 2 error_text string",
-    Meta="1 request Call, 2 response Result, 3 compress_type int32, 4 correlation_id int64,"
-    "5 attachment_size int32",
-)["Meta"]
+_Meta = load_messages("brpc")["Meta"]
 # A socket carries one request at a time and is dropped after a time-out, so one id serves all.
 CORRELATION_ID = 1
 
 
-class Brpc(Streams):
+class Brpc(TcpTransport):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint, BrpcReader)
 

@@ -1,4 +1,4 @@
-"""Unary gRPC calls on bytes. grpcio spends several times the CPU on one, and hides its sockets."""
+"""Unary gRPC calls for serving_bench, at a fraction of the CPU that grpcio spends on one."""
 
 import zlib
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from runner_tasks.serving.transports.http2 import (
     header_block,
     pieces_of,
 )
-from runner_tasks.serving.transports.stream import Streams
+from runner_tasks.serving.transports.tcp import TcpTransport
 
 _CODES = """OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS
 PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL
@@ -24,7 +24,7 @@ _NAMES = {str(code): name for code, name in enumerate(_CODES.split())}
 _GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
 
 
-class Grpc(Streams):
+class Grpc(TcpTransport):
     def __init__(self, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
         super().__init__(endpoint, partial(Http2Reader, message_of), alpn="h2")
         metadata = {name.lower(): value for name, value in headers.items()}

@@ -8,13 +8,13 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
 from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.transports.stream import Reader, Streams
+from runner_tasks.serving.transports.tcp import Reader, TcpTransport
 
 _MOST_HEADS = 32
 _LONGEST_KNOWN = 16_384
 
 
-class Http(Streams):
+class Http(TcpTransport):
     def __init__(self, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
         super().__init__(endpoint, HttpReader)
         self.headers = {name.title(): value for name, value in headers.items()}
@@ -31,10 +31,10 @@ class Http(Streams):
 
 
 class HttpReader(Reader):
-    """Asks the parser for no headers, since a call for each would cost a fifth of the rate.
+    """Finds the replies in the bytes of an HTTP/1 socket.
 
-    A server sends the same few heads again and again. One that the parser has passed before, and
-    that is followed by a body of the length it states, is not parsed again.
+    It asks the parser for no headers, since a call for each would cost a fifth of the rate. A head
+    that the parser has passed before, followed by a body of the length it states, isn't parsed.
     """
 
     def __init__(self) -> None:

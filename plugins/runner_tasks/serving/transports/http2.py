@@ -10,7 +10,7 @@ from contextlib import suppress
 import hpack
 
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
-from runner_tasks.serving.transports.stream import Reader, Unread, Write
+from runner_tasks.serving.transports.tcp import NotProcessed, Reader, Write
 
 Headers = dict[bytes, bytes]
 Pieces = tuple[bytes, ...]
@@ -28,7 +28,7 @@ _SETTING = struct.Struct(">HI")
 
 
 def _start(kind: int, flags: int, size: int) -> bytes:
-    """A frame's head without its stream."""
+    """Returns a frame's head without its stream."""
     return size.to_bytes(3) + bytes((kind, flags))
 
 
@@ -37,7 +37,7 @@ def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
 
 
 _OURS = {_TABLE_SIZE: 0, _ENABLE_PUSH: 0, _INITIAL_WINDOW: _LARGEST}
-_GREETING = (
+_PREFACE = (
     b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
     + _frame(_SETTINGS, 0, 0, b"".join(_SETTING.pack(*setting) for setting in _OURS.items()))
     + _frame(_WINDOW_UPDATE, 0, 0, (_LARGEST - _FIRST_WINDOW).to_bytes(4))
@@ -45,7 +45,7 @@ _GREETING = (
 
 
 def header_block(headers: Iterable[tuple[str, str]]) -> bytes:
-    """Adds nothing to the server's table of headers, so it means the same on any socket."""
+    """Encodes headers without the server's table, so that they mean the same on any socket."""
     fields = [hpack.NeverIndexedHeaderTuple(*header) for header in headers]
     return hpack.Encoder().encode(fields, huffman=False)
 
@@ -68,7 +68,7 @@ class Http2Reader(Reader):
         self.reusable = True
         self.received = 0
         self._unwrap = unwrap
-        self._stream, self._waiting, self._greeted = -1, False, False
+        self._stream, self._waiting, self._has_settings = -1, False, False
         self._window = self._stream_window = self._initial_window = _FIRST_WINDOW
         self._unsent: bytes | memoryview = b""
         self._consumed = 0
@@ -81,7 +81,7 @@ class Http2Reader(Reader):
 
     def opened(self, write: Write) -> Callable[[Pieces], None]:
         self._write = write
-        write(_GREETING)
+        write(_PREFACE)
         return self._send
 
     def _send(self, pieces: Pieces) -> None:
@@ -106,7 +106,7 @@ class Http2Reader(Reader):
             frames.append(_frame(_DATA, 0 if self._unsent else _END_STREAM, self._stream, part))
         self._write(b"".join(frames))
 
-    def overhear(self, data: bytes) -> None:
+    def feed_idle(self, data: bytes) -> None:
         with suppress(Fault):
             self.feed(data)
 
@@ -136,7 +136,7 @@ class Http2Reader(Reader):
         while len(data) - at >= 9:
             word, flags, stream = _HEAD.unpack_from(data, at)
             size, kind = word >> 8, word & 0xFF
-            if size > _FRAME_BYTES or not (self._greeted or kind == _SETTINGS):
+            if size > _FRAME_BYTES or not (self._has_settings or kind == _SETTINGS):
                 raise self._broken(f"not an HTTP/2 reply: {data[at : at + 60]!r}")
             if at + 9 + size > len(data):
                 break
@@ -177,7 +177,7 @@ class Http2Reader(Reader):
         return self._ending
 
     def _decode(self, block: bytes) -> Headers:
-        """A block means the same again for as long as the table of headers stays the same."""
+        """Decodes a block, and remembers it for as long as the table of headers stays the same."""
         table = self._decoder.header_table
         before = list(table.dynamic_entries)
         headers: Headers = dict(self._decoder.decode(block, raw=True))
@@ -195,7 +195,7 @@ class Http2Reader(Reader):
         elif kind == _SETTINGS and not flags & _ACK:
             window = dict(_SETTING.iter_unpack(payload)).get(_INITIAL_WINDOW, self._initial_window)
             self._stream_window += window - self._initial_window
-            self._initial_window, self._greeted = window, True
+            self._initial_window, self._has_settings = window, True
             self._write(_frame(_SETTINGS, _ACK, 0))
         elif kind == _PING and not flags & _ACK:
             self._write(_frame(_PING, _ACK, 0, payload))
@@ -206,7 +206,7 @@ class Http2Reader(Reader):
             self.reusable = False
             if word < self._stream:
                 reason = payload[8:].decode(errors="replace") or "no reason given"
-                return Unread("lost", f"the server closed the connection: {reason}")
+                return NotProcessed("lost", f"the server closed the connection: {reason}")
         if self._unsent and self._waiting:
             self._send_more()
         return None

@@ -10,6 +10,8 @@ import pytest
 
 from tests.runner_tasks.serving.transports.calls import call, kinds, listening
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def grpcio(method=lambda body, _: body, compression=None, **options):

@@ -100,7 +100,7 @@ def test_a_request_that_was_read_and_not_answered_is_lost_and_never_sent_again(e
 
 def test_a_farewell_between_requests_is_not_taken_for_a_reply():
     reader = HttpReader()
-    reader.overhear(sized(b"", b"HTTP/1.1 408 Request Timeout"))
+    reader.feed_idle(sized(b"", b"HTTP/1.1 408 Request Timeout"))
     assert not reader.reusable
 
 

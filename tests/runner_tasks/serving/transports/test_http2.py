@@ -7,9 +7,10 @@ import hpack
 import pytest
 
 from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.transports import http2
 from runner_tasks.serving.transports.grpc import message_of
 from runner_tasks.serving.transports.http2 import Http2Reader, pieces_of
-from runner_tasks.serving.transports.stream import Unread
+from runner_tasks.serving.transports.tcp import NotProcessed
 from tests.runner_tasks.serving.transports.calls import cut
 
 DATA, HEADERS, _, RST_STREAM, SETTINGS, _, PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(10)
@@ -36,7 +37,7 @@ def reply(encoder, stream, message, status="0"):
 def connected(settings=b""):
     reader, written = Http2Reader(message_of), bytearray()
     send = reader.opened(written.extend)
-    reader.overhear(frame(SETTINGS, 0, 0, settings))
+    reader.feed_idle(frame(SETTINGS, 0, 0, settings))
     assert written.endswith(frame(SETTINGS, 1, 0))
     written.clear()
     return reader, lambda body=b"body": send(pieces_of(b"block", body)), written
@@ -71,6 +72,7 @@ def test_no_more_is_sent_than_the_server_has_room_for():
     assert written.endswith(frame(DATA, END_STREAM, 1, b"6789"))
 
 
+@pytest.mark.slow
 def test_the_server_is_given_room_again_after_a_gibibyte():
     reader, send, written = connected()
     encoder = hpack.Encoder()
@@ -81,19 +83,21 @@ def test_the_server_is_given_room_again_after_a_gibibyte():
             reader.feed(data)
         with suppress(Fault):
             reader.feed(reply(encoder, stream, b""))
-    assert frame(WINDOW_UPDATE, 0, 0, bytes(4))[:9] in written
+    _, found, rest = written.partition(frame(WINDOW_UPDATE, 0, 0, bytes(4))[:9])
+    assert found
+    assert 2**30 <= int.from_bytes(rest[:4]) < 2**30 + 2**20
 
 
 def test_a_ping_between_requests_is_answered():
     reader, _, written = connected()
-    reader.overhear(frame(PING, 0, 0, b"12345678"))
+    reader.feed_idle(frame(PING, 0, 0, b"12345678"))
     assert (written, reader.reusable) == (frame(PING, 1, 0, b"12345678"), True)
 
 
 def test_a_goodbye_says_whether_the_request_was_taken_up():
     reader, send, _ = connected()
     send()
-    with pytest.raises(Unread, match="too_many"):
+    with pytest.raises(NotProcessed, match="too_many"):
         reader.feed(frame(GOAWAY, 0, 0, bytes(8) + b"too_many"))
     reader, send, _ = connected()
     send()
@@ -142,3 +146,11 @@ def test_damaged_bytes_raise_nothing_but_faults():
         except Fault:
             faults += 1
     assert faults > 1000
+
+
+def test_a_reply_past_the_limit_is_given_up(monkeypatch):
+    monkeypatch.setattr(http2, "MAX_REPLY_BYTES", 1000)
+    reader, send, _ = connected()
+    send()
+    with pytest.raises(Fault, match="exceeds the limit"):
+        reader.feed(frame(DATA, 0, 1, bytes(2000)))

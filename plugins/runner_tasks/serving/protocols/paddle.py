@@ -1,17 +1,16 @@
-"""The tensor message that Paddle's pipeline and general services nearly share."""
+"""What Paddle's services share: the tensor message, and the conf that declares the tensors."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
+from google.protobuf import text_format
 
+from runner_tasks.serving.protos import load_messages
+from runner_tasks.serving.scheme import Signature, Variable
 from runner_tasks.serving.tensors import Tensor
 
-NUMERIC_FIELDS = (
-    "1 int64_data int64*, 2 float_data float*, 3 int_data int32*, 4 float64_data double*,"
-    "5 uint32_data uint32*, 6 bool_data bool*"
-)
 _NUMERIC = {  # elem_type: numpy's name for it, and the field that carries it
     0: ("int64", "int64_data"),
     1: ("float32", "float_data"),
@@ -27,6 +26,7 @@ _NUMERIC = {  # elem_type: numpy's name for it, and the field that carries it
 _CODES = {dtype: (code, field) for code, (dtype, field) in _NUMERIC.items()}
 _BFLOAT16 = 6
 DTYPES = {code: dtype for code, (dtype, _) in _NUMERIC.items()} | {12: "str", 20: "str"}
+_Conf = load_messages("client_conf")["Conf"]
 
 
 class JsonTensor(msgspec.Struct):
@@ -51,7 +51,7 @@ class JsonTensor(msgspec.Struct):
 
 
 def fields_of(tensor: Tensor, text: tuple[int, str]) -> dict[str, Any]:
-    """The message's fields; `text` is this service's type code and field for strings."""
+    """Returns the message's fields; `text` is this service's type code and field for strings."""
     code, field = _CODES.get(tensor.variable.dtype, text)
     fields = {
         field: tensor.array.ravel().tolist(),
@@ -63,7 +63,7 @@ def fields_of(tensor: Tensor, text: tuple[int, str]) -> dict[str, Any]:
 
 
 def array_of(message: Any, texts: Sequence[str], content: bytes = b"") -> Any:
-    """The values of a reply's tensor, in its shape."""
+    """Returns the values of a reply's tensor, in its shape."""
     code = message.elem_type
     if DTYPES.get(code) == "str":
         array = np.array(list(texts), dtype=object)
@@ -79,3 +79,26 @@ def array_of(message: Any, texts: Sequence[str], content: bytes = b"") -> Any:
     else:
         raise ValueError(f"unsupported elem_type {code}")
     return array.reshape(message.shape[:] or -1)
+
+
+def parse_conf(text: str) -> Signature:
+    """Parses a `serving_client_conf.prototxt`. Raises ValueError, with the place of an error."""
+    try:
+        conf = text_format.Merge(text, _Conf())
+    except text_format.ParseError as error:
+        raise ValueError(str(error)) from error
+    if not conf.feed_var:
+        raise ValueError("it has no feed_var")
+    return Signature(
+        tuple(_variable(entry, entry.feed_type) for entry in conf.feed_var),
+        tuple(_variable(entry, entry.fetch_type) for entry in conf.fetch_var),
+    )
+
+
+def _variable(entry: Any, code: int) -> Variable:
+    alias = entry.alias_name or entry.name
+    if code not in DTYPES:
+        raise ValueError(f"{alias!r} has the unsupported type {code}")
+    return Variable(
+        alias, entry.name or alias, DTYPES[code], tuple(entry.shape), entry.is_lod_tensor
+    )

@@ -6,16 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.model import Model, Outputs
-from runner_tasks.serving.scheme import Request
-from runner_tasks.serving.target import Target
+from runner_tasks.serving.scheme import Model, Outputs, Request
 
 TICKS_PER_S = 10
-"""A worker sends one `Report` for each tick."""
+"""A worker sends one `TickReport` for each tick."""
 
 
 @dataclass(frozen=True)
-class Route:
+class Workload:
     """An endpoint, the requests to send it in turn, and what a good reply looks like."""
 
     endpoint: Endpoint
@@ -26,31 +24,24 @@ class Route:
     rows: int
     requests: list[Request] = field(default_factory=list, repr=False)
 
-    @classmethod
-    def to(cls, target: Target, rows: int) -> "Route":
-        scheme = target.scheme
-        return cls(
-            target.endpoint, scheme.transport, target.headers, scheme.decode, target.model, rows
-        )
-
 
 @dataclass(frozen=True)
-class Place:
-    """One among several that share some work."""
+class Share:
+    """The part of some work that falls to one of several."""
 
     index: int
-    among: int
+    count: int
 
-    def share(self, total: int) -> int:
-        return len(range(self.index, total, self.among))
+    def of(self, total: int) -> int:
+        return len(range(self.index, total, self.count))
 
-    def part_of(self, route: Route) -> Route:
-        requests = route.requests
-        return replace(route, requests=requests[self.index % len(requests) :: self.among])
+    def part_of(self, workload: Workload) -> Workload:
+        requests = workload.requests
+        return replace(workload, requests=requests[self.index % len(requests) :: self.count])
 
 
 @dataclass(frozen=True)
-class Closed:
+class ClosedLoad:
     """Each reply is followed by a request, until `duration` or `requests` is used up."""
 
     threads: int
@@ -59,7 +50,7 @@ class Closed:
 
 
 @dataclass(frozen=True)
-class Open:
+class OpenLoad:
     """Requests are sent on a schedule, whatever the server does."""
 
     rate: float
@@ -77,7 +68,7 @@ class Open:
 class Start:
     """The load of all the workers together; each takes its share."""
 
-    load: Closed | Open
+    load: ClosedLoad | OpenLoad
     at: float
 
 
@@ -85,25 +76,25 @@ class Start:
 class Stop:
     """Send no more, and wait this long for what is in flight."""
 
-    patience: float
+    wait_s: float
 
 
 @dataclass
-class Errors:
+class ErrorCount:
     count: int
     first_message: str
 
 
 @dataclass(frozen=True)
-class Reading:
+class EndpointReport:
     """What one endpoint did during a tick."""
 
     latencies: "array[float]"
-    errors: dict[str, Errors]
+    errors: dict[str, ErrorCount]
     """By kind."""
 
 
-class Busy(NamedTuple):
+class CpuUse(NamedTuple):
     """Shares of the time for which a worker was sending."""
 
     running: float = 0.0
@@ -111,8 +102,8 @@ class Busy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Report:
-    readings: list[Reading]
+class TickReport:
+    readings: list[EndpointReport]
     send_delays: "array[float]"
     """How long after its time each of an open loop's requests was sent."""
     held_back: bool
@@ -120,8 +111,8 @@ class Report:
     seconds: float
     """From the start to the end of the sending or to the last good reply, whichever is later."""
     sending_s: float
-    busy: Busy
+    busy: CpuUse
     """Zero until the sending has ended."""
     final: bool
     abandoned: int
-    """Requests still in flight when a `Stop` ran out of patience."""
+    """Requests still in flight when a `Stop` stopped waiting."""

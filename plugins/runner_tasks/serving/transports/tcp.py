@@ -4,19 +4,22 @@ import asyncio
 import errno
 import socket
 import ssl
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.transports import Failed, Replied
+from runner_tasks.serving.scheme import Request
 
 Write = Callable[[bytes], None]
+OnReply = Callable[[bytes], None]
+OnFault = Callable[[Fault], None]
 
 _RESET_WAIT_MS = 20
 
 
-class Unread(Fault):
+class NotProcessed(Fault):
     """The server says that it never took the request up."""
 
 
@@ -33,19 +36,19 @@ class Reader(Protocol):
         return write
 
     def feed(self, data: bytes) -> bytes | None:
-        """The reply's body once it is complete. Raises Fault."""
+        """Returns the reply's body once it is complete. Raises Fault."""
 
-    def overhear(self, data: bytes) -> None:
-        """Takes bytes that come between requests: a farewell such as HTTP's 408."""
+    def feed_idle(self, data: bytes) -> None:
+        """Takes bytes that come between requests: such as HTTP's 408."""
         self.reusable = False
 
     def finish(self) -> bytes | None:
-        """The body, if closing the socket was the way to end it. Raises Fault."""
+        """Returns the body, if closing the socket was the way to end it. Raises Fault."""
         return None
 
 
-class Streams:
-    """The connections to one endpoint."""
+class TcpTransport(ABC):
+    """Frames requests for one endpoint, and makes connections to it."""
 
     def __init__(self, endpoint: Endpoint, reader: Callable[[], Reader], alpn: str = "") -> None:
         self.endpoint = endpoint
@@ -56,13 +59,19 @@ class Streams:
         if self.tls and alpn:
             self.tls.set_alpn_protocols([alpn])
 
-    def connection(self, replied: Replied, failed: Failed) -> "Stream":
-        return Stream(self, replied, failed)
+    @abstractmethod
+    def frame(self, request: Request) -> Any:
+        """Returns what a connection's `send` takes. It may be sent any number of times."""
+
+    def connection(self, replied: OnReply, failed: OnFault) -> "TcpConnection":
+        return TcpConnection(self, replied, failed)
 
 
-class Stream:
-    def __init__(self, streams: Streams, replied: Replied, failed: Failed) -> None:
-        self.streams, self.replied, self.failed = streams, replied, failed
+class TcpConnection:
+    """Carries one request at a time. It works only inside a running event loop."""
+
+    def __init__(self, shared: TcpTransport, replied: OnReply, failed: OnFault) -> None:
+        self.shared, self.replied, self.failed = shared, replied, failed
         self.frame: Any = None
         """The request in flight."""
         self.socket: _Socket | None = None
@@ -70,6 +79,7 @@ class Stream:
         self.task: asyncio.Task[None] | None = None
 
     def send(self, frame: Any) -> None:
+        """Connects if need be. Exactly one callback follows, and never from inside this call."""
         self.frame = frame
         if self.socket:
             self.socket.write(frame)
@@ -78,6 +88,7 @@ class Stream:
             self.task = asyncio.create_task(self._connect(self.socket))
 
     def abandon(self) -> None:
+        """Drops the request in flight without a callback. The next `send` starts afresh."""
         self.frame = None
         if self.task:
             self.task.cancel()
@@ -90,10 +101,10 @@ class Stream:
         self.failed(fault)
 
     async def _connect(self, opening: "_Socket") -> None:
-        endpoint = self.streams.endpoint
+        endpoint = self.shared.endpoint
         try:
             await asyncio.get_running_loop().create_connection(
-                lambda: opening, endpoint.host, endpoint.port, ssl=self.streams.tls
+                lambda: opening, endpoint.host, endpoint.port, ssl=self.shared.tls
             )
         except OSError as error:
             if self.socket is opening:
@@ -102,7 +113,7 @@ class Stream:
                 self.fail(Fault("connect", f"can't connect to {endpoint.authority}: {reason}"))
 
     async def resend_if_unread(self, closed: socket.socket) -> None:
-        """A server may close a used socket just as a request sets out. That is nobody's error.
+        """Sends the request again if the server had closed the socket before it arrived.
 
         The kernel answers bytes that no one will read with a reset. Without that proof the server
         may have seen the request, and sending it again would hide a failure.
@@ -117,30 +128,30 @@ class Stream:
 
 
 class _Socket(asyncio.Protocol):
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self.reader = stream.streams.reader()
+    def __init__(self, owner: TcpConnection) -> None:
+        self.owner = owner
+        self.reader = owner.shared.reader()
         self.transport: Any = None
         self.replies = 0
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        if self.stream.socket is self:
+        if self.owner.socket is self:
             self.write = self.reader.opened(transport.write)
-            self.write(self.stream.frame)
+            self.write(self.owner.frame)
         else:
             transport.abort()
 
     def detach(self) -> None:
-        if self.stream.socket is self:
-            self.stream.socket = None
+        if self.owner.socket is self:
+            self.owner.socket = None
         if self.transport:
             self.transport.abort()
 
     def data_received(self, data: bytes) -> None:
-        stream, reader = self.stream, self.reader
-        if stream.frame is None or stream.socket is not self:
-            return self._overhear(data)
+        owner, reader = self.owner, self.reader
+        if owner.frame is None or owner.socket is not self:
+            return self._feed_idle(data)
         try:
             body = reader.feed(data)
         except Fault as fault:
@@ -149,60 +160,60 @@ class _Socket(asyncio.Protocol):
             return None
         if self.replies < 2 or not reader.reusable:
             self._answered()
-        stream.frame = None
-        return stream.replied(body)
+        owner.frame = None
+        return owner.replied(body)
 
     def _answered(self) -> None:
         self.replies += 1
-        self.stream.streams.keeps_alive |= self.replies > 1
+        self.owner.shared.keeps_alive |= self.replies > 1
         if not self.reader.reusable:
             self.detach()
 
     def _faulted(self, fault: Fault) -> None:
-        if isinstance(fault, Unread) and self.replies:
+        if isinstance(fault, NotProcessed) and self.replies:
             self.detach()
-            self.stream.send(self.stream.frame)
+            self.owner.send(self.owner.frame)
         else:
             self._answered()
-            self.stream.fail(fault)
+            self.owner.fail(fault)
 
-    def _overhear(self, data: bytes) -> None:
-        if self.stream.socket is self:
-            self.reader.overhear(data)
+    def _feed_idle(self, data: bytes) -> None:
+        if self.owner.socket is self:
+            self.reader.feed_idle(data)
             if not self.reader.reusable:
                 self.detach()
 
     def eof_received(self) -> None:
-        stream = self.stream
-        if stream.socket is self and stream.frame and self.replies and not self.reader.received:
+        owner = self.owner
+        if owner.socket is self and owner.frame and self.replies and not self.reader.received:
             closed = self.transport.get_extra_info("socket").dup()
             self.detach()
-            stream.task = asyncio.create_task(stream.resend_if_unread(closed))
+            owner.task = asyncio.create_task(owner.resend_if_unread(closed))
         else:
             self.connection_lost(None)
 
     def connection_lost(self, error: Exception | None) -> None:
-        stream = self.stream
-        if stream.socket is not self or not self.transport:
+        owner = self.owner
+        if owner.socket is not self or not self.transport:
             return
         self.detach()
-        if stream.frame is None:
+        if owner.frame is None:
             return
         # A bare reset, or TLS cut off, may be a crash, unless the server closes after each reply.
-        unread = isinstance(error, BrokenPipeError) or not stream.streams.keeps_alive
+        unread = isinstance(error, BrokenPipeError) or not owner.shared.keeps_alive
         if unread and self.replies and not self.reader.received:
-            stream.send(stream.frame)
+            owner.send(owner.frame)
             return
         try:
             body = None if error else self.reader.finish()
         except Fault as fault:
-            stream.fail(fault)
+            owner.fail(fault)
             return
         if body is None:
-            stream.fail(_lost())
+            owner.fail(_lost())
         else:
-            stream.frame = None
-            stream.replied(body)
+            owner.frame = None
+            owner.replied(body)
 
 
 def _lost() -> Fault:

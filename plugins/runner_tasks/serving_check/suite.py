@@ -5,13 +5,10 @@ from functools import partial
 
 from runner import Failed, Run
 from runner_tasks.serving.client import Client
-from runner_tasks.serving.server.gpu import gpu_evidence
-from runner_tasks.serving.server.hosting import Hosted, hosted
-from runner_tasks.serving.server.process import Server
-from runner_tasks.serving.server.readiness import await_ready
-from runner_tasks.serving.service import Service
-from runner_tasks.serving.target import Target
-from runner_tasks.serving_check.answers import Judge, replies_of
+from runner_tasks.serving.server.process import Server, StartedServer, start_server
+from runner_tasks.serving.server.readiness import await_ready, gpu_evidence
+from runner_tasks.serving.service import Service, Target
+from runner_tasks.serving_check.answers import Comparison, replies_of
 from runner_tasks.serving_check.checklist import Checklist, Skipped
 from runner_tasks.serving_check.lifecycle import (
     listeners_are_its_own,
@@ -27,19 +24,19 @@ _BEFORE = ("ports free", "ready", "listeners")
 _AFTER = ("gpu", "stop", "logs")
 
 
-class Examination:
+class Suite:
     def __init__(self, settings: Settings, service: Service, run: Run, checks: Checklist) -> None:
         self._settings, self._service, self._run, self._checks = settings, service, run, checks
         self._endpoints = [target.endpoint for target in service.targets]
-        self._judge = Judge(len(service.samples), settings.tolerance)
+        self._comparison = Comparison(len(service.samples), settings.tolerance)
         self._official = OfficialClient(settings, service.targets)
 
     def close(self) -> None:
         self._official.close()
 
     def names(self) -> list[str]:
-        """Of all the checks, so that those never reached can be listed too."""
-        answers = [name for target in self._service.targets for name in self._questions(target)]
+        """Returns the names of all the checks, so that those never reached can be listed too."""
+        answers = [name for target in self._service.targets for name in self._answer_checks(target)]
         return ["truth", *_BEFORE, *answers, *_AFTER]
 
     def find_truth(self) -> str:
@@ -54,32 +51,32 @@ class Examination:
             source = f"paddle.inference on {folder}"
         else:
             raise Skipped("truth.skip=true, so no value is compared")
-        self._judge.truth = truth
+        self._comparison.truth = truth
         self._service = self._service.expecting(list(truth[0]))
         noun = "sample" if count == 1 else "samples"
         return f"{', '.join(truth[0])} for {count} {noun}, from {source}"
 
-    def of_running_server(self) -> None:
+    def check_running_server(self) -> None:
         reason = "the task didn't start this server"
         self._checks.skip_rest(_BEFORE, reason)
-        self._question()
+        self._check_answers()
         self._checks.skip_rest(_AFTER, reason)
 
-    def of_own_server(self) -> None:
+    def check_own_server(self) -> None:
         if not self._checks.attempt("ports free", partial(ports_are_free, self._endpoints)):
             return
         try:
-            with hosted(self._settings.server, self._run) as host:
-                self._examine(host)
+            with start_server(self._settings.server, self._run) as host:
+                self._check_started(host)
         except Failed as failure:  # The command could not be run at all.
             self._checks.add("ready", "failed", str(failure))
 
-    def _examine(self, host: Hosted) -> None:
+    def _check_started(self, host: StartedServer) -> None:
         attempt, server, ready = self._checks.attempt, host.server, False
         try:
             if ready := attempt("ready", partial(self._await, server)):
                 attempt("listeners", partial(listeners_are_its_own, server, self._endpoints))
-                self._question(server.watch)
+                self._check_answers(server.watch)
                 attempt("gpu", partial(self._prove_gpu, server))
         finally:
             attempt("stop", partial(stops_cleanly, server, self._endpoints, ready))
@@ -98,24 +95,24 @@ class Examination:
             raise Skipped("the device is the CPU")
         return gpu_evidence(server.pids())
 
-    def _questions(self, target: Target) -> dict[str, int | None]:
-        """Each check's name and batch size; None stands for the official client."""
+    def _answer_checks(self, target: Target) -> dict[str, int | None]:
+        """Returns each check's name and batch size; None stands for the official client."""
         sized = {f"{target}, batch {size}": size for size in self._settings.batch_sizes}
         return {**sized, **({f"{target}, PipelineClient": None} if speaks_to(target) else {})}
 
-    def _question(self, watch: Callable[[], None] = lambda: None) -> None:
+    def _check_answers(self, watch: Callable[[], None] = lambda: None) -> None:
         with Client(self._settings.timeout, watch) as client:
             for target in self._service.targets:
-                for name, size in self._questions(target).items():
+                for name, size in self._answer_checks(target).items():
                     self._checks.attempt(name, partial(self._ask, client, target, size, name))
-                    if self._judge.largest is not None:
-                        self._checks.measured["max_abs_error"] = self._judge.largest
+                    if self._comparison.largest is not None:
+                        self._checks.measured["max_abs_error"] = self._comparison.largest
 
     def _ask(self, client: Client, target: Target, size: int | None, label: str) -> str:
         samples = self._service.samples
         if not self._service.conf:
-            target = client.described(target)
+            target = client.with_metadata(target)
         with self._run.progress(label, len(samples)) as update:
             if size is None:
-                return self._judge.evidence(self._official.replies(target, samples))
-            return self._judge.evidence(replies_of(client, target, samples, size, update))
+                return self._comparison.evidence(self._official.replies(target, samples))
+            return self._comparison.evidence(replies_of(client, target, samples, size, update))

@@ -15,7 +15,7 @@ import psutil
 GRACE_S = 5.0
 
 
-class Family:
+class ProcessTree:
     """The processes in the server's session or with its variable, and their descendants.
 
     A daemon leaves the session, and some programs overwrite their environment; few do both.
@@ -41,7 +41,7 @@ class Family:
         return found
 
     def overwriting(self) -> set[str]:
-        """The files that are open for writing, and not to append. Only Linux tells."""
+        """Returns the files that are open for writing, and not to append. Only Linux tells."""
         paths = set()
         for process in self.members():
             with suppress(psutil.Error):
@@ -50,7 +50,7 @@ class Family:
         return paths
 
     def stop(self) -> tuple[list[int], list[int]]:
-        """SIGTERM, and SIGKILL after a grace. Returns the pids killed, and any survivors."""
+        """Sends SIGTERM, and later SIGKILL. Returns the pids killed, and any survivors."""
         asked: set[psutil.Process] = set()
         killed: set[int] = set()
         deadline = time.monotonic() + GRACE_S
@@ -83,6 +83,6 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
-    family = Family(sys.argv[1], int(sys.stdin.readline() or 0) or None)
+    tree = ProcessTree(sys.argv[1], int(sys.stdin.readline() or 0) or None)
     sys.stdin.read()
-    family.stop()
+    tree.stop()
