@@ -1,4 +1,4 @@
-"""Convert LEAF's FEMNIST files once, and read any trainer's rounds from the arrays."""
+"""Converts FEMNIST once, and reads any client's samples or trainer's rounds from the arrays."""
 
 from typing import TYPE_CHECKING
 

@@ -15,7 +15,7 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
-from .store import CLASSES, PIXELS, as_floats, in_one_type
+from .store import CLASSES, PIXELS, DataError, as_floats, in_one_type
 
 MAX_WRITER_BYTES = 1 << 30
 MAX_OUTLINE_BYTES = 64 << 20
@@ -29,7 +29,7 @@ _OPENS_LIST = re.compile(rb"\s*:\s*\[")
 _OPENS_OBJECT = re.compile(r'"([^"]{0,200})"\s*:\s*\{')
 
 
-class LeafError(ValueError):
+class LeafError(DataError):
     """What is wrong with a file, and with which writer."""
 
     def __init__(self, problem: str, writer: str | None = None) -> None:

@@ -1,10 +1,10 @@
-"""PaddleFL's two readers, over the arrays that a run stored."""
+"""Reads the arrays that a run stored: by client, and through PaddleFL's two readers."""
 
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .store import Part, Split, as_floats, read_index
+from .partition import by_writer
+from .store import PIXELS, SPLITS, Part, Partition, Scheme, Split, as_floats, read_index
 
 Sample = tuple[NDArray[np.float32], int]
 Reader = Callable[[], Iterator[Sample]]
+
+# Each mapped part keeps two files open.
+_MAPPED_PARTS = 80
 
 
 class Femnist:
@@ -32,6 +36,31 @@ class Femnist:
             ) from None
         self._arrays = directory / "arrays"
         self._parts = {(part.split, part.trainer): part for part in parts}
+
+    @property
+    def partition(self) -> Scheme:
+        """How the samples were dealt to the clients: "writer", "iid" or "dirichlet"."""
+        return self._clients.partition.scheme
+
+    @property
+    def clients(self) -> list[str]:
+        """The clients' names."""
+        return list(self._clients.partition.clients)
+
+    def client(
+        self, i: int | str, split: Split = "train"
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """Returns the pixels and labels of a client, given its place in `clients` or its name."""
+        names = self._clients.partition.clients
+        if split not in SPLITS:
+            raise ValueError(f"split={split!r} must be 'train' or 'test'")
+        if isinstance(i, str):
+            if i not in names:
+                raise ValueError(f"there is no client named {i!r}; see Femnist.clients")
+            i = names.index(i)
+        if not 0 <= i < len(names):
+            raise IndexError(f"there is no client {i}; the {len(names):,} clients count from 0")
+        return self._clients.read(i, split)
 
     @property
     def trainers(self) -> list[int]:
@@ -80,9 +109,45 @@ class Femnist:
         """Returns a reader of all the trainer's test samples. Other arguments are ignored."""
         return partial(_all_samples, self._arrays, self._part(trainer_id, "test"))
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_clients"}
+
+    @cached_property
+    def _clients(self) -> "_ClientReader":
+        parts, folder = list(self._parts.values()), self._arrays.with_name("clients")
+        partition = Partition.load(folder) if folder.exists() else by_writer(parts)
+        return _ClientReader(self._arrays, parts, partition)
+
     def _part(self, trainer_id: int, split: Split) -> Part:
         check_trainer(trainer_id, split, self._parts)
         return self._parts[split, trainer_id]
+
+
+class _ClientReader:
+    """Gathers a client's rows from the parts that they lie in."""
+
+    def __init__(self, folder: Path, parts: list[Part], partition: Partition) -> None:
+        self.partition = partition
+        own = {split: [part for part in parts if part.split == split] for split in SPLITS}
+        self._part_starts = {s: np.cumsum([0, *(sum(p.samples) for p in own[s])]) for s in SPLITS}
+        self._client_starts = {s: np.cumsum([0, *partition.samples[s]]) for s in SPLITS}
+
+        @lru_cache(_MAPPED_PARTS)
+        def arrays(split: Split, number: int) -> list[NDArray[Any]]:
+            return [np.asarray(each) for each in _mapped(folder, own[split][number])]
+
+        self._arrays = arrays
+
+    def read(self, client: int, split: Split) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        start, stop = self._client_starts[split][client : client + 2]
+        rows, starts = np.asarray(self.partition.rows[split][start:stop]), self._part_starts[split]
+        x, y = np.empty((len(rows), PIXELS), np.float32), np.empty(len(rows), np.int64)
+        cuts = np.searchsorted(rows, starts)
+        for number in np.flatnonzero(np.diff(cuts)).tolist():
+            here = slice(cuts[number], cuts[number + 1])
+            (pixels, labels), own = self._arrays(split, number), rows[here] - starts[number]
+            x[here], y[here] = as_floats(pixels[own]), labels[own]
+        return x, y
 
 
 def check_trainer(trainer_id: int, split: Split, files: Iterable[tuple[Split, int]]) -> None:

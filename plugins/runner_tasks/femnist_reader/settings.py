@@ -1,6 +1,6 @@
 """femnist_reader's keys."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,11 +12,19 @@ MAX_ROUND_SAMPLES = 250_000
 
 class Data(Config):
     in_: Download = Download(PADDLEFL_COPY)
-    """A LEAF folder, one LEAF file, a .tar.gz, .tar or .zip of them, or the URL of such a file."""
+    """LEAF files or FEMNIST's Parquet: a file, a folder, a .tar.gz, .tar or .zip, or a URL."""
 
 
 class Settings(Config):
     data: Data
+    test_fraction: float = Field(0, ge=0, lt=1)
+    """The share of each writer's samples to hold out, for data without a test split."""
+    partition: Literal["writer", "iid", "dirichlet"] = "writer"
+    """How samples are dealt to clients: by writer, evenly at random, or with skewed classes."""
+    clients: int | None = Field(None, ge=1, le=100_000)
+    """How many clients there are. By default, as many as writers."""
+    alpha: float = Field(0.5, ge=1e-6, le=1e9)
+    """The concentration of `dirichlet`. The lower it is, the fewer classes a client has."""
     trainer_id: int | None = Field(None, ge=0)
     """Also write this trainer's rounds. It is the first number in a LEAF file's name."""
     inner_step: int = Field(10, ge=1)

@@ -1,25 +1,37 @@
-"""How the samples are spread over trainers, writers and classes."""
+"""How the samples are spread over clients, trainers, writers and classes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .store import CLASSES, Part
+import numpy as np
+from numpy.typing import NDArray
+
+from .store import CLASSES, SPLITS, Part, Partition, Split
 
 Stats = dict[str, list[dict[str, Any]]]
 
 
-def count_samples(parts: Iterable[tuple[Part, list[int]]]) -> Stats:
-    """Returns the tables of trainers, writers and classes, from each part's counts by label."""
+def classes_by_client(partition: Partition, labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Counts the training samples, with a row for each client and a column for each class."""
+    clients = len(partition.clients)
+    owners = np.arange(clients).repeat(partition.samples["train"])
+    cells = owners * len(CLASSES) + labels[partition.rows["train"]]
+    return np.bincount(cells, minlength=clients * len(CLASSES)).reshape(clients, len(CLASSES))
+
+
+def count_samples(
+    parts: Iterable[Part], labels: Mapping[Split, NDArray[np.int64]], partition: Partition
+) -> Stats:
+    """Returns the tables of `stats.json`."""
     by_trainer: dict[int, Counter[str]] = defaultdict(Counter)
     by_writer: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
-    by_class: list[Counter[str]] = [Counter() for _ in CLASSES]
-    for part, classes in parts:
+    for part in parts:
         by_trainer[part.trainer][part.split] += sum(part.samples)
         for writer, samples in zip(part.writers, part.samples, strict=True):
             by_writer[part.trainer, writer][part.split] += samples
-        for counts, samples in zip(by_class, classes, strict=True):
-            counts[part.split] += samples
+    by_class = {s: np.bincount(labels[s], minlength=len(CLASSES)).tolist() for s in SPLITS}
+    classes_held = np.count_nonzero(classes_by_client(partition, labels["train"]), axis=1).tolist()
     writers = Counter(trainer for trainer, _ in by_writer)
     return {
         "trainers": [
@@ -31,8 +43,13 @@ def count_samples(parts: Iterable[tuple[Part, list[int]]]) -> Stats:
             for (trainer, writer), counts in sorted(by_writer.items())
         ],
         "classes": [
-            {"label": label, "character": CLASSES[label], **_splits(counts)}
-            for label, counts in enumerate(by_class)
+            {"label": label, "character": character, **{s: by_class[s][label] for s in SPLITS}}
+            for label, character in enumerate(CLASSES)
+        ],
+        "clients": [
+            {"client": number, "name": name, "classes": classes_held[number]}
+            | {split: partition.samples[split][number] for split in SPLITS}
+            for number, name in enumerate(partition.clients)
         ],
     }
 
@@ -42,6 +59,7 @@ def totals(stats: Stats) -> dict[str, float]:
         "train_samples": sum(row["train"] for row in stats["trainers"]),
         "test_samples": sum(row["test"] for row in stats["trainers"]),
         "writers": len({row["writer"] for row in stats["writers"]}),
+        "clients": len(stats["clients"]),
         "trainers": len(stats["trainers"]),
     }
 

@@ -1,11 +1,11 @@
-"""The stored layout: two arrays for each LEAF file, and an index of whose rows are whose."""
+"""The stored layout: two arrays for each data file, and which writer and client has which rows."""
 
 import json
 import string
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,12 @@ PIXELS = SIDE * SIDE
 CLASSES = string.digits + string.ascii_uppercase + string.ascii_lowercase
 
 Split = Literal["train", "test"]
+SPLITS: tuple[Split, ...] = ("train", "test")
+Scheme = Literal["writer", "iid", "dirichlet"]
+
+
+class DataError(ValueError):
+    """Says why a file's content can't be stored as FEMNIST."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,30 @@ class Part:
         return slice(start, start + self.samples[position])
 
 
+@dataclass(frozen=True)
+class Partition:
+    """Which client holds which samples."""
+
+    scheme: Scheme
+    clients: list[str]
+    samples: dict[Split, list[int]]
+    """How many each client has."""
+    rows: dict[Split, NDArray[np.int64]]
+    """One client's after another's, each rising. They count through all of a split's parts."""
+
+    def save(self, folder: Path) -> None:
+        index = {"partition": self.scheme, "clients": self.clients, "samples": self.samples}
+        (folder / "index.json").write_text(json.dumps(index) + "\n")
+        for split, rows in self.rows.items():
+            np.save(folder / f"{split}.npy", rows)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Partition":
+        index = json.loads((folder / "index.json").read_bytes())
+        rows = {split: np.load(folder / f"{split}.npy", mmap_mode="r") for split in SPLITS}
+        return cls(index["partition"], index["clients"], index["samples"], rows)
+
+
 def as_floats(pixels: NDArray[Any]) -> NDArray[np.float32]:
     """Returns stored pixels as the LEAF file had them, in a new array."""
     floats = pixels.astype(np.float32)
@@ -52,13 +82,10 @@ def in_one_type(parts: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
     return [as_floats(part) for part in parts]
 
 
-def write_rows(path: Path, blocks: Sequence[NDArray[Any]]) -> None:
-    """Saves blocks of one type as one .npy array, without joining them in memory."""
-    header = np.lib.format.header_data_from_array_1_0(blocks[0])
-    header["shape"] = (sum(map(len, blocks)), *blocks[0].shape[1:])
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(block.data for block in blocks)
+def write_header(stream: IO[bytes], rows: int, dtype: np.dtype[Any]) -> None:
+    """Starts an .npy array of pixels, so that its rows needn't be joined in memory first."""
+    header = {"descr": dtype.str, "fortran_order": False, "shape": (rows, PIXELS)}
+    np.lib.format.write_array_header_1_0(stream, header)
 
 
 def write_index(path: Path, parts: Iterable[Part]) -> None:

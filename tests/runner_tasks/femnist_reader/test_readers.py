@@ -3,6 +3,7 @@ import operator
 import pickle
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def test_it_can_be_passed_to_a_worker_process(converted):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         x, _ = pool.submit(operator.methodcaller("arrays", 5, "c"), data).result()
     assert np.array_equal(x, data.arrays(5, "c")[0])
-    assert len(pickle.dumps(data)) < 2000
+    assert len(data.client("c")[1]) == 7 and len(pickle.dumps(data)) < 2000
 
 
 def test_what_is_unknown_is_named(converted, tmp_path):
@@ -94,5 +95,22 @@ def test_what_is_unknown_is_named(converted, tmp_path):
         data.train(10, 1, 1, False)
     with pytest.raises(ValueError, match="no writer 'q'"):
         data.arrays(5, "q")
+    with pytest.raises(IndexError, match="no client 3; the 3 clients"):
+        data.client(3)
+    with pytest.raises(ValueError, match="no client named 'empty'"):
+        data.client("empty")
+    with pytest.raises(ValueError, match="split='val'"):
+        data.client(0, "val")
     with pytest.raises(FileNotFoundError, match="not a finished femnist_reader run"):
         Femnist(tmp_path)
+
+
+def test_a_run_without_stored_clients_has_one_for_each_writer():
+    run = Path(__file__).parents[2] / "stored/format-1/femnist_reader/v0001"
+    data = Femnist(run)
+    assert (data.partition, data.clients) == ("writer", ["w"])
+    for split in ("train", "test"):
+        x, y = data.client(0, split)
+        assert x.dtype == np.float32
+        assert np.allclose(x * 255, np.load(run / f"arrays/{split}-0-x.npy"))
+        assert np.array_equal(y, np.load(run / f"arrays/{split}-0-y.npy"))

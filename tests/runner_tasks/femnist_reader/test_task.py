@@ -13,7 +13,7 @@ from runner import Refused
 from runner_tasks.femnist_reader import Femnist, demo
 from runner_tasks.femnist_reader.sources import parse_name
 from tests.runner.inputs.server import serving
-from tests.runner_tasks.femnist_reader.leaf_files import leaf, oracle, plain, save
+from tests.runner_tasks.femnist_reader.leaf_files import leaf, oracle, parquet, plain, save
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +35,7 @@ def packed(folder, kind):
 def test_the_real_files_read_as_json_load_reads_them(convert, shared):
     record = convert(shared / "data/femnist")
     expected = {"train_samples": 2137, "test_samples": 244, "writers": 15, "trainers": 3}
-    assert record.metrics == expected
+    assert record.metrics == expected | {"clients": 15}
     data = Femnist(record.path)
     assert data.trainers == [0, 5, 10]
     for trainer in data.trainers:
@@ -68,7 +68,11 @@ def test_the_name_gives_the_split_and_the_trainer(name, expected):
 def test_stats_count_each_trainer_writer_and_class(convert, folder):
     record = convert(folder)
     stats = json.loads((record.path / "stats.json").read_text())
-    assert record.metrics == {"train_samples": 19, "test_samples": 3, "writers": 6, "trainers": 2}
+    expected = {"train_samples": 19, "test_samples": 3, "writers": 6, "trainers": 2, "clients": 4}
+    assert record.metrics == expected
+    assert [(row["name"], row["train"], row["test"]) for row in stats["clients"]] == [
+        ("b", 5, 2), ("a", 3, 0), ("c", 7, 0), ("d", 4, 0)
+    ]  # fmt: skip
     assert stats["trainers"] == [
         {"trainer": 0, "writers": 5, "train": 15, "test": 3},
         {"trainer": 10, "writers": 1, "train": 4, "test": 0},
@@ -185,3 +189,63 @@ def test_files_that_are_not_one_leaf_set_are_named(convert, folder):
 def test_the_demos_writers_are_labelled_as_generated(run_task, tmp_path):
     data = Femnist(run_task("femnist_reader", demo.samples(tmp_path)).path)
     assert {name.partition("_")[0] for name in data.writers(1)} == {"generated"}
+
+
+def test_renamed_files_are_read_by_content_from_a_folder_or_an_archive(convert, folder, tmp_path):
+    next(folder.glob("train/all_data_10_*")).unlink()
+    expected = checksums(convert(folder))
+    for split in ("train", "test"):
+        next(folder.glob(f"{split}/*")).rename(folder / f"my{split}.json")
+    (folder / "info.json").write_text('{"num_samples": 18}')
+    assert checksums(convert(folder)) == expected == checksums(convert(packed(folder, "gztar")))
+
+
+def test_parquet_gives_the_bytes_that_json_gives(convert, shared, tmp_path):
+    source = next(shared.glob("data/femnist/train/all_data_0_*"))
+    table = parquet(tmp_path / "femnist62.parquet", json.loads(source.read_bytes()))
+    assert checksums(convert(table)) == checksums(convert(source))
+
+
+def test_a_test_fraction_splits_each_writer_by_the_seed(convert, tmp_path):
+    file = save(tmp_path / "in", "train", 2, leaf({"a": 20, "one": 1, "none": 0, "b": 9}))
+    record = convert(file, test_fraction=0.3)
+    data, everything = Femnist(record.path), oracle(file)
+    for name, held in (("a", 6), ("one", 0), ("b", 3)):
+        train, test = (plain(zip(*data.client(name, s), strict=True)) for s in ("train", "test"))
+        assert len(test) == held and train == [s for s in everything[name] if s not in test]
+        assert test == [sample for sample in everything[name] if sample not in train]
+    assert len(list(data.test(2)())) == record.metrics["test_samples"] == 9
+    other = convert(file, test_fraction=0.3, seed=1)
+    assert other.units == {"computed": 1, "reused": 1, "failed": 0}
+    assert checksums(other)["arrays"] != checksums(record)["arrays"]
+    save(tmp_path / "in", "test", 2, leaf({"a": 1}))
+    with pytest.raises(Refused, match="test_fraction is for data without a test split"):
+        convert(tmp_path / "in", test_fraction=0.3)
+
+
+def test_a_new_partition_converts_nothing_and_deals_every_sample_once(convert, folder):
+    save(folder, "train", 5, leaf({"a": 2}, 4))
+    files = {split: sorted(folder.glob(f"{split}/*")) for split in ("train", "test")}
+    record = convert(folder)
+    data = Femnist(record.path)
+    assert (data.partition, data.clients) == ("writer", ["b", "a", "c", "d"])
+    merged = oracle(files["train"][0])["a"] + oracle(files["train"][2])["a"]
+    assert plain(zip(*data.client(1), strict=True)) == merged
+    for partition in ("iid", "dirichlet"):
+        record = convert(folder, partition=partition, clients=6)
+        data = Femnist(record.path)
+        assert (record.units["computed"], data.partition, len(data.clients)) == (0, partition, 6)
+        for split, own in files.items():
+            dealt = [s for i in range(6) for s in plain(zip(*data.client(i, split), strict=True))]
+            given = [s for file in own for samples in oracle(file).values() for s in samples]
+            assert sorted(dealt) == sorted(given)
+    failed = convert(folder, partition="iid", clients=22)
+    assert "clients=22 is more than the 21 training samples" in failed.error
+    assert not (failed.path / "index.json").exists()
+
+
+def test_keys_that_would_do_nothing_are_warned_of(convert, folder):
+    log = (convert(folder, rounds=3, alpha=0.1).path / "run.log").read_text()
+    assert "rounds has no effect without trainer_id" in log and "alpha has no effect" in log
+    used = convert(folder, rounds=3, trainer_id=0, alpha=0.1, partition="dirichlet")
+    assert "no effect" not in (used.path / "run.log").read_text()
