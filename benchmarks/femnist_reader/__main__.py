@@ -1,12 +1,15 @@
-"""femnist_reader beside `json.load`: python -m benchmarks.femnist_reader [LEAF_FOLDER]"""
+"""femnist_reader beside `json.load`, and its clients at the whole set's size."""
 
+import argparse
 import json
+import shutil
 import statistics
 import sys
 import tarfile
 import time
 from pathlib import Path
 
+from benchmarks.femnist_reader import clients
 from benchmarks.timing import DATA, RUNNER, in_turns, machine, measure, print_ratios
 from runner_tasks.femnist_reader import Femnist
 
@@ -14,7 +17,22 @@ HERE = DATA / "femnist_reader"
 FILES, FILE_BYTES = 6, 100e6
 
 
-def main(real: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("leaf", nargs="?", type=Path, default=Path("../shared/data/femnist"))
+    parser.add_argument("--work", choices=("json", "clients"), help="by default, both")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if options.work != "clients":
+        _time_json(options.leaf, options.rounds)
+    if options.work != "json":
+        if not clients.TABLE.exists():
+            clients.make_table(options.leaf)
+        clients.time_clients(options.rounds)
+        shutil.rmtree(clients.OUTPUTS)
+
+
+def _time_json(real: Path, rounds: int) -> None:
     leaf, archive, scratch = HERE / "leaf", HERE / "leaf.tar.gz", HERE / "scratch"
     if not archive.exists():
         _enlarge(real, leaf, archive)
@@ -27,6 +45,7 @@ def main(real: Path) -> None:
             "runner, one worker": [*task, f"data.in={leaf}", "workers=1"],
             "runner, from .tar.gz": [*task, f"data.in={archive}"],
         },
+        rounds=rounds,
         scratch=scratch,
     )
     megabytes = sum(file.stat().st_size for file in files) / 1e6
@@ -84,4 +103,4 @@ def _enlarge(real: Path, leaf: Path, archive: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else "../shared/data/femnist"))
+    main()
