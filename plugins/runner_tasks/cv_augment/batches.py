@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from runner import File, spread, tick
 from runner_tasks.cv_augment.catalog import Entry, entries_of
+from runner_tasks.cv_augment.crops import Crop, ResizedCrop
 from runner_tasks.cv_augment.stored import Stored, Unusable, read
-from runner_tasks.cv_augment.transform import Crop, Transform, render
+from runner_tasks.cv_augment.transform import Transform, render
 from runner_tasks.imaging.formats import BadImage
 
 SPOOL, IMAGES, LABELS = "images", "images.npy", "labels.npy"
@@ -37,7 +38,7 @@ class Batch:
 class BatchResult:
     """What became of each image of a batch, by its index."""
 
-    crops: dict[int, Crop]
+    crops: dict[int, dict[str, int | bool]]
     faults: dict[int, Unusable]
 
 
@@ -51,7 +52,7 @@ def make_batch(batch: Batch, folder: Path, transform: Transform) -> BatchResult:
     """Writes the samples and labels of the batch's readable images."""
     from runner_tasks.cv_augment.steps import set_up_worker  # the driver needn't load OpenCV
 
-    def attempt(index: int) -> tuple[NDArray[Any], Crop] | Unusable:
+    def attempt(index: int) -> tuple[NDArray[Any], Crop | ResizedCrop] | Unusable:
         try:
             return render(transform, read(batch.images[index - batch.start]), index, batch.epoch)
         except BadImage as fault:
@@ -66,7 +67,8 @@ def make_batch(batch: Batch, folder: Path, transform: Transform) -> BatchResult:
             if isinstance(outcome, Unusable):
                 result.faults[index] = outcome
             else:
-                sample, result.crops[index] = outcome
+                sample, crop = outcome
+                result.crops[index] = crop._asdict()
                 _write_through(stream, sample.data)
             tick((index - batch.start + 1) / len(indices))
         stream.seek(0)  # numpy leaves room in a header for any length of the first axis

@@ -4,6 +4,7 @@ Workers are fresh interpreters. So they behave the same whatever multiprocessing
 never run the caller's script, and inherit none of its threads.
 """
 
+import math
 import mmap
 import os
 import sys
@@ -12,7 +13,8 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle
+from dataclasses import dataclass, field
+from itertools import cycle, islice
 from typing import IO, Any
 
 import numpy as np
@@ -20,94 +22,119 @@ from numpy.typing import NDArray
 
 from runner.processes import WorkerDied, WorkerProcess, worker_environment
 from runner_tasks.cv_augment.stored import Stored
-from runner_tasks.cv_augment.transform import Transform
-from runner_tasks.cv_augment.worker import Faults, Job
+from runner_tasks.cv_augment.worker import Job, Outcome, SampleType, Setup
 
 # A `for` loop still holds one batch when it is given the next.
 _MAX_HELD = 2
 
 
-class Pool:
-    """Makes batches of up to `rows` samples. `files` are descriptors that the workers need too."""
-
-    def __init__(
-        self, transform: Transform, rows: int, workers: int, prefetch: int, files: Sequence[int]
-    ) -> None:
-        self._prefetch = prefetch
-        self._buffers = [_Buffer(rows, transform) for _ in range(prefetch + _MAX_HELD)]
-        self._workers: list[WorkerProcess] = []
-        self.close = weakref.finalize(self, _release, os.getpid(), self._workers, self._buffers)
-        shared = [*files, *(buffer.file.fileno() for buffer in self._buffers)]
-        for _ in range(workers):
-            worker = WorkerProcess(f"{Job.__module__}:serve", worker_environment(1), shared)
-            self._workers.append(worker)
-        for worker in self._workers:
-            with _reporting_death(worker):
-                worker.send(transform)
-        self._turns = cycle(self._workers)
-
-    def render(
-        self, batches: Iterable[list[tuple[int, Stored]]], epoch: int
-    ) -> Iterator[tuple[NDArray[Any], Faults]]:
-        """Yields the samples of each batch of indexed images, less the rows that have a fault."""
-        upcoming = iter(batches)
-        pending: deque[tuple[_Buffer, int, list[WorkerProcess]]] = deque()
-        while self.close.alive:
-            taken = [buffer for buffer, _, _ in pending]
-            free = [each for each in self._buffers if not each.held and each not in taken]
-            wanted = self._prefetch + 1 - len(taken)
-            for buffer, batch in zip(free[:wanted], upcoming, strict=False):
-                pending.append((buffer, len(batch), self._submit(batch, buffer, epoch)))
-            if not pending:
-                return
-            yield self._collect(*pending.popleft())
-        raise RuntimeError("the loader was closed in the middle of an epoch")
-
-    def _submit(
-        self, batch: list[tuple[int, Stored]], buffer: "_Buffer", epoch: int
-    ) -> list[WorkerProcess]:
-        """Splits a batch among all workers, so that memory doesn't grow with their number."""
-        rows = [(row, *image) for row, image in enumerate(batch)]
-        workers = [next(self._turns) for _ in range(min(len(self._workers), len(rows)))]
-        for first, worker in enumerate(workers):
-            with _reporting_death(worker):
-                worker.send(Job(buffer.file.fileno(), epoch, rows[first :: len(workers)]))
-        return workers
-
-    def _collect(
-        self, buffer: "_Buffer", rows: int, workers: list[WorkerProcess]
-    ) -> tuple[NDArray[Any], Faults]:
-        faults: Faults = {}
-        for worker in workers:
-            with _reporting_death(worker):
-                reply = worker.receive()
-            if isinstance(reply, Exception):
-                raise reply
-            faults |= reply
-        if faults or sum(other.held for other in self._buffers) >= _MAX_HELD:
-            return np.delete(buffer.view(rows), list(faults), axis=0), faults  # a copy
-        return buffer.view(rows), faults
-
-
 class _Buffer:
-    """Shared memory for one batch. It has no name, so it ends with the processes that map it."""
+    """Shared memory for one batch. It has no name, so it ends with the processes that map it.
 
-    def __init__(self, rows: int, transform: Transform) -> None:
-        self._transform = transform
-        self._view: weakref.ref[NDArray[Any]] | None = None
+    It grows as the workers write, since only their first sample tells a function's output size.
+    """
+
+    def __init__(self) -> None:
         self.file = _nameless_file()
-        self.file.truncate(rows * transform.nbytes)
-        self._memory = mmap.mmap(self.file.fileno(), 0)
+        self._memory: mmap.mmap | None = None
+        self._view: weakref.ref[NDArray[Any]] | None = None
 
     @property
     def held(self) -> bool:
         """Whether the caller still holds the last batch, or any view or tensor made from it."""
         return self._view is not None and self._view() is not None
 
-    def view(self, rows: int) -> NDArray[Any]:
-        whole = np.frombuffer(self._memory, self._transform.dtype)
-        self._view = weakref.ref(whole)  # numpy makes it the base of every view
-        return whole.reshape(-1, *self._transform.shape)[:rows]
+    def view(self, rows: int, sample: SampleType) -> NDArray[Any]:
+        count = rows * math.prod(sample.shape)
+        size = count * np.dtype(sample.dtype).itemsize
+        if self._memory is None or len(self._memory) < size:
+            self.file.truncate(size)
+            self._memory = mmap.mmap(self.file.fileno(), size)
+        flat = np.frombuffer(self._memory, sample.dtype, count)
+        self._view = weakref.ref(flat)  # numpy makes it the base of every view
+        return flat.reshape(rows, *sample.shape)
+
+
+@dataclass(eq=False)
+class PendingBatch:
+    """A batch that the workers are filling."""
+
+    buffer: _Buffer
+    epoch: int
+    indices: dict[int, int] = field(default_factory=dict)
+    """Which image is in each row."""
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    error: Exception | None = None
+
+
+class Pool:
+    """Fills batches ahead of the caller. `files` are descriptors that the workers need too."""
+
+    def __init__(self, setup: Setup, workers: int, prefetch: int, files: Sequence[int]) -> None:
+        self._prefetch = prefetch
+        self._buffers = [_Buffer() for _ in range(prefetch + _MAX_HELD)]
+        self._queues: dict[WorkerProcess, deque[PendingBatch]] = {}
+        """For each worker, the batches of the jobs that it has yet to answer."""
+        self.close = weakref.finalize(self, _release, os.getpid(), self._queues, self._buffers)
+        shared = [*files, *(buffer.file.fileno() for buffer in self._buffers)]
+        for _ in range(workers):
+            worker = WorkerProcess(f"{Job.__module__}:serve", worker_environment(1), shared)
+            self._queues[worker] = deque()
+        for worker in self._queues:
+            with _reporting_death(worker):
+                worker.send(setup)
+        self._turns = cycle(list(self._queues))
+
+    def render(
+        self, batches: Iterable[list[tuple[int, Stored]]], epoch: int
+    ) -> Iterator[PendingBatch]:
+        """Yields each batch of indexed images once all its rows have an outcome."""
+        upcoming = iter(batches)
+        pending: deque[PendingBatch] = deque()
+        while self.close.alive:
+            taken = [batch.buffer for batch in pending]
+            free = [each for each in self._buffers if not each.held and each not in taken]
+            wanted = self._prefetch + 1 - len(taken)
+            for buffer, images in zip(free[:wanted], upcoming, strict=False):
+                pending.append(PendingBatch(buffer, epoch))
+                self._submit(pending[-1], [(row, *image) for row, image in enumerate(images)])
+            if not pending:
+                return
+            self._wait(pending[0])
+            yield pending.popleft()
+        raise RuntimeError("the loader was closed in the middle of an epoch")
+
+    def replace(self, batch: PendingBatch, images: list[tuple[int, int, Stored]]) -> None:
+        """Renders other images into some rows of a batch, and waits for them."""
+        self._submit(batch, images)
+        self._wait(batch)
+
+    def samples(self, batch: PendingBatch, rows: list[int], sample: SampleType) -> NDArray[Any]:
+        """Returns these rows of a finished batch: as a view if it can, else as a copy."""
+        spare = sum(buffer.held for buffer in self._buffers) < _MAX_HELD
+        view = batch.buffer.view(len(batch.indices), sample)
+        return view if spare and len(rows) == len(view) else view[rows]
+
+    def _submit(self, batch: PendingBatch, images: list[tuple[int, int, Stored]]) -> None:
+        """Splits the images among all workers, so that memory doesn't grow with their number."""
+        batch.indices |= {row: index for row, index, _ in images}
+        parts = min(len(self._queues), len(images))
+        for first, worker in enumerate(islice(self._turns, parts)):
+            self._queues[worker].append(batch)
+            with _reporting_death(worker):
+                worker.send(Job(batch.buffer.file.fileno(), batch.epoch, images[first::parts]))
+
+    def _wait(self, batch: PendingBatch) -> None:
+        for worker, queue in self._queues.items():
+            while batch in queue:
+                with _reporting_death(worker):
+                    reply = worker.receive()
+                if isinstance(reply, Exception):
+                    queue.popleft().error = reply
+                else:
+                    queue.popleft().outcomes |= reply
+        if batch.error:
+            raise batch.error
 
 
 def _nameless_file() -> IO[bytes]:
@@ -127,9 +154,9 @@ def _reporting_death(worker: WorkerProcess) -> Iterator[None]:
         ) from None
 
 
-def _release(owner: int, workers: list[WorkerProcess], buffers: list[_Buffer]) -> None:
+def _release(owner: int, workers: dict[WorkerProcess, Any], buffers: list[_Buffer]) -> None:
     if os.getpid() == owner:  # and not a fork of it that is ending
         while workers:
-            workers.pop().stop()
+            workers.popitem()[0].stop()
         while buffers:
             buffers.pop().file.close()  # a batch that the caller holds keeps its own mapping

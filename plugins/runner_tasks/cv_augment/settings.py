@@ -34,6 +34,10 @@ class Settings(Config):
     """The side of the square that is kept."""
     train: bool = True
     """Crop at random and mirror half the time. Otherwise, take the centre."""
+    scale: list[float] | None = None
+    """In training, crop a box with this range of the image's area, as RandomResizedCrop does."""
+    ratio: list[float] = [0.75, 1.3333]
+    """The range of that box's width over its height."""
     color: bool = True
     """Three channels, blue first as in OpenCV. Otherwise, one grey channel."""
     transpose: list[int] = [2, 0, 1]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -11,7 +12,7 @@ from PIL import Image
 
 from runner_tasks.imaging.decode import Picture, disable_pillow_limits, from_pillow, open_image
 from runner_tasks.imaging.formats import Size, Window
-from runner_tasks.imaging.pixels import Array, Channels, Pixels
+from runner_tasks.imaging.pixels import Array, Box, Channels, Pixels
 from runner_tasks.imaging.resample import resample
 
 # A warp computes only the window, but costs about this many times as much for each pixel.
@@ -37,18 +38,18 @@ def as_picture(image: bytes | Array | Image.Image) -> Picture:
         raise ValueError(
             f"an array must be uint8, height × width × BGR or grey, not {image.dtype} {image.shape}"
         )
-    return _ArrayPicture(np.atleast_3d(image))
+    return ArrayPicture(np.atleast_3d(image), (image.shape[1], image.shape[0]))
 
 
-class _ArrayPicture:
-    """A BGR or grey array, as a `Picture`."""
+@dataclass(frozen=True)
+class ArrayPicture:
+    """A BGR or grey array as a `Picture`. It may be a reduced copy of an image of `size`."""
 
-    def __init__(self, array: Array) -> None:
-        self._array = array
-        self.size = (array.shape[1], array.shape[0])
+    array: Array
+    size: Size
 
-    def decode(self, channels: Channels, target: Size | None = None) -> Pixels:
-        array: NDArray[Any] = self._array
+    def decode(self, channels: Channels, target: Size | None = None, draft: bool = False) -> Pixels:
+        array: NDArray[Any] = self.array
         if array.shape[2] == 3:
             code = cv2.COLOR_BGR2GRAY if channels == "GRAY" else cv2.COLOR_BGR2BGRA
             array = cv2.cvtColor(array, code)
@@ -57,13 +58,37 @@ class _ArrayPicture:
         return Pixels.whole(np.atleast_3d(array))
 
 
+def to_pillow(picture: Picture) -> Image.Image:
+    """Returns the picture as an RGB image."""
+    array = picture.decode("BGRX").array
+    return Image.frombytes("RGB", (array.shape[1], array.shape[0]), array, "raw", "BGRX")
+
+
+def shrink(picture: Picture, color: bool, size: Size, antialias: bool) -> NDArray[Any]:
+    """Returns the whole picture at `size`, as a BGR or grey array."""
+    array = cut_window(picture, color, size, (0, 0, *size), antialias)
+    return cv2.cvtColor(array, cv2.COLOR_BGRA2BGR) if color else np.atleast_3d(array)
+
+
 def cut_window(
-    picture: Picture, channels: Channels, scaled: Size, window: Window, antialias: bool
+    picture: Picture, color: bool, scaled: Size, window: Window, antialias: bool
 ) -> NDArray[Any]:
     """Returns `window` of the picture as it would be at the size `scaled`."""
+    channels: Channels = "BGRX" if color else "GRAY"
     if antialias:
         return resample(picture.decode(channels, scaled), scaled, window)
     return _cubic(picture.decode(channels).array, scaled, window)
+
+
+def resize_box(picture: Picture, color: bool, box: Window, side: int) -> NDArray[Any]:
+    """Returns a box of the picture as a square, decoding only as finely as that needs."""
+    (left, top, width, height), size = box, picture.size
+    target = math.ceil(size[0] * side / width), math.ceil(size[1] * side / height)
+    pixels = picture.decode("BGRX" if color else "GRAY", target)
+    whole = pixels.box
+    x, y = whole.width / size[0], whole.height / size[1]
+    part = Box(whole.left + left * x, whole.top + top * y, width * x, height * y)
+    return resample(Pixels(pixels.array, part), (side, side), (0, 0, side, side))
 
 
 def _cubic(array: Array, scaled: Size, window: Window) -> NDArray[Any]:

@@ -100,6 +100,7 @@ def _reusable_bytes(run: Path, settings: Settings) -> int:
     now = {name: getattr(settings, name) for name in names} | {"data.in": settings.data.in_}
     with contextlib.suppress(Refused, FileNotFoundError):  # it is being started or pruned
         earlier = Record.load(run).settings
+        earlier = {"ratio": list(Transform.ratio), **earlier}  # a run may be older than this key
         if all(earlier.get(name) in (value, str(value)) for name, value in now.items()):
             return sum(file.stat().st_size for file in run.glob("batches/*"))
     return 0
@@ -165,7 +166,7 @@ class _Recorder:
         for index, crop in crops.items():
             source, key, label, _ = self.items[index]
             row = {"source": str(source), "key": key, "index": index, "epoch": epoch}
-            self.samples.write(json.dumps({**row, "label": label, **crop._asdict()}) + "\n")
+            self.samples.write(json.dumps({**row, "label": label, **crop}) + "\n")
         for index, fault in faults.items() if epoch == 0 else ():
             source, key, _, _ = self.items[index]
             self.ledger.add(source, Rejection(index, key, *fault))

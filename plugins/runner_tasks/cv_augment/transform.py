@@ -1,23 +1,32 @@
 """What is done to each image: the one description that the task and the library share."""
 
-import hashlib
 import math
 import random
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from importlib import resources
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from runner_tasks.imaging.formats import Size
+from runner_tasks.cv_augment.crops import (
+    Crop,
+    ResizedCrop,
+    central_crop,
+    random_crop,
+    random_resized_crop,
+    scaled_size,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from runner_tasks.imaging.decode import Picture
+
 MAX_SIZE = 8192
+_MAX_RATIO = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,7 +46,20 @@ class Transform:
     std: ArrayLike | None = None
     dtype: Literal["float32", "float16", "uint8"] = "float32"
     antialias: bool = False
+    scale: Sequence[float] | None = None
+    ratio: Sequence[float] = (0.75, 1.3333)
     seed: int = 0
+
+    @classmethod
+    def preset(cls, name: str, **keys: Any) -> Self:
+        """Returns the transform of the task's `imagenet=name`, with `keys` changed."""
+        import yaml
+
+        folder = resources.files("runner_conf") / "imagenet"
+        presets = {file.name.removesuffix(".yaml"): file for file in folder.iterdir()}
+        if name not in presets:
+            raise ValueError(f"there is no preset {name!r}; choose {', '.join(sorted(presets))}")
+        return cls(**yaml.safe_load(presets[name].read_bytes()) | keys)
 
     def __call__(
         self, image: "bytes | NDArray[np.uint8] | Image", index: int | None = None, epoch: int = 0
@@ -61,9 +83,12 @@ class Transform:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def __post_init__(self) -> None:
-        if not 1 <= self.min_size <= MAX_SIZE or self.crop_size < 1:
+        if not 1 <= self.min_size <= MAX_SIZE or not 1 <= self.crop_size <= MAX_SIZE:
             raise ValueError(f"min_size and crop_size must be from 1 to {MAX_SIZE}")
-        if self.crop_size > self.min_size:
+        if self.scale is not None:
+            _check_range("scale", self.scale, 1, "[0.08,1]")
+        _check_range("ratio", self.ratio, _MAX_RATIO, "[0.75,1.3333]")
+        if self.crop_size > self.min_size and (self.scale is None or not self.train):
             raise ValueError(
                 f"crop_size={self.crop_size} is larger than min_size={self.min_size}; "
                 "lower crop_size or raise min_size"
@@ -98,45 +123,43 @@ class Transform:
         )
 
 
-class Crop(NamedTuple):
-    """The square's top left corner in the resized picture, and whether it is then mirrored."""
-
-    x: int
-    y: int
-    flip: bool
-
-
 def render(
     transform: Transform, image: "bytes | NDArray[np.uint8] | Image", index: int, epoch: int
-) -> tuple[NDArray[Any], Crop]:
+) -> tuple[NDArray[Any], Crop | ResizedCrop]:
     """Returns the sample of this index and epoch, and the crop that it was made with."""
     # Only processes that make samples should pay for loading OpenCV.
+    from runner_tasks.cv_augment.steps import as_picture
+
+    return render_picture(transform, as_picture(image), index, epoch)
+
+
+def render_picture(
+    transform: Transform, picture: "Picture", index: int, epoch: int
+) -> tuple[NDArray[Any], Crop | ResizedCrop]:
+    """Does as `render`, for an image that has been opened."""
     from runner_tasks.cv_augment import steps
 
-    picture, side = steps.as_picture(image), transform.crop_size
-    width, height = (round(each * transform.min_size / min(picture.size)) for each in picture.size)
-    if transform.train:
-        crop = random_crop((width, height), side, transform.seed, epoch, index)
+    side, draw = transform.crop_size, (transform.seed, epoch, index)
+    crop: Crop | ResizedCrop
+    if transform.train and transform.scale is not None:
+        crop = random_resized_crop(picture.size, transform.scale, transform.ratio, *draw)
+        square = steps.resize_box(picture, transform.color, crop[:4], side)
     else:
-        crop = Crop((width - side) // 2, (height - side) // 2, flip=False)
-    square = steps.cut_window(
-        picture,
-        "BGRX" if transform.color else "GRAY",
-        (width, height),
-        (crop.x, crop.y, side, side),
-        transform.antialias,
-    )
+        scaled = scaled_size(picture.size, transform.min_size)
+        crop = random_crop(scaled, side, *draw) if transform.train else central_crop(scaled, side)
+        window = (crop.x, crop.y, side, side)
+        square = steps.cut_window(picture, transform.color, scaled, window, transform.antialias)
     planes = steps.split_channels(square, crop.flip, transform.channel_swap)
     sample = steps.normalise(planes, transform.transpose, *transform.normalisation, transform.dtype)
     return sample, crop
 
 
-def random_crop(scaled: Size, crop_size: int, seed: int, epoch: int, index: int) -> Crop:
-    """Returns a uniform offset and a coin's toss that depend only on the arguments."""
-    # A hash, since a library's generator may give other numbers in its next version.
-    digest = hashlib.blake2b(b"%d %d %d" % (seed, epoch, index), digest_size=24).digest()
-    x, y, coin = struct.unpack("<3Q", digest)
-    return Crop(x % (scaled[0] - crop_size + 1), y % (scaled[1] - crop_size + 1), coin % 2 == 1)
+def _check_range(name: str, bounds: Sequence[float], most: float, example: str) -> None:
+    if np.shape(bounds) != (2,) or not 1 / _MAX_RATIO <= bounds[0] <= bounds[1] <= most:
+        raise ValueError(
+            f"{name}={bounds} must be a lower and an upper bound from {1 / _MAX_RATIO:g} "
+            f"to {most:g}, such as {example}"
+        )
 
 
 def _check_permutation(name: str, order: Sequence[int], length: int) -> None:

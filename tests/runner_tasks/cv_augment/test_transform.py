@@ -13,7 +13,8 @@ import pytest
 from PIL import Image
 
 from runner_tasks.cv_augment import Transform
-from runner_tasks.cv_augment.transform import random_crop, render
+from runner_tasks.cv_augment.crops import random_crop
+from runner_tasks.cv_augment.transform import render
 from tests.runner_tasks.cv_augment.reference import cropped, distance, resized
 from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr
 
