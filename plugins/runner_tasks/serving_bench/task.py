@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from runner import Run
 from runner_tasks.serving.client import Client
+from runner_tasks.serving.readiness import await_ready, gpu_evidence
 from runner_tasks.serving.server.process import Server, start_server
-from runner_tasks.serving.server.readiness import await_ready, gpu_evidence
 from runner_tasks.serving.service import Service, Target, check_service, load_service
 from runner_tasks.serving_bench.batches import check_room, encode_workloads
 from runner_tasks.serving_bench.session import Session

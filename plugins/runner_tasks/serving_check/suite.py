@@ -5,8 +5,8 @@ from functools import partial
 
 from runner import Failed, Run
 from runner_tasks.serving.client import Client
+from runner_tasks.serving.readiness import await_ready, gpu_evidence
 from runner_tasks.serving.server.process import Server, StartedServer, start_server
-from runner_tasks.serving.server.readiness import await_ready, gpu_evidence
 from runner_tasks.serving.service import Service, Target
 from runner_tasks.serving_check.answers import Comparison, replies_of
 from runner_tasks.serving_check.checklist import Checklist, Skipped
