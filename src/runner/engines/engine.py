@@ -4,8 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
-from runner.storage.journal import UnitRecord
-from runner.units.work import MapCall, UnitFailure
+from runner.units.work import MapCall, Outcome, Unit
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,14 @@ class Engine(Protocol):
     capacity: int
     """How many unfinished units it should be given at a time."""
 
-    def submit(
-        self, step: MapCall, key: str, unit: object, to_come: int | None
-    ) -> Future[UnitRecord | UnitFailure]:
-        """Has `perform` called for the unit somewhere. At most `to_come` follow, if it is known."""
+    def submit(self, call: MapCall, unit: Unit, to_come: int | None) -> Future[Outcome]:
+        """Has `run_unit` called for it somewhere. At most `to_come` follow, if that is known."""
 
     def no_more_units(self) -> None:
-        """The step has no further units, so idle cores can go to those that are running."""
+        """Notes that the call has no further units, so idle cores can go to the running ones."""
 
     def activity(self) -> tuple[float, int]:
-        """The finished fractions of the running units, summed, and the items ticked in the step."""
+        """Returns the running units' finished fractions, summed, and the call's ticked items."""
 
     def close(self) -> None:
         """Stops all work and leaves no process behind."""

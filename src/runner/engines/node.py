@@ -10,7 +10,7 @@ from runner.libraries import source_fingerprint, version_of
 
 @dataclass(frozen=True)
 class Environment:
-    """The driver's code and libraries. Units are fingerprinted by them, wherever they run."""
+    """The driver's code and libraries, which units' fingerprints assume wherever they run."""
 
     sources: tuple[tuple[str, str], ...]
     """Each top-level package with its fingerprint."""
@@ -23,7 +23,7 @@ class Environment:
         return cls(sources, tuple(sorted(libraries.items())))
 
     def difference(self) -> str | None:
-        """How this machine's differ, as the rest of a sentence about it."""
+        """Returns how this machine differs, as the rest of a sentence about it."""
         fix = "install the same environment on every node"
         for package, expected in self.sources:
             try:
@@ -41,7 +41,7 @@ class Environment:
 def inspect(
     expected: Environment, mark: Path, inputs: Sequence[str]
 ) -> tuple[str | None, list[str]]:
-    """What keeps this node from running units, and the inputs that it can't see.
+    """Returns what keeps this node from running units, and the inputs that it can't see.
 
     The driver has just made the folder of `mark`, so only a node that shares it finds it.
     """

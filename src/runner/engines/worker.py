@@ -1,8 +1,6 @@
 """The local engine's worker process."""
 
-import os
 import pickle
-import signal
 import sys
 import threading
 from contextlib import suppress
@@ -10,67 +8,61 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from runner.storage.journal import UnitRecord
 from runner.units.inside import ACTIVITY, Activity
-from runner.units.work import MapCall, UnitFailure, run_unit
+from runner.units.work import Outcome, UnitFailure, run_unit
 
 _REPORT_S = 0.2
 
 
-class Worker:
+def serve(connection: "Connection[Any, Any]") -> None:
+    """Computes the units that the driver sends, until it kills this process."""
+    channel = _Channel(connection)
+    threading.Thread(target=channel.listen, daemon=True).start()
+    ACTIVITY.set(channel.activity)
+    call = None
+    while True:
+        kind, pickled = channel.inbox.get()
+        if kind == "call":
+            pickled_call, call = pickled, None
+            continue
+        channel.begin()
+        try:
+            call = call or pickle.loads(pickled_call)  # imports the task's code, which can fail
+            outcome = run_unit(call, pickle.loads(pickled))
+        except Exception as error:
+            outcome = UnitFailure.of(error)
+        channel.report(outcome)
+
+
+class _Channel:
+    """The connection to the driver, which stays responsive while a unit runs."""
+
     def __init__(self, connection: "Connection[Any, Any]") -> None:
+        self.inbox: SimpleQueue[tuple[str, bytes]] = SimpleQueue()
+        self.activity = Activity()
         self._connection = connection
         self._sending = threading.Lock()
-        self._orders: SimpleQueue[tuple[str, bytes]] = SimpleQueue()
-        self._activity = Activity()
         self._busy = False
 
-    def serve(self) -> None:
-        sys.path[:] = self._connection.recv()
-        threading.Thread(target=self._listen, daemon=True).start()
-        ACTIVITY.set(self._activity)
-        step: MapCall | UnitFailure = UnitFailure("the worker was given no step")
-        while True:
-            kind, message = self._orders.get()
-            if kind == "step":
-                step = _loaded(message)
-                continue
-            self._activity.fraction, self._activity.items, self._busy = 0.0, 0, True
-            order = step if isinstance(step, UnitFailure) else _loaded(message)
-            if isinstance(order, UnitFailure) or isinstance(step, UnitFailure):
-                self._report(order)
-            else:
-                self._report(run_unit(step, *order))
+    def begin(self) -> None:
+        self.activity.fraction, self.activity.items, self._busy = 0.0, 0, True
 
-    def _listen(self) -> None:
-        """Takes orders and reports progress. When the driver is gone, ends this whole group."""
+    def listen(self) -> None:
+        """Takes the driver's messages, and reports progress between them."""
         with suppress(EOFError, OSError):
             while True:
                 if not self._connection.poll(_REPORT_S):
-                    self._report(None)
+                    self.report(None)
                 elif (message := self._connection.recv())[0] == "threads":
-                    self._activity.threads = message[1]
+                    self.activity.threads = message[1]
                 else:
-                    self._orders.put(message)
-        os.killpg(0, signal.SIGKILL)
+                    self.inbox.put(message)
 
-    def _report(self, outcome: UnitRecord | UnitFailure | None) -> None:
-        with self._sending, suppress(OSError):
+    def report(self, outcome: Outcome | None) -> None:
+        with self._sending:
             if self._busy:
                 self._busy = outcome is None
-                sys.stdout.flush()
-                self._connection.send((outcome, self._activity))
-
-
-def _loaded(message: bytes) -> Any:
-    """What the driver sent. Loading it imports the task's code, which can fail."""
-    try:
-        return pickle.loads(message)
-    except Exception as error:
-        return UnitFailure.of(error)
-
-
-if __name__ == "__main__":
-    os.set_inheritable(descriptor := int(sys.argv[1]), False)
-    with suppress(EOFError):
-        Worker(Connection(descriptor)).serve()
+                with suppress(OSError):  # standard error may be a closed pipe
+                    sys.stdout.flush()
+                with suppress(OSError):
+                    self._connection.send((outcome, self.activity))

@@ -31,6 +31,6 @@ class Done(Generic[T]):
         self._outputs.link(self.folder / name, self._files[name], destination)
 
     def file(self, name: str) -> File:
-        """One of its files, to read or to hand to a later `run.map`."""
+        """Returns one of its files, to read or to hand to a later `run.map`."""
         recorded = self._files[name]
         return File(str(self.folder / name), name, recorded.size, recorded.checksum)

@@ -3,16 +3,16 @@
 import errno
 import logging
 import os
-import pickle
 import reprlib
 import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
+from inspect import GEN_CLOSED, getgeneratorstate
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import SimpleNamespace
@@ -22,27 +22,25 @@ import msgspec
 
 from runner.engines import start_engine
 from runner.engines.engine import Engine, Resources
+from runner.errors import Failed
 from runner.execution.done import Done
 from runner.execution.outputs import OutputFiles
 from runner.inputs.file import File
-from runner.libraries import source_fingerprint
 from runner.progress import ProgressUpdate, progress
-from runner.storage.journal import UnitCache, UnitRecord, folder_of
+from runner.storage.journal import UnitCache, folder_of, retract
 from runner.terminal import format_number
-from runner.units.fingerprint import fingerprint
-from runner.units.work import MapCall, UnitFailure
+from runner.units.keys import ModuleCode, UnitKeys
+from runner.units.work import Outcome, Unit, UnitFailure
 
 T = TypeVar("T")
-_Keyed = tuple[Any, int, str]
-"""A unit, its index and its key."""
 
 # How many finished units may wait, as small journal entries, behind a slow one.
 _WINDOW = 4096
 _FAILURES_SHOWN = 10
-REFRESH_S = 0.2
+_REFRESH_S = 0.2
 
 
-class MapProgress:
+class _Progress:
     """Progress in units, with the rate of what was computed."""
 
     def __init__(self, update: ProgressUpdate) -> None:
@@ -51,7 +49,7 @@ class MapProgress:
         self._started = self._shown = time.monotonic()
 
     def show(self, computed: int, engine: Engine | None) -> None:
-        if time.monotonic() - self._shown < REFRESH_S:
+        if time.monotonic() - self._shown < _REFRESH_S:
             return
         self._shown = time.monotonic()
         under_way, items = engine.activity() if engine else (0.0, 0)
@@ -63,10 +61,9 @@ class MapProgress:
 
 @dataclass(frozen=True)
 class _Pending:
-    unit: Any
+    unit: Unit
     index: int
-    key: str
-    outcome: Future[UnitRecord | UnitFailure]
+    outcome: Future[Outcome]
     reused: bool
 
 
@@ -74,20 +71,33 @@ class _Running:
     """The units that an engine has. Each one costs the same, however many there are."""
 
     def __init__(self) -> None:
-        self.outcomes: dict[str, Future[UnitRecord | UnitFailure]] = {}
+        self.outcomes: dict[str, Future[Outcome]] = {}
         self.ended = 0
         self._ended: SimpleQueue[str] = SimpleQueue()
 
-    def add(self, key: str, outcome: Future[UnitRecord | UnitFailure]) -> None:
+    def add(self, key: str, outcome: Future[Outcome]) -> None:
         self.outcomes[key] = outcome
         outcome.add_done_callback(lambda _: self._ended.put(key))
 
     def wait(self, seconds: float) -> None:
-        """Until one has ended. Takes off all that have."""
+        """Waits until one has ended, and takes off all that have."""
         with suppress(Empty):
             while True:
                 _stop_if_disk_full(self.outcomes.pop(self._ended.get(timeout=seconds)).result())
                 self.ended, seconds = self.ended + 1, 0
+
+
+@dataclass
+class _Map:
+    """One call of `run.map`, and how far the task has read it."""
+
+    keys: UnitKeys
+    total: int | None
+    is_started: bool = False
+    is_read: bool = False
+    """Whether the last unit has been handed to the task."""
+    computed: list[str] = field(default_factory=list)
+    """The keys to retract if the paths that no unit checks have changed."""
 
 
 class Mapper:
@@ -105,44 +115,62 @@ class Mapper:
         self._resources, self._reuse = resources, reuse
         self._run, self._outputs, self._log = run, outputs, log
         self._engine: Engine | None = None
-        self._maps: list[Generator[Any, None, None]] = []
+        self._code = ModuleCode(resources.libraries)
+        self._maps: list[tuple[_Map, Generator[Any, None, None]]] = []
         self._first_failure = ""
+        self._errors: list[str] = []
 
     def map(
         self, function: Callable[..., T], units: Iterable[Any], arguments: dict[str, Any]
     ) -> Iterator[Done[T]]:
-        module, name = function.__module__, getattr(function, "__qualname__", "")
-        if module == "__main__" or getattr(sys.modules[module], name, None) is not function:
-            raise TypeError("run.map needs a function at the top level of an importable module")
-        source, libraries = source_fingerprint(module), sorted(self._resources.libraries.items())
-        shared = fingerprint([f"{module}:{name}", source, libraries, sorted(arguments.items())])
-        step = MapCall(function, pickle.dumps(arguments), self._run, source)
-        total = len(units) if isinstance(units, Sized) else None
-        self._maps.append(self._results(step, _keyed(units, shared), total))
-        return self._maps[-1]
+        device = "gpu" if self._resources.unit_gpus else "cpu"
+        keys = UnitKeys(function, arguments, device, self._run, self._code)
+        state = _Map(keys, len(units) if isinstance(units, Sized) else None)
+        self._maps.append((state, results := self._results(state, units)))
+        return results
+
+    def finish(self) -> None:
+        """Computes the units that the task, which has returned, left unread.
+
+        Those of a lazy iterable may never end, and are left: with a warning, or as a failure if the
+        task read none. A map that the task closed is left in silence.
+        """
+        for state, results in reversed(self._maps):  # a later map may be reading an earlier one
+            if state.is_read or state.total == 0 or getgeneratorstate(results) == GEN_CLOSED:
+                results.close()
+                continue
+            call = f"run.map({state.keys.call.function.__name__}, ...)"
+            if state.total is not None:
+                self._log.warning("the task didn't read %s to its end; finishing its units", call)
+                deque(results, maxlen=0)
+            elif state.is_started:
+                self._log.warning("the task didn't read %s to its end, so units were left", call)
+                results.close()
+            else:
+                self._errors.append(f"{call} computed nothing, as the task never iterated over it")
 
     def failure(self) -> str | None:
-        if not (failed := self.counts["failed"]):
-            return None
+        """Returns why the run must fail, whatever its task returned."""
+        failed = self.counts["failed"]
         which = "1 unit failed:" if failed == 1 else f"{failed:,} units failed; the first is"
-        return f"{which} {self._first_failure}"
+        units = [f"{which} {self._first_failure}"] if failed else []
+        return "\n".join(units + self._errors) or None
 
     def close(self) -> None:
         if self._engine:
             self._engine.close()
-        for results in self._maps:
+        for _, results in self._maps:
             results.close()
 
     @cached_property
-    def _store(self) -> UnitCache:
+    def _cache(self) -> UnitCache:
         return UnitCache(self._run, self._log)
 
-    def _results(
-        self, step: MapCall, keyed: Iterator[_Keyed], total: int | None
-    ) -> Generator[Done[Any], None, None]:
-        kind, name = _returned_by(step.function), step.function.__name__
-        with progress(name, total) as update:
-            for each in self._in_order(step, keyed, total, update):
+    def _results(self, state: _Map, units: Iterable[Any]) -> Generator[Done[Any], None, None]:
+        state.is_started, function = True, state.keys.call.function
+        kind, name = _return_type(function), function.__name__
+        with progress(name, state.total) as update, self._checking_paths(state):
+            for each in self._in_order(state, enumerate(map(state.keys.unit, units)), update):
                 outcome = each.outcome.result()
                 if isinstance(outcome, UnitFailure):
                     self._fail(each, outcome)
@@ -150,60 +178,78 @@ class Mapper:
                 try:
                     value = msgspec.convert(outcome.value, kind, str_keys=True)
                 except msgspec.ValidationError as error:
-                    self._fail(
-                        each, UnitFailure(f"{name} didn't return its annotated type: {error}")
-                    )
+                    message = f"{name} didn't return its annotated type: {error}"
+                    self._fail(each, UnitFailure(message))
                     continue
                 self.counts["reused" if each.reused else "computed"] += 1
-                folder, files = folder_of(self._run, each.key), outcome.files
-                yield Done(each.unit, each.index, value, each.reused, folder, files, self._outputs)
+                if not outcome.reusable:
+                    self._log.debug("%s won't be reused: what it read is in doubt", _name_of(each))
+                folder, files = folder_of(self._run, each.unit.key), outcome.files
+                yield Done(
+                    each.unit.value, each.index, value, each.reused, folder, files, self._outputs
+                )
+
+    @contextmanager
+    def _checking_paths(self, state: _Map) -> Iterator[None]:
+        """Checks, when a call ends, the arguments' files that are too many for each unit to."""
+        try:
+            yield
+        finally:
+            is_sound = False
+            try:
+                is_sound = not state.computed or state.keys.unchecked_paths.check()
+            except Failed as error:
+                self._errors.append(str(error))
+            for key in () if is_sound else state.computed:
+                retract(self._run, key)
 
     def _in_order(
-        self, step: MapCall, keyed: Iterator[_Keyed], total: int | None, update: ProgressUpdate
+        self, state: _Map, units: Iterator[tuple[int, Unit]], update: ProgressUpdate
     ) -> Iterator[_Pending]:
         pending: deque[_Pending] = deque()
-        running, meter = _Running(), MapProgress(update)
-        upcoming = next(keyed, None)
+        running, shown = _Running(), _Progress(update)
+        upcoming = next(units, None)
         try:
             while upcoming or pending:
                 capacity = self._engine.capacity if self._engine else 1
                 has_room = len(running.outcomes) < capacity and len(pending) < _WINDOW + capacity
                 if upcoming and has_room:
-                    pending.append(started := self._start(step, *upcoming, total, running))
-                    meter.reused += started.reused
-                    upcoming = next(keyed, None)
+                    pending.append(started := self._start(state, *upcoming, running))
+                    shown.reused += started.reused
+                    upcoming = next(units, None)
                     if not upcoming and self._engine:
                         self._engine.no_more_units()
                     running.wait(0)
                 elif running.outcomes:
-                    running.wait(REFRESH_S)
-                meter.show(running.ended, self._engine)
+                    running.wait(_REFRESH_S)
+                shown.show(running.ended, self._engine)
                 while pending and pending[0].outcome.done():
+                    state.is_read = not upcoming and len(pending) == 1
                     yield pending.popleft()
         finally:
             for outcome in running.outcomes.values():
                 outcome.cancel()
 
-    def _start(
-        self, step: MapCall, unit: Any, index: int, key: str, total: int | None, running: _Running
-    ) -> _Pending:
-        if key in running.outcomes:
-            return _Pending(unit, index, key, running.outcomes[key], reused=True)
-        entry = self._store.own(key)
+    def _start(self, state: _Map, index: int, unit: Unit, running: _Running) -> _Pending:
+        if unit.key in running.outcomes:
+            return _Pending(unit, index, running.outcomes[unit.key], reused=True)
+        entry = self._cache.own(unit.key)
         if entry is None and self._reuse:
-            entry = self._store.reuse(key)
+            entry = self._cache.reuse(unit.key)
         if entry:
-            (found := Future[UnitRecord | UnitFailure]()).set_result(entry)
-            return _Pending(unit, index, key, found, reused=True)
+            (found := Future[Outcome]()).set_result(entry)
+            return _Pending(unit, index, found, reused=True)
         self._engine = self._engine or start_engine(self._resources)
-        outcome = self._engine.submit(step, key, unit, None if total is None else total - index - 1)
-        running.add(key, outcome)
-        return _Pending(unit, index, key, outcome, reused=False)
+        to_come = None if state.total is None else state.total - index - 1
+        running.add(unit.key, outcome := self._engine.submit(state.keys.call, unit, to_come))
+        if state.keys.unchecked_paths.files:
+            state.computed.append(unit.key)
+        return _Pending(unit, index, outcome, reused=False)
 
     def _fail(self, each: _Pending, failure: UnitFailure) -> None:
         _stop_if_disk_full(failure)
         self.counts["failed"] += 1
-        name = _name_of(each.unit) or f"unit {each.index}"
+        name = _name_of(each)
         line = failure.message if name in failure.message else f"{name}: {failure.message}"
         self._first_failure = self._first_failure or line
         level = logging.ERROR if self.counts["failed"] <= _FAILURES_SHOWN else logging.DEBUG
@@ -212,29 +258,26 @@ class Mapper:
             self._log.debug("%s", failure.traceback)
 
 
-def _keyed(units: Iterable[Any], shared: str | None) -> Iterator[_Keyed]:
-    for index, unit in enumerate(units):
-        # A random key is one that no later run asks for.
-        yield unit, index, (shared and fingerprint([shared, unit])) or os.urandom(16).hex()
-
-
-def _returned_by(function: Callable[..., Any]) -> Any:
-    """Evaluates this one annotation; the others may name what only a type checker imports."""
+def _return_type(function: Callable[..., Any]) -> Any:
+    """Evaluates that annotation alone; the others may name what only a type checker imports."""
     only = SimpleNamespace(__annotations__={"return": function.__annotations__.get("return", Any)})
     return get_type_hints(only, vars(sys.modules[function.__module__]))["return"]
 
 
-def _stop_if_disk_full(outcome: UnitRecord | UnitFailure) -> None:
-    """The other units would only fail the same way, each after doing its work."""
+def _stop_if_disk_full(outcome: Outcome) -> None:
+    """Raises for a full disk, where the other units would each fail after doing their work."""
     if isinstance(outcome, UnitFailure) and outcome.disk_full:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def _name_of(unit: object) -> str | None:
-    """What to call a unit in an error."""
-    if isinstance(unit, str | int):
-        return f"unit {reprlib.repr(unit)}"
-    if isinstance(unit, list | tuple):
-        files = [part for part in unit if isinstance(part, File)]
-        return f"{files[0]}{' and more' if files[1:] else ''}" if files else None
-    return str(unit) if type(unit).__str__ is not object.__str__ else None
+def _name_of(each: _Pending) -> str:
+    """Returns what to call a unit in a message."""
+    value: Any = each.unit.value
+    if isinstance(value, str | int):
+        return f"unit {reprlib.repr(value)}"
+    if isinstance(value, list | tuple):
+        if files := [part for part in value if isinstance(part, File)]:
+            return f"{files[0]}{' and more' if files[1:] else ''}"
+    elif any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
+        return str(value)
+    return f"unit {each.index}"

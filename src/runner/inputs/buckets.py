@@ -1,20 +1,27 @@
 """Objects at s3:// and gs:// URLs, through fsspec."""
 
+import re
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any
 
 from runner.errors import Failed, Refused
-from runner.inputs.replies import Changed, Flaky, Reply, Unreachable, Version
+from runner.inputs.stores import ObjectChanged, Reply, TransientError, Unreachable, Version
 
 BLOCK = 16 << 20
 
+# In the names and texts of botocore's, google-auth's and gcsfs's errors.
+_EXPIRED = re.compile(
+    r"ExpiredToken|InvalidToken|RefreshError|Reauth|SSOToken|TokenRe(?:fresh|trieval)"
+    r"|(?:has|have|is|are|still) expired|invalid_grant|Invalid Credentials|^HttpError.*, 401$"
+)
+
 
 def look_up(url: str) -> Version:
-    """Raises `IsADirectoryError` for a prefix that has objects below it."""
+    """Returns an object's version. Raises `IsADirectoryError` for a prefix with objects below."""
     store = _store(url)
-    with _explained():
+    with _translating_errors():
         info = store.info(url)
     if info["type"] == "directory":
         raise IsADirectoryError
@@ -23,7 +30,7 @@ def look_up(url: str) -> Version:
 
 def matches(pattern: str) -> dict[str, Version]:
     store, scheme = _store(pattern), pattern.partition("://")[0]
-    with _explained():
+    with _translating_errors():
         found = store.glob(pattern, detail=True)
     return {
         f"{scheme}://{path}": _version(info)
@@ -34,14 +41,14 @@ def matches(pattern: str) -> dict[str, Version]:
 
 
 @contextmanager
-def fetch(url: str, offset: int) -> Iterator[Reply]:
+def fetch(url: str, offset: int, validator: str | None) -> Iterator[Reply]:
     version = look_up(url)
     with closing(_blocks(url, version, offset)) as blocks:
         yield Reply(version, offset, blocks)
 
 
 def _blocks(url: str, version: Version, offset: int) -> Generator[bytes, None, None]:
-    """The next block is on its way while the task works on this one."""
+    """Yields the object in blocks, and fetches the next while the task works on this one."""
     with ThreadPoolExecutor(1) as ahead:
         coming: list[Future[bytes]] = []
         for start in range(offset, version.size or 0, BLOCK):
@@ -53,13 +60,13 @@ def _blocks(url: str, version: Version, offset: int) -> Generator[bytes, None, N
 
 def _block(url: str, version: Version, start: int) -> bytes:
     end = min(start + BLOCK, version.size or 0)
-    with _explained():
+    with _translating_errors():
         block: bytes = _store(url).cat_file(url, start=start, end=end)
     # fsspec has no conditional read that all stores share, so ask afterwards.
     if look_up(url).contradicts(version):
-        raise Changed
+        raise ObjectChanged
     if len(block) != end - start:
-        raise Flaky("the connection dropped")
+        raise TransientError("the connection dropped")
     return block
 
 
@@ -70,7 +77,7 @@ def _store(url: str) -> Any:
     try:
         import fsspec
 
-        with _explained():
+        with _translating_errors():
             return fsspec.filesystem(scheme, use_listings_cache=False)
     except ImportError:
         raise Refused(
@@ -80,13 +87,12 @@ def _store(url: str) -> Any:
 
 def _version(info: dict[str, Any]) -> Version:
     etag = (info.get("ETag") or info.get("etag") or "").strip('"')
-    return Version(int(info["size"]), etag or None)
+    return Version(int(info["size"]), etag or None, validator=etag or None)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """Each store's library has errors of its own, and their text may quote a key: only the type
-    of one is passed on."""
+def _translating_errors() -> Iterator[None]:
+    """Turns a store library's errors into ours, without their text, which may quote a key."""
     try:
         yield
     except ImportError:
@@ -94,6 +100,12 @@ def _explained() -> Iterator[None]:
     except FileNotFoundError:
         raise Failed("the store has no such object (404); check the URL") from None
     except Exception as error:
+        if _EXPIRED.search(f"{type(error).__name__}: {error} {error.__cause__ or ''}".strip()):
+            raise Failed("the credentials for the store have expired; renew them") from None
+        if "Bad Request" in str(error):  # all that S3's reply to a HEAD says of an expired token
+            raise Failed(
+                "the store refused the request (400); check whether the credentials have expired"
+            ) from None
         # The second is how gcsfs says it.
         if isinstance(error, PermissionError) or str(error).startswith("Forbidden"):
             raise Failed("the store denied access (403); check the credentials") from None
@@ -105,4 +117,4 @@ def _explained() -> Iterator[None]:
             ) from None
         if "Connect" in kind:
             raise Unreachable(f"no answer from the store ({kind})") from None
-        raise Flaky(f"the store failed ({kind})") from None
+        raise TransientError(f"the store failed ({kind})") from None

@@ -20,7 +20,7 @@ import platformdirs
 
 from runner.errors import Failed, Refused
 from runner.inputs.remote import name_in
-from runner.inputs.replies import Changed, Version
+from runner.inputs.stores import ObjectChanged, Version
 from runner.inputs.transfer import Transfer
 from runner.progress import progress
 from runner.storage.files import sync
@@ -32,6 +32,7 @@ _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|h1|\?xml|!--
 
 
 def cached(url: str) -> Path:
+    """Returns the URL's file in the cache, after downloading it if it isn't there."""
     address, _, fragment = url.partition("#")
     if fragment and not re.fullmatch(r"sha256=[0-9a-fA-F]{64}", fragment):
         raise Refused("after # a URL takes only sha256= and 64 hexadecimal digits")
@@ -67,7 +68,7 @@ def _download(url: str, file: Path, sha256: str) -> None:
     part, note = file.with_name(".part"), file.with_name(".version")
     try:
         transfer = _receive(url, part, note, file.name)
-    except Changed:
+    except ObjectChanged:
         note.unlink(missing_ok=True)
         transfer = _receive(url, part, note, file.name)
     note.unlink(missing_ok=True)
@@ -87,7 +88,7 @@ def _download(url: str, file: Path, sha256: str) -> None:
 def _receive(url: str, part: Path, note: Path, name: str) -> Transfer:
     transfer = Transfer(url, Version())
     with suppress(FileNotFoundError, msgspec.DecodeError):
-        if (earlier := msgspec.json.decode(note.read_bytes(), type=Version)).is_tagged:
+        if (earlier := msgspec.json.decode(note.read_bytes(), type=Version)).validator:
             transfer = Transfer(url, earlier, part.stat().st_size)
     if not transfer.offset:
         part.unlink(missing_ok=True)
@@ -109,7 +110,7 @@ def _wrong_checksum(part: Path, expected: str) -> str | None:
 
 
 def _wrong_content(part: Path, suffix: str, shows_cuts: bool) -> str | None:
-    """Proxies and file hosts send their error and login pages as a success."""
+    """Returns what is wrong, if anything: hosts send their error and login pages as a success."""
     with part.open("rb") as stream:
         head = stream.read(1024)
     if _MARKUP.match(head) and suffix not in _MARKUP_FILES:

@@ -31,4 +31,4 @@ class Download(Input):
                     f"can't keep {mask(url)} in the cache: {error.strerror}; "
                     "make room, or set XDG_CACHE_HOME to another folder"
                 ) from None
-            yield self._finder.file(str(path), path.name)
+            yield File.of(path)

@@ -1,16 +1,18 @@
 """One thing that a task can read."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from runner.inputs.pipe import PIPE, open_pipe
+from runner.inputs.runs import RunLookup
+from runner.inputs.stamps import Basis, Stamp, note_unsure_read
+from runner.inputs.stores import Version
+from runner.inputs.transfer import open_url
 from runner.masking import mask, unsigned
-
-CHECKSUM = "xxh3:"
-ETAG = "etag:"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -28,10 +30,9 @@ class File:
 
     @classmethod
     def of(cls, path: str | os.PathLike[str], name: str | None = None) -> "File":
-        """The local file at `path`, as it is now."""
-        from runner.inputs.local import Finder
-
-        return Finder().file(str(Path(path).absolute()), name or Path(path).name)
+        """Returns the local file at `path`, as it is now."""
+        location, size, stamp = RunLookup().describe(str(Path(path).absolute()))
+        return cls(location, name or Path(path).name, size, stamp)
 
     @property
     def path(self) -> Path | None:
@@ -42,19 +43,18 @@ class File:
         if self.location.startswith(PIPE):
             return open_pipe(self.location.removeprefix(PIPE))
         if self.location.startswith("/"):
-            return open(self.location, "rb")  # noqa: PTH123 (a Path costs more than a small read)
-        from runner.inputs.replies import Version
-        from runner.inputs.transfer import open_url
-
-        etag = self.stamp and self.stamp.removeprefix(ETAG)
-        return open_url(self.location, Version(self.size, etag))
+            with _noting_errors():
+                return open(self.location, "rb")  # noqa: PTH123 (Path costs more than a small read)
+        return open_url(
+            self.location, Version(self.size, self.stamp and Stamp.parse(self.stamp).value)
+        )
 
     def read_bytes(self) -> bytes:
-        with self.open() as stream:
+        with self.open() as stream, _noting_errors():
             return stream.read()
 
     def read_text(self) -> str:
-        """The content as UTF-8, without a byte order mark."""
+        """Returns the content as UTF-8, without a byte order mark."""
         return self.read_bytes().decode("utf-8-sig")
 
     def __str__(self) -> str:
@@ -65,19 +65,31 @@ class File:
 
 
 def identity(file: File) -> tuple[object, ...] | None:
-    """What a file counts as in a fingerprint. With a checksum, where it lies doesn't matter."""
+    """Returns what a file counts as in a fingerprint. With a checksum, its place doesn't matter."""
     if file.stamp is None:
         return None
-    place = None if file.stamp.startswith(CHECKSUM) else unsigned(file.location)
+    place = None if Stamp.parse(file.stamp).basis is Basis.CHECKSUM else unsigned(file.location)
     return place, file.name, file.size, file.stamp, file.listed
 
 
 def has_changed(file: File) -> bool:
-    """Whether a local file's size or time is no longer what it was found with."""
-    if not (file.stamp and file.stamp.lstrip("-").isdecimal()):
+    """Says whether a local file's size or time is no longer what it was found with."""
+    basis, value = Stamp.parse(file.stamp or "")
+    if basis is not Basis.MODIFIED or not value.lstrip("-").isdecimal():
         return False
     try:
         status = os.stat(file.location)  # noqa: PTH116
     except OSError:
         return True
-    return (status.st_size, str(status.st_mtime_ns)) != (file.size, file.stamp)
+    return (status.st_size, str(status.st_mtime_ns)) != (file.size, value)
+
+
+@contextmanager
+def _noting_errors() -> Iterator[None]:
+    """Notes a failure of the machine, such as a bad disk or too many open files."""
+    try:
+        yield
+    except (OSError, MemoryError) as error:
+        if not isinstance(error, FileNotFoundError):
+            note_unsure_read(type(error).__name__)
+        raise

@@ -36,7 +36,7 @@ class Input:
         self._finder = Finder(outputs)
 
     def files(self) -> Sequence[File]:
-        """Each file once, in natural order. They are looked up on the first call only."""
+        """Returns each file once, in natural order. They are looked up on the first call only."""
         return self._files
 
     @property
@@ -50,13 +50,13 @@ class Input:
     def runs(self) -> Sequence[Record]:
         """The runs that the files lie in."""
         self.files()
-        return list(self._finder.runs.values())
+        return list(self._finder.runs.records.values())
 
     @property
     def damage(self) -> Sequence[str]:
         """How the files differ from what those runs recorded."""
         self.files()
-        return self._finder.damage
+        return self._finder.runs.damage
 
     @cached_property
     def _files(self) -> tuple[File, ...]:
@@ -107,7 +107,7 @@ class Input:
 
 
 def _anchored(spec: str) -> list[str]:
-    """The parts of `a::b`, with local ones made absolute."""
+    """Returns the parts of `a::b`, with local ones made absolute."""
     local = os.path.expanduser(spec)  # noqa: PTH111
     if os.path.lexists(local):
         parts = [spec]

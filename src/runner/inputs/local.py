@@ -1,143 +1,123 @@
-"""Finds local files, and the runs that they lie in."""
+"""Finds the local files that a path or a pattern names."""
 
 import glob
 import os
 import re
-import stat
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from runner.errors import Refused
 from runner.inputs.file import File
 from runner.inputs.patterns import expand
-from runner.storage.checksums import Checksum, current_checksum, read_manifest
-from runner.storage.record import Record, is_run
-from runner.task.outputs import RUN_FILES
+from runner.inputs.runs import RunLookup
+from runner.inputs.stamps import Basis, Stamp
+from runner.storage.record import is_run
 
 _WILDCARD = re.compile(r"[*?\[]")
-
-
-@dataclass(frozen=True)
-class _Place:
-    """A folder inside a run."""
-
-    record: Record
-    manifest: dict[str, Checksum]
-    inside: str
-    """The way from the run's directory to the folder: "" or "shards/"."""
-
-    def missing(self) -> list[Path]:
-        files = (self.record.path / name for name in self.manifest if name.startswith(self.inside))
-        return [file for file in files if not file.exists()]
+_Inodes = frozenset[tuple[int, int]]
 
 
 class Finder:
+    """Follows links to folders, but none that leads back up, and stays out of the outputs root."""
+
     def __init__(self, outputs: Path | None = None, hidden: bool = False) -> None:
-        self.runs: dict[Path, Record] = {}
-        """The runs that the files found so far lie in."""
-        self.damage: list[str] = []
-        """How those files differ from what their runs recorded."""
+        self.runs = RunLookup()
+        self.folders: dict[str, int] = {}
+        """The modification time of each folder that was listed whole."""
         self._hidden = hidden
-        self._outputs = outputs.stat() if outputs and outputs.is_dir() else None
-        self._places: dict[str, _Place | None] = {}
+        self._outputs = _inode(outputs) if outputs and outputs.is_dir() else None
 
     def find(self, spec: str) -> Iterator[File]:
-        """The files of an absolute path or pattern. What exists is never read as a pattern."""
+        """Yields the files of an absolute path or pattern. What exists is never a pattern."""
         path = Path(spec)
         if _exists(path):
             yield from self._named(path, "" if path.is_dir() else path.name)
             return
         root = next(folder for folder in path.parents if _exists(folder))
+        above = _inodes_down_to(root)
         for name in expand(str(path.relative_to(root))):
             if _exists(root / name):
-                matches = [name]
-            elif not _WILDCARD.search(name):
+                parts = [glob.escape(part) for part in name.split("/")]
+            elif _WILDCARD.search(name):
+                parts = name.split("/")
+            else:
                 raise Refused(f"{root / name} doesn't exist; check the path")
-            elif not (matches := glob.glob(name, root_dir=root, recursive=True)):  # noqa: PTH207
+            matches = list(self._glob(root, [part for part in parts if part], above))
+            if not matches and not _exists(root / name):
                 raise Refused(f"nothing matches {root / name}; check the pattern")
             for match in matches:
-                if not self._is_output(root, match):
-                    yield from self._named(root / match, match)
+                yield from self._named(match, str(match.relative_to(root)))
 
-    def whole(self, path: PurePath) -> list[object]:
-        """What a path stands for: where it is, from its run's root if it has one, and its files."""
+    def whole(self, path: PurePath) -> tuple[str, list[File]]:
+        """Returns where a path is, from its run's directory if it has one, and all its files."""
         location = str(Path(path).absolute())
         files = sorted(self.find(location), key=lambda file: file.name)
         folder, name = (location, "") if Path(path).is_dir() else os.path.split(location)
-        place = self._place(folder)
-        return [place.inside + name if place else location, *files]
+        found = self.runs.folder(folder)
+        return found.inside + name if found else location, files
 
-    def file(self, location: str, name: str, listed: bool = False) -> File:
-        status = os.stat(location)  # noqa: PTH116
-        folder, _, base = location.rpartition("/")
-        stamp = str(status.st_mtime_ns)
-        if place := self._place(folder):
-            self.runs[place.record.path] = place.record
-            # `latest` may move on while this run reads.
-            location = f"{place.record.path}/{place.inside}{base}"
-            if recorded := place.manifest.get(place.inside + base):
-                stamp = current_checksum(location, status, recorded)
-                if stamp != recorded.checksum:
-                    self.damage.append(f"{location} has changed since its run wrote it")
-        return File(location, name, status.st_size, stamp, listed)
+    def _file(self, location: str, name: str, listed: bool = False) -> File:
+        location, size, stamp = self.runs.describe(location)
+        return File(location, name, size, stamp, listed)
 
     def _named(self, path: Path, name: str) -> Iterator[File]:
         if path.is_dir():
-            if place := self._place(str(path)):
-                self.runs[place.record.path] = place.record
-                self.damage += (f"{file} is missing" for file in place.missing())
-            elif (path / "latest").is_symlink() and is_run(path / "latest"):
+            self.runs.check_whole(str(path))
+            is_task = (path / "latest").is_symlink() and is_run(path / "latest")
+            if is_task and not self.runs.folder(str(path)):
                 raise Refused(f"{path} holds every run of a task; name one, as in {path}/latest")
-            yield from self._walk(str(path), f"{name}/".lstrip("/"), frozenset())
+            yield from self._walk(str(path), f"{name}/".lstrip("/"), _inodes_down_to(path))
         elif path.is_file():
-            yield self.file(str(path), name)
+            yield self._file(str(path), name)
         else:
             raise Refused(f"{path} is neither a file nor a folder; give a stream as 'pipe:COMMAND'")
 
-    def _walk(self, folder: str, prefix: str, above: frozenset[tuple[int, int]]) -> Iterator[File]:
-        status = Path(folder).stat()
-        here = (status.st_dev, status.st_ino)
-        if here in above or (above and self._outputs and os.path.samestat(status, self._outputs)):
-            return
-        place = self._place(folder)
-        bookkeeping = (*RUN_FILES, ".units") if place and not place.inside else ()
+    def _glob(self, folder: Path, parts: Sequence[str], above: _Inodes) -> Iterator[Path]:
+        """Matches a part at a time, as the `**` of `glob` follows a link round in circles."""
+        part, *rest = parts
+        if part == "**" and rest:
+            yield from self._glob(folder, rest, above)
+        for name in glob.iglob(part, root_dir=folder):  # noqa: PTH207
+            path = folder / name
+            if not path.is_dir():
+                yield from () if rest else [path]
+            elif (inode := _inode(path)) != self._outputs and (inode not in above or name == part):
+                if not rest:
+                    yield path
+                if rest or part == "**":
+                    yield from self._glob(path, parts if part == "**" else rest, above | {inode})
+
+    def _walk(self, folder: str, prefix: str, above: _Inodes) -> Iterator[File]:
+        self.folders[folder] = Path(folder).stat().st_mtime_ns
+        found = self.runs.folder(folder)
+        skipped = found.bookkeeping if found else set()
+        holds_steps = bool(found and found.inside == "steps/" and found.record.steps)
         with os.scandir(folder) as entries:
             shown = (entry for entry in entries if self._hidden or entry.name[0] != ".")
-            visible = [entry for entry in shown if entry.name not in bookkeeping]
+            visible = [entry for entry in shown if entry.name not in skipped]
         for entry in visible:
             name = prefix + entry.name
             if entry.is_dir():
-                yield from self._walk(entry.path, f"{name}/", above | {here})
+                if holds_steps:
+                    self.runs.check_whole(entry.path)
+                if (inode := _inode(entry.path)) not in above and inode != self._outputs:
+                    yield from self._walk(entry.path, f"{name}/", above | {inode})
             elif entry.is_file():
-                yield self.file(entry.path, name, listed=True)
+                yield self._file(entry.path, name, listed=True)
+            elif holds_steps:
+                self.runs.damage.append(f"the run of the step {entry.path} is missing")
             elif entry.is_symlink() and not _exists(Path(entry.path)):
                 # The task reports it when it fails to read it; it mustn't vanish unnoticed.
-                yield File(entry.path, name, 0, "broken link", listed=True)
+                yield File(entry.path, name, 0, str(Stamp(Basis.BROKEN_LINK)), listed=True)
 
-    def _is_output(self, root: Path, match: str) -> bool:
-        """Whether a pattern that starts outside the outputs root has strayed into it."""
-        folders = [Path(match), *Path(match).parents][:-1]
-        outputs = self._outputs
-        return outputs is not None and any(
-            stat.S_ISDIR((status := (root / folder).stat()).st_mode)
-            and os.path.samestat(status, outputs)
-            for folder in folders
-        )
 
-    def _place(self, folder: str) -> _Place | None:
-        if folder and folder not in self._places:
-            parent, _, name = folder.rpartition("/")
-            place = None
-            if Path(folder).is_symlink():
-                place = self._place(os.path.realpath(folder))
-            elif is_run(Path(folder)):
-                record = Record.load(folder)
-                place = _Place(record, read_manifest(record.path), "")
-            elif outer := self._place(parent):
-                place = _Place(outer.record, outer.manifest, f"{outer.inside}{name}/")
-            self._places[folder] = place
-        return self._places.get(folder)
+def _inode(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)  # noqa: PTH116
+    return status.st_dev, status.st_ino
+
+
+def _inodes_down_to(folder: Path) -> _Inodes:
+    return frozenset(map(_inode, [folder, *folder.resolve().parents]))
 
 
 def _exists(path: Path) -> bool:

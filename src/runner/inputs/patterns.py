@@ -12,7 +12,7 @@ MAX_NAMES = 1_000_000
 
 
 def expand(pattern: str) -> list[str]:
-    """The names that `shard-{000..099}.tar` or `{train,val}/*.tar` stands for."""
+    """Returns the names that `shard-{000..099}.tar` or `{train,val}/*.tar` stands for."""
     ranges = re.findall(r"\{(-?\d+)\.\.(-?\d+)", pattern)
     if math.prod(abs(float(last) - float(first)) + 1 for first, last in ranges) <= MAX_NAMES:
         try:
@@ -25,7 +25,7 @@ def expand(pattern: str) -> list[str]:
 
 
 def natural_order(name: str) -> str:
-    """A sort key that puts 2 before 10, and keeps a folder's files together."""
+    """Returns a sort key that puts 2 before 10, and keeps a folder's files together."""
     # One string takes far less memory than a list of parts: each number gets its length in front.
     counted = re.sub(r"0*([0-9]+)", lambda run: f"0{chr(len(run[1]))}{run[1]}", name)
     return counted.replace("/", "\0")

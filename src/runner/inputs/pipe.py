@@ -13,11 +13,11 @@ PIPE = "pipe:"
 
 @contextmanager
 def open_pipe(command: str) -> Iterator[IO[bytes]]:
-    """The command's output. If the command fails, that is the error, whatever the reader saw."""
+    """Opens the command's output. If the command fails, that is raised, whatever the reader saw."""
     with (
-        tempfile.TemporaryFile() as complaints,
+        tempfile.TemporaryFile() as stderr,
         subprocess.Popen(
-            command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=complaints
+            command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr
         ) as process,
     ):
         assert process.stdout is not None
@@ -29,14 +29,14 @@ def open_pipe(command: str) -> Iterator[IO[bytes]]:
         except BaseException as error:
             with suppress(subprocess.TimeoutExpired):
                 if isinstance(error, Exception):
-                    _check(process.wait(timeout=0.5), complaints)
+                    _check(process.wait(timeout=0.5), stderr)
             process.kill()
             raise
-        _check(process.wait(), complaints)
+        _check(process.wait(), stderr)
 
 
-def _check(status: int, complaints: IO[bytes]) -> None:
+def _check(status: int, stderr: IO[bytes]) -> None:
     if status:
-        complaints.seek(max(0, complaints.tell() - 300))
-        last_words = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
-        raise Failed(f"the command exited with status {status}: {last_words or 'no message'}")
+        stderr.seek(max(0, stderr.tell() - 300))
+        last_line = stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise Failed(f"the command exited with status {status}: {last_line or 'no message'}")

@@ -8,9 +8,10 @@ from urllib.parse import unquote
 
 from runner.errors import Failed, Refused
 from runner.inputs import buckets
-from runner.inputs.file import ETAG, File
+from runner.inputs.file import File
 from runner.inputs.patterns import expand
-from runner.inputs.replies import Unreachable, Version, patiently
+from runner.inputs.stamps import Basis, Stamp
+from runner.inputs.stores import Unreachable, Version, retry
 from runner.inputs.transfer import store_of
 from runner.masking import mask
 from runner.progress import progress
@@ -26,8 +27,10 @@ class _Found:
 
 
 def find_remote(specs: Sequence[str]) -> Iterator[File]:
-    """An object that is missing or denied is still given, and fails by name when it is opened,
-    so that the others get done. Only an input of which nothing can be read is refused."""
+    """Yields the objects, and refuses only an input of which nothing can be read.
+
+    One that is missing or denied fails by name when it is opened, so that the others get done.
+    """
     wanted = [(url, spec) for spec in specs for url in expand(spec)]
     found = [_find(*wanted[0])]
     # Asking a dead server for each of thousands of shards would take hours.
@@ -40,7 +43,7 @@ def find_remote(specs: Sequence[str]) -> Iterator[File]:
 
 
 def name_in(url: str, root: str = "") -> str:
-    """The object's path below `root`; by default, its base name."""
+    """Returns the object's path below `root`; by default, its base name."""
     path = _without_query(url)
     name = path.removeprefix(root) if root and path.startswith(root) else path.rpartition("/")[2]
     return unquote(name) if _is_web(url) else name
@@ -68,7 +71,7 @@ def _find(url: str, spec: str) -> _Found:
     if not _is_web(url) and _WILDCARD.search(url):
         return _Found(_list(url, root, listed=False))
     try:
-        return _Found([_file(url, root, patiently(store.look_up, url))])
+        return _Found([_file(url, root, retry(store.look_up, url))])
     except IsADirectoryError:
         folder = f"{url.rstrip('/')}/"
         return _Found(_list(f"{folder}**", folder if url == spec else root, listed=True))
@@ -78,7 +81,7 @@ def _find(url: str, spec: str) -> _Found:
 
 def _list(pattern: str, root: str, listed: bool) -> list[File]:
     try:
-        matches = patiently(buckets.matches, pattern)
+        matches = retry(buckets.matches, pattern)
     except Failed as error:
         raise Refused(f"can't list {mask(pattern)}: {error}") from None
     files = [_file(url, root, version, listed) for url, version in matches.items()]
@@ -88,12 +91,12 @@ def _list(pattern: str, root: str, listed: bool) -> list[File]:
 
 
 def _file(url: str, root: str, version: Version, listed: bool = False) -> File:
-    stamp = version.etag and ETAG + version.etag
+    stamp = version.etag and str(Stamp(Basis.ETAG, version.etag))
     return File(url, name_in(url, root), version.size, stamp, listed)
 
 
 def _root(spec: str) -> str:
-    """The folder before the first brace or wildcard."""
+    """Returns the folder before the first brace or wildcard."""
     fixed = re.split(r"[{*?\[]", _without_query(spec))[0]
     return fixed[: fixed.rfind("/") + 1]
 

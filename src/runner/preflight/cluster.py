@@ -17,11 +17,11 @@ from runner.errors import Refused
 from runner.inputs.input import Input
 from runner.terminal import warn
 
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 
 def check_cluster(task: str, resources: Resources, outputs: Path, inputs: Iterable[Input]) -> None:
-    """Asks every node that could be given a unit."""
+    """Raises `Refused` unless every node that could be given a unit can run it."""
     cpus, gpus = resources.unit_cpus, resources.unit_gpus
     able = [node for node in nodes() if node.slots(cpus, gpus)]
     expected = Environment.here(resources.module, resources.libraries)
@@ -49,13 +49,13 @@ def _inspect_all(
         ).remote(expected, folder / node.id, inputs)
         for node in able
     }
-    ray.wait(list(asked.values()), num_returns=len(asked), timeout=_PATIENCE_S)
+    ray.wait(list(asked.values()), num_returns=len(asked), timeout=_TIMEOUT_S)
     findings: dict[Node, tuple[str | None, list[str]]] = {}
     for node, answer in asked.items():
         try:
             findings[node] = ray.get(answer, timeout=1)
         except TimeoutError:
-            findings[node] = f"gave no answer in {_PATIENCE_S} s; see `ray status`", []
+            findings[node] = f"gave no answer in {_TIMEOUT_S} s; see `ray status`", []
         except RayError as error:
             if node in nodes():  # one that has just left the cluster is given no units
                 fix = "install the same environment on every node"
@@ -65,7 +65,7 @@ def _inspect_all(
 
 @contextmanager
 def _new_folder(outputs: Path) -> Iterator[Path]:
-    """In the outputs root or, as a refusal leaves nothing behind, where that would be made."""
+    """Makes a temporary folder in the outputs root or, if there is none yet, where it will be."""
     outputs = outputs.resolve()
     parent = next(folder for folder in (outputs, *outputs.parents) if folder.exists())
     folder = parent / f".shared-{os.urandom(8).hex()}"

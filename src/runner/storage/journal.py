@@ -2,10 +2,11 @@
 
     TASK/v0007/.units/KEY/        the unit's files
     TASK/v0007/.units/KEY.json    its journal entry, written last: the unit is whole if this is
-    TASK/.index/KEY               a link to the newest such entry
+    TASK/.index/KEY               the name of a run that holds it
+    TASK/.index/.count            a byte for each name in that folder
 
 The index makes a look-up cost the same after any number of runs. It is only a short cut: where it
-misleads, the runs themselves are searched.
+misleads, or has lost names, the runs themselves are searched.
 """
 
 # Building a Path costs more than the system call that it is for, and a unit takes a dozen.
@@ -26,7 +27,7 @@ import msgspec
 
 from runner.errors import is_disk_full
 from runner.storage.checksums import Checksum, current_checksum, seal
-from runner.storage.directory import scratch_of, versions
+from runner.storage.directory import make_folder, scratch_of, versions
 from runner.storage.files import files_in, link_or_copy
 
 
@@ -37,6 +38,8 @@ class UnitRecord:
     run: str
     files: dict[str, Checksum]
     value: Any
+    reusable: bool = True
+    """False if it may rest on something that its key doesn't tell, so it serves its run alone."""
 
 
 def folder_of(run: Path, key: str) -> Path:
@@ -59,8 +62,8 @@ def read_unit(run: Path, key: str) -> UnitRecord | None:
     return _read(_entry_of(run, key))
 
 
-def commit(run: Path, key: str, draft: Path, value: Any) -> UnitRecord:
-    """Takes over the folder that a unit has written."""
+def commit(run: Path, key: str, draft: Path, value: Any, reusable: bool = True) -> UnitRecord:
+    """Moves the folder that a unit has written into the run, and journals the unit."""
     files = {str(file.relative_to(draft)): seal(file) for file in files_in(draft)}
     folder = folder_of(run, key)
     if folder.exists():
@@ -70,15 +73,24 @@ def commit(run: Path, key: str, draft: Path, value: Any) -> UnitRecord:
             return first
         shutil.rmtree(folder)
     draft.rename(folder)
-    return _journal(run, key, UnitRecord(run.name, files, value))
+    # Before, for a kill between the two; after, for a rebuild between them.
+    _index(run, key)
+    entry = _journal(run, key, UnitRecord(run.name, files, value, reusable))
+    if not os.path.exists(f"{os.path.dirname(run)}/.index/{key}"):
+        _index(run, key)
+    return entry
+
+
+def retract(run: Path, key: str) -> None:
+    """Keeps later runs from reusing a unit of this one."""
+    if entry := read_unit(run, key):
+        _journal(run, key, replace(entry, reusable=False))
 
 
 def tidy_index(parent: Path) -> None:
-    """Drops what the index says of units that no run holds any more."""
-    with suppress(FileNotFoundError):
-        indexed = set(os.listdir(parent / ".index"))
-        for key in indexed.difference(*map(keys_in, versions(parent))):
-            (parent / ".index" / key).unlink(missing_ok=True)
+    """Makes a task's index name the units that its runs hold now, and no others."""
+    if (parent / ".index").is_dir():
+        _rebuild_index(parent)
 
 
 class UnitCache:
@@ -90,46 +102,44 @@ class UnitCache:
         self._index = run.parent / ".index"
         self._has_copied = False
         (run / ".units").mkdir(exist_ok=True)
-        if not self._index.is_dir():
-            self._index.mkdir(exist_ok=True)
-            self._rebuild_index()
+        if self._index.is_file():
+            self._index.unlink(missing_ok=True)
+        make_folder(self._index)
+        if not _is_complete(self._index):
+            _rebuild_index(run.parent)
 
     def own(self, key: str) -> UnitRecord | None:
+        """Returns the unit if this run has it already."""
         return read_unit(self._run, key)
 
     def reuse(self, key: str) -> UnitRecord | None:
-        for entry in self._candidates(key):
+        """Links the unit from an earlier run that has it undamaged, if there is one."""
+        for attempt, name in enumerate(self._candidates(key)):
+            entry = _read(_entry_of(f"{os.path.dirname(self._run)}/{name}", key))
+            if entry is None or not entry.reusable:
+                continue
             try:
-                return self._adopt(key, entry)
+                adopted = self._adopt(key, replace(entry, run=name))
             except OSError as error:
                 if is_disk_full(error):
                     raise
-                self._log.debug("can't reuse unit %s of %s: %s", key, entry.run, error)
+                self._log.debug("can't reuse unit %s of %s: %s", key, name, error)
                 shutil.rmtree(folder_of(self._run, key), ignore_errors=True)
+                continue
+            if attempt:
+                _index(self._run, key)
+            return adopted
         return None
 
-    def _candidates(self, key: str) -> Iterator[UnitRecord]:
-        if not os.path.exists(pointer := f"{self._index}/{key}"):
-            return
-        if entry := _read(pointer):
-            yield entry
-        for run in self._holders.get(key, ()):
-            if entry := read_unit(run, key):
-                yield replace(entry, run=run.name)
+    def _candidates(self, key: str) -> Iterator[str]:
+        """Yields the name of the run that the index gives, then of each other that has the unit."""
+        if (indexed := _indexed_run(f"{self._index}/{key}")) is not None:
+            yield indexed
+            yield from (name for name in self._holders.get(key, ()) if name != indexed)
 
     @cached_property
-    def _holders(self) -> dict[str, list[Path]]:
-        """Which runs hold each unit, newest first."""
-        holders: dict[str, list[Path]] = {}
-        for run in versions(self._run.parent):
-            for key in keys_in(run):
-                holders.setdefault(key, []).append(run)
-        return holders
-
-    def _rebuild_index(self) -> None:
-        for key, (newest, *_) in self._holders.items():
-            with suppress(FileExistsError, FileNotFoundError):
-                link_or_copy(_entry_of(newest, key), self._index / key)
+    def _holders(self) -> dict[str, list[str]]:
+        return _holders_in(self._run.parent)
 
     def _adopt(self, key: str, entry: UnitRecord) -> UnitRecord:
         earlier = f"{os.path.dirname(self._run)}/{entry.run}/.units/{key}"
@@ -161,10 +171,66 @@ def _journal(run: Path, key: str, entry: UnitRecord) -> UnitRecord:
     draft = f"{scratch_of(run)}/{key}.{os.urandom(4).hex()}"
     with open(draft, "wb") as stream:
         stream.write(json.dumps(msgspec.to_builtins(entry)).encode())
-    link_or_copy(draft, pointer := f"{draft}-index")
-    os.replace(pointer, f"{os.path.dirname(run)}/.index/{key}")
     os.replace(draft, _entry_of(run, key))
     return entry
+
+
+def _holders_in(parent: Path) -> dict[str, list[str]]:
+    """Returns the names of the runs that hold each unit, newest first."""
+    holders: dict[str, list[str]] = {}
+    for run in versions(parent):
+        for key in keys_in(run):
+            holders.setdefault(key, []).append(run.name)
+    return holders
+
+
+def _index(run: Path, key: str) -> None:
+    """Names this run as the unit's holder. An index that can't be written is rebuilt later."""
+    index = f"{os.path.dirname(run)}/.index"
+    with suppress(OSError):
+        if _point(f"{index}/{key}", run.name):
+            with open(f"{index}/.count", "ab", buffering=0) as count:
+                count.write(b".")
+
+
+def _point(pointer: str, name: str) -> bool:
+    """Writes a pointer, and says whether it is new. One that is read half-written only misleads."""
+    is_new = not os.path.lexists(pointer)
+    if not is_new:
+        os.unlink(pointer)  # noqa: PTH108 (runner 0.1.0 made it a link to the journal entry)
+    with open(pointer, "xb", buffering=0) as stream:
+        stream.write(name.encode())
+    return is_new
+
+
+def _indexed_run(pointer: str) -> str | None:
+    """Returns the run that a pointer names: "" if it is damaged, None if there is none."""
+    try:
+        with open(pointer, "rb", buffering=0) as stream:
+            name = stream.read(32)
+    except OSError as error:
+        return None if isinstance(error, FileNotFoundError) else ""
+    return name.decode() if name.isalnum() else ""
+
+
+def _is_complete(index: Path) -> bool:
+    with suppress(OSError):
+        return len(os.listdir(index)) == (index / ".count").stat().st_size
+    return False
+
+
+def _rebuild_index(parent: Path) -> None:
+    """Rebuilds the index. What a live run adds meanwhile spoils the count, and brings another."""
+    index = parent / ".index"
+    indexed, holders = os.listdir(index), _holders_in(parent)
+    with suppress(OSError):
+        for key in set(indexed) - holders.keys():
+            (index / key).unlink(missing_ok=True)
+        for key, names in holders.items():
+            if _indexed_run(f"{index}/{key}") not in names:
+                _point(f"{index}/{key}", names[0])
+        (index / ".count").write_bytes(b"." * (len(holders) + 1))
+        (index / ".count").chmod(index.stat().st_mode & 0o666)
 
 
 def _read(path: str) -> UnitRecord | None:
@@ -173,5 +239,5 @@ def _read(path: str) -> UnitRecord | None:
             entry = msgspec.convert(json.load(stream), UnitRecord)
     except (OSError, ValueError):
         return None
-    escapes = any(".." in name.split("/") or name[:1] == "/" for name in [entry.run, *entry.files])
+    escapes = any(".." in name.split("/") or name[:1] == "/" for name in entry.files)
     return None if escapes else entry

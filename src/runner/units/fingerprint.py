@@ -13,6 +13,7 @@ import xxhash
 from runner.inputs.file import File, identity
 from runner.inputs.input import Input
 from runner.inputs.local import Finder
+from runner.units.changes import PathState
 
 _PLAIN = (str, int, float, bool, type(None), range)
 
@@ -21,17 +22,27 @@ class _Unknowable(Exception):
     """A value whose content can't be told without using it up, such as a pipe."""
 
 
-def fingerprint(value: object) -> str | None:
-    """None if the value holds something that may differ each time it is read."""
+def fingerprint(
+    value: object,
+    paths: PathState | None = None,
+    code_of: Callable[[str], str] = lambda module: "",
+) -> str | None:
+    """Returns None if the value holds something that may differ each time it is read.
+
+    What its `Path`s lead to is added to `paths`. `code_of` gives the fingerprint of a module that
+    defines one of its classes, whose methods a unit may call.
+    """
     hasher = xxhash.xxh3_128()
     try:
-        _feed(value, lambda token: hasher.update(f"{token!a},".encode()))
+        for token in _tokens(value, paths or PathState(), code_of):
+            hasher.update(f"{token!a},".encode())
     except _Unknowable:
         return None
     return hasher.hexdigest()
 
 
 def files_among(value: Any) -> Iterator[File]:
+    """Yields each `File` that a value holds."""
     if isinstance(value, File):
         yield value
     elif type(value) not in _PLAIN and not isinstance(value, bytes | bytearray | PurePath):
@@ -39,23 +50,35 @@ def files_among(value: Any) -> Iterator[File]:
             yield from files_among(part)
 
 
-def _feed(value: Any, emit: Callable[[object], None]) -> None:
-    if type(value) in _PLAIN:
-        emit(value)
+def _tokens(value: Any, paths: PathState, code_of: Callable[[str], str]) -> Iterator[object]:
+    if (kind := type(value)) in _PLAIN:
+        yield value
     elif isinstance(value, File):
         if (known := identity(value)) is None:
             raise _Unknowable
-        emit(known)
+        yield known
     elif isinstance(value, bytes | bytearray):
-        emit(("bytes", xxhash.xxh3_128_hexdigest(value)))
+        yield "bytes", xxhash.xxh3_128_hexdigest(value)
     else:
-        parts = _parts(value)
-        emit((type(value).__qualname__, len(parts)))
+        parts = _path_parts(value, paths) if isinstance(value, PurePath) else _parts(value)
+        yield kind.__qualname__, len(parts)
+        if code := code_of(kind.__module__):
+            yield code
         for part in parts:
-            _feed(part, emit)
+            yield from _tokens(part, paths, code_of)
 
 
-def _parts(value: Any) -> Any:  # noqa: C901 (one branch for each kind of value)
+def _path_parts(path: PurePath, paths: PathState) -> list[object]:
+    if not Path(path).exists():
+        paths.times[str(Path(path).absolute())] = None
+        return [str(path)]
+    place, files = (finder := Finder(hidden=True)).whole(path)
+    paths.files.extend(files)
+    paths.times.update(finder.folders)
+    return [place, *files]
+
+
+def _parts(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, Mapping):
@@ -66,8 +89,6 @@ def _parts(value: Any) -> Any:  # noqa: C901 (one branch for each kind of value)
         return [repr(value)]
     if isinstance(value, Input):
         return value.files()
-    if isinstance(value, PurePath):
-        return Finder(hidden=True).whole(value) if Path(value).exists() else [str(value)]
     if dataclasses.is_dataclass(value):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     if "pydantic" in sys.modules and isinstance(value, sys.modules["pydantic"].BaseModel):

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
+from runner.inputs.stamps import UNSURE_READS
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -35,15 +37,19 @@ def tick(fraction: float) -> None:
 
 
 def spread(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, on threads over the cores that no other unit needs. Ordered, lazy and bounded."""
+    """Maps lazily and in order, on threads over the cores that no other unit needs."""
     activity = ACTIVITY.get(Activity())
+    reads = UNSURE_READS.get([])
     pending: deque[Future[R]] = deque()
     threads, pool = 1, ThreadPoolExecutor(1)
     try:
         for item in items:
             if (share := min(activity.threads, MAX_THREADS)) > threads:
                 pool.shutdown(wait=False)
-                threads, pool = share, ThreadPoolExecutor(share)
+                threads, pool = (
+                    share,
+                    ThreadPoolExecutor(share, "spread", UNSURE_READS.set, (reads,)),
+                )
             if threads == 1:
                 yield function(item)
                 continue

@@ -1,23 +1,24 @@
 """One unit's work, as a worker of any engine does it."""
 
+import errno
 import json
 import os
 import pickle
 import shutil
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from runner.errors import Failed, describe, is_disk_full
-from runner.inputs.file import has_changed
-from runner.libraries import source_fingerprint
+from runner.inputs.stamps import UNSURE_READS
+from runner.libraries import Reach
 from runner.storage.directory import scratch_of
 from runner.storage.journal import UnitRecord, commit, read_unit
+from runner.units.changes import PathState, check_code, check_files, check_imported
 from runner.units.fingerprint import files_among
 
 MAX_VALUE_BYTES = 16 << 20
@@ -31,8 +32,19 @@ class MapCall:
     arguments: bytes
     """Pickled, so that each unit gets a copy that no other unit, nor the task, has changed."""
     run: Path
-    source: str
-    """The fingerprint of the function's package, as the driver saw it."""
+    code: tuple[Reach, ...]
+    """What the function and the arguments' classes can reach, as the driver saw it."""
+    paths: PathState = field(default_factory=PathState)
+    """Of the `Path`s among the arguments."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One unit of a `run.map`, with what it is journalled under."""
+
+    key: str
+    value: Any
+    paths: PathState = field(default_factory=PathState)
 
 
 @dataclass(frozen=True)
@@ -43,36 +55,37 @@ class UnitFailure:
 
     @classmethod
     def of(cls, error: BaseException) -> "UnitFailure":
-        return cls(describe(error), "".join(traceback.format_exception(error)), is_disk_full(error))
+        message = describe(error)
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            message = f"its worker ran out of memory ({message.strip(': ')}); lower workers"
+        return cls(message, "".join(traceback.format_exception(error)), is_disk_full(error))
 
 
-def run_unit(step: MapCall, key: str, unit: object) -> UnitRecord | UnitFailure:
-    if finished := read_unit(step.run, key):  # by a worker that died before it could say so
+Outcome = UnitRecord | UnitFailure
+
+
+def run_unit(call: MapCall, unit: Unit) -> Outcome:
+    """Computes a unit and journals it. A failure is returned, and never stored."""
+    if finished := read_unit(call.run, unit.key):  # by a worker that died before it could say so
         return finished
-    draft = scratch_of(step.run) / f"{key}-{os.urandom(4).hex()}"
+    draft = scratch_of(call.run) / f"{unit.key}-{os.urandom(4).hex()}"
+    doubts: list[str] = []
+    UNSURE_READS.set(doubts)
     try:
-        if _imported_source(step.function.__module__) != step.source:
-            raise Failed("the task's code changed while it ran; run the command again")
+        arguments = pickle.loads(call.arguments)
+        check_imported(call.code)
         draft.mkdir()
-        arguments = pickle.loads(step.arguments)
-        files = list(files_among([unit, arguments]))
-        value = _plain(step.function(unit, draft, **arguments))
-        if changed := next(filter(has_changed, files), None):
-            raise Failed(f"{changed} changed during the run; run the command again")
-        return commit(step.run, key, draft, value)
+        files = list(files_among([unit.value, arguments]))
+        value = _as_journalled(call.function(unit.value, draft, **arguments))
+        checks = [check_files(files), unit.paths.check(), call.paths.check(), check_code(call.code)]
+        return commit(call.run, unit.key, draft, value, reusable=all(checks) and not doubts)
     except (Exception, SystemExit) as error:
         shutil.rmtree(draft, ignore_errors=True)
         return UnitFailure.of(error)
 
 
-@cache
-def _imported_source(module: str) -> str:
-    """Taken once, just after the import, so it is of the code that this worker really runs."""
-    return source_fingerprint(module)
-
-
-def _plain(value: object) -> Any:
-    """The value as the journal will give it back, so that computed and reused units look alike."""
+def _as_journalled(value: object) -> Any:
+    """Returns the value as the journal will, so that computed and reused units look alike."""
     text = json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_from_array))
     if len(text) > MAX_VALUE_BYTES:
         raise Failed(f"a unit may return {MAX_VALUE_BYTES >> 20} MB; write more into its folder")

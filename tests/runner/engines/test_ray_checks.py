@@ -29,3 +29,20 @@ def test_a_node_with_other_libraries_is_told_apart(libraries, words):
         Environment.here("toy_tasks", {"pillow": metadata.version("pillow")}).difference() is None
     )
     assert words in Environment.here("toy_tasks", libraries).difference()
+
+
+@pytest.mark.slow
+def test_a_ray_without_the_private_function_that_hides_the_command_still_starts(monkeypatch):
+    import ray
+
+    from runner.engines.ray.connection import start_instance
+
+    started = []
+    monkeypatch.setattr(ray, "init", lambda **options: started.append(options["num_cpus"]))
+    monkeypatch.setattr(ray._private.utils, "get_entrypoint_name", lambda: "runner --token=a")
+    start_instance(1, 0, {})
+    assert ray._private.utils.get_entrypoint_name() == "runner"
+    monkeypatch.delitem(sys.modules, "ray._private.utils")
+    monkeypatch.delattr(ray._private, "utils")
+    start_instance(2, 0, {})
+    assert started == [1, 2]

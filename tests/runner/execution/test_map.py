@@ -1,4 +1,5 @@
 import itertools
+import os
 from pathlib import Path
 
 import numpy as np
@@ -138,3 +139,67 @@ def test_a_link_to_a_users_file_is_kept_as_a_copy(inside, units, tmp_path):
 def test_a_value_of_the_wrong_type_fails_its_unit_alone(inside, units):
     values, record = inside(lambda run: [done.value for done in run.map(units.halve, [2, 3, 4])])
     assert (values, "unit 3: halve didn't return its" in record.error) == ([1, 2], True)
+
+
+@pytest.mark.parametrize("as_argument", [False, True])
+def test_a_path_whose_file_changes_under_its_unit_fails_it(inside, units, tmp_path, as_argument):
+    (file := tmp_path / "a.txt").write_text("a")
+    unit, arguments = (1, {"path": file}) if as_argument else (file, {})
+    _, record = inside(lambda run: list(run.map(units.add_to, [unit], **arguments)))
+    assert (record.status, record.units["failed"]) == ("failed", 1)
+    assert "a.txt changed during the run" in record.error
+
+
+@pytest.mark.parametrize("name", ["", "absent"])
+def test_a_unit_under_which_a_file_appears_is_not_reused(inside, units, tmp_path, name):
+    (folder := tmp_path / "folder").mkdir()
+    for _ in range(2):
+        _, record = inside(lambda run: list(run.map(units.add_to, [folder / name])))
+        assert record.units == {"computed": 1, "reused": 0, "failed": 0}
+        (folder / (name or "new")).unlink()
+
+
+def test_a_large_folder_is_checked_when_the_map_ends(inside, units, tmp_path, monkeypatch):
+    monkeypatch.setattr("runner.units.keys.MAX_CHECKED_FILES", 0)
+    (file := tmp_path / "folder/a.txt").parent.mkdir()
+    for _ in range(2):
+        file.write_text("a")
+        os.utime(file, (1, 1))
+        _, record = inside(lambda run: list(run.map(units.add_to_first, [1], path=file.parent)))
+        assert (record.status, record.units["computed"]) == ("failed", 1)
+        assert "a.txt changed during the run" in record.error
+
+
+def test_a_unit_that_runs_out_of_memory_fails_and_says_so(inside, units):
+    _, record = inside(lambda run: list(run.map(units.exhaust, [1])))
+    assert "unit 1: its worker ran out of memory" in record.error
+
+
+def test_a_failed_read_that_a_task_takes_for_damage_is_not_reused(inside, units, tmp_path):
+    (file := tmp_path / "a.txt").write_text("sound")
+    (limit := tmp_path / "limit").touch()
+
+    def read(run):
+        return next(run.map(units.read_or_blame, [File.of(file)], limit=str(limit))).value
+
+    assert inside(read)[0] == "damaged"
+    limit.unlink()
+    assert inside(read)[0] == "sound"
+
+
+@pytest.mark.parametrize("read", [0, 1])
+def test_units_that_the_task_leaves_unread_are_computed(inside, units, read):
+    _, record = inside(lambda run: list(itertools.islice(run.map(units.square, range(1, 9)), read)))
+    assert (record.status, record.units["computed"]) == ("succeeded", 8)
+
+
+def test_a_lazy_map_that_is_never_read_fails_the_run(inside, units):
+    _, record = inside(lambda run: run.map(units.square, itertools.count()))
+    assert (
+        record.error == "run.map(square, ...) computed nothing, as the task never iterated over it"
+    )
+
+
+def test_a_map_that_the_task_closes_is_left(inside, units):
+    _, record = inside(lambda run: run.map(units.square, range(9)).close())
+    assert (record.status, record.units["computed"]) == ("succeeded", 0)

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from runner.inputs import replies
+from runner.inputs import stores
 from tests.runner.inputs.server import serving
 
 
@@ -22,4 +22,4 @@ def dead_url():
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(replies, "WAITS_S", (0.001,) * len(replies.WAITS_S))
+    monkeypatch.setattr(stores, "WAITS_S", (0.001,) * len(stores.WAITS_S))

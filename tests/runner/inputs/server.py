@@ -1,5 +1,6 @@
 """A web server on loopback that misbehaves to order."""
 
+import gzip
 import hashlib
 import threading
 import time
@@ -18,6 +19,12 @@ class Server(ThreadingHTTPServer):
         self.denied = set()
         self.gets = []
         """The name and first byte asked for, of each."""
+        self.headers = lambda handler: {}
+        """Gives headers that replace a reply's own."""
+        self.redirects = {}
+        """For each name, an iterator of the names that it leads to."""
+        self.compress = ()
+        """The methods whose replies are compressed on the fly."""
         self.etags = self.ranges = self.heads = self.lengths = True
 
     def url(self, name):
@@ -49,7 +56,13 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, fault, body):
         whole = self.server.objects.get(self.name)
         partial = "Range" in self.headers and self.server.ranges
-        if isinstance(fault, int):
+        if self.command in self.server.compress:
+            whole = gzip.compress(whole, mtime=len(self.server.gets))
+        if self.name in self.server.redirects:
+            self.send_response(302)
+            self.send_header("Location", f"/{next(self.server.redirects[self.name])}")
+            self.end_headers()
+        elif isinstance(fault, int):
             self.send_error(fault)
         elif self.name in self.server.denied or whole is None:
             self.send_error(404 if whole is None else 403)
@@ -72,8 +85,19 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", len(content))
         if self.server.etags:
             self.send_header("ETag", f'"{hashlib.md5(whole).hexdigest()}"')
+        if self.command in self.server.compress:
+            self.send_header("Content-Encoding", "gzip")
         self.end_headers()
         return content
+
+    def send_header(self, name, value):
+        if name not in self.server.headers(self):
+            super().send_header(name, value)
+
+    def end_headers(self):
+        for name, value in self.server.headers(self).items():
+            super().send_header(name, value)
+        super().end_headers()
 
     def send(self, content, how, amount=None, replacement=None):
         if how == "replace":

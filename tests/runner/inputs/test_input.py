@@ -1,6 +1,9 @@
+import glob
 import os
 import random
 import re
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -104,3 +107,28 @@ def test_a_run_that_failed_needs_allow_partial(run_task, texts, faults):
     with pytest.raises(Refused, match="allow_partial=true"):
         run_task("shout", {"data.in": partial})
     assert run_task("shout", {"data.in": partial, "allow_partial": True}).units["computed"] == 2
+
+
+@pytest.mark.parametrize("spec", ["d", "d/**", "d/**/*", "d/**/*.t??", "**/*.t??"])
+@pytest.mark.parametrize(("link", "target"), [("d/sub/up", ".."), ("d/up", "../..")])
+def test_a_link_to_a_folder_above_adds_no_file(tmp_path, spec, link, target):
+    (tmp_path / "beside.txt").touch()
+    os.symlink(target, link)  # noqa: PTH211
+    found = [name.removeprefix("d/") for name in names(spec)]
+    assert found == ["1.tar", "2.tar", "10.tar", "sub/a.txt"]
+
+
+def test_patterns_match_as_the_standard_librarys_do(in_an_awkward_folder):
+    rng = random.Random(0)
+    for _ in range(40):
+        path = Path("t", *rng.choices(["a", "b", "ab", ".h"], k=rng.randrange(4)))
+        path.mkdir(parents=True, exist_ok=True)
+        (path / rng.choice(["x.1", "y.1", "a.2", ".x.1"])).touch()
+    for _ in range(60):
+        folders = rng.choices(["**", "*", "a", "?b", "[ab]", ".h"], k=rng.randrange(4))
+        pattern = "/".join(["t", *folders, rng.choice(["*.1", "?.?", "x.[12]"])])
+        expected = {os.path.abspath(match) for match in glob.glob(pattern, recursive=True)}  # noqa: PTH100, PTH207
+        found = []
+        with suppress(Refused):
+            found = Input(pattern).files()
+        assert {file.location for file in found} == expected, pattern

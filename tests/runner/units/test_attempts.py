@@ -5,38 +5,37 @@ from dataclasses import replace
 
 import pytest
 
-from runner.libraries import source_fingerprint
 from runner.storage.directory import scratch_of
 from runner.storage.journal import commit, folder_of
-from runner.units.work import MapCall, run_unit
+from runner.units.work import MapCall, Unit, run_unit
 
 
 @pytest.fixture
-def step(tmp_path):
+def call(tmp_path):
     from toy_tasks.units import square
 
     run = tmp_path / "v0001"
     for folder in (run / ".units", tmp_path / ".index", scratch_of(run)):
         folder.mkdir(parents=True)
-    return MapCall(square, pickle.dumps({}), run, source_fingerprint("toy_tasks"))
+    return MapCall(square, pickle.dumps({}), run, code=())
 
 
-def test_a_finished_unit_is_not_computed_again(step):
-    first = run_unit(step, "key", 3)
+def test_a_finished_unit_is_not_computed_again(call):
+    first = run_unit(call, Unit("key", 3))
     assert first.value["root"] == 3
-    assert run_unit(replace(step, arguments={"would": "raise"}), "key", 3) == first
+    assert run_unit(replace(call, arguments={"would": "raise"}), Unit("key", 3)) == first
 
 
-def test_a_late_attempt_leaves_the_first_one_s_files_in_place(step):
-    first = run_unit(step, "key", 3)
-    (draft := scratch_of(step.run) / "late").mkdir()
+def test_a_late_attempt_leaves_the_first_one_s_files_in_place(call):
+    first = run_unit(call, Unit("key", 3))
+    (draft := scratch_of(call.run) / "late").mkdir()
     (draft / "square.txt").write_text("late")
-    assert commit(step.run, "key", draft, None) == first
-    assert (folder_of(step.run, "key") / "square.txt").read_text() == "9"
+    assert commit(call.run, "key", draft, None) == first
+    assert (folder_of(call.run, "key") / "square.txt").read_text() == "9"
 
 
-def test_files_without_a_journal_entry_are_replaced(step):
-    (folder := folder_of(step.run, "key")).mkdir()
+def test_files_without_a_journal_entry_are_replaced(call):
+    (folder := folder_of(call.run, "key")).mkdir()
     (folder / "stale.txt").touch()
-    run_unit(step, "key", 3)
+    run_unit(call, Unit("key", 3))
     assert [file.name for file in folder.iterdir()] == ["square.txt"]

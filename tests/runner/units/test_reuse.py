@@ -1,11 +1,15 @@
 import errno
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from tests.runner.gpus import simulate_gpus
 from tests.runner.watching import loud, record_in
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -102,3 +106,29 @@ def test_edited_code_computes_afresh(cli, texts, tmp_path, monkeypatch):
     source.write_text(source.read_text().replace(".upper()", ".upper().lower()"))
     run = cli("task=shout", "data.in=texts").stdout.strip()
     assert (record_in(run)["units"]["computed"], loud(run)) == (3, ["one", "two", "ten"])
+
+
+@pytest.mark.parametrize("damage", ["emptied", "one lost", "each cut", "each garbled"])
+def test_a_damaged_index_is_rebuilt(shout, damage):
+    files = sorted(shout()[0].path.with_name(".index").iterdir())
+    for file in files[-1:] if damage == "one lost" else files:
+        if damage.startswith("each"):
+            file.write_bytes(b"" if damage == "each cut" else b"../\xff")
+        else:
+            file.unlink()
+    assert shout()[1] == (0, 3)
+
+
+def test_a_whole_index_spares_the_search_of_earlier_runs(shout, monkeypatch):
+    shout()
+    monkeypatch.setattr("runner.storage.journal.versions", lambda _: pytest.fail("searched"))
+    assert [shout(suffix=suffix)[1] for suffix in ("new", "")] == [(3, 0), (0, 3)]
+
+
+def test_another_device_computes_afresh(run_task, texts, tmp_path, monkeypatch):
+    from toy_tasks import runner_tasks
+
+    simulate_gpus(monkeypatch, tmp_path, "GPU-a")
+    task = replace(runner_tasks()[0], devices={"cpu", "gpu"})
+    runs = [run_task(task, {"data.in": texts, "device": each}) for each in ("cpu", "gpu", "cpu")]
+    assert [run.units["computed"] for run in runs] == [3, 3, 0]

@@ -1,8 +1,10 @@
 """Functions for `run.map`, here because workers must be able to import them."""
 
+import resource
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from runner import spread
 
@@ -48,3 +50,31 @@ def link_to(file, folder):
 
 def halve(number, folder: "OnlyForTypeCheckers") -> int:  # noqa: F821
     return number / 2 if number % 2 else number // 2
+
+
+def add_to(unit, folder, path=None):
+    """Lengthens a file, or adds one to a folder."""
+    path = path or unit
+    with (path / "new" if path.is_dir() else path).open("a") as file:
+        file.write("more")
+
+
+def add_to_first(unit, folder, path):
+    add_to(min(path.iterdir()), folder)
+
+
+def exhaust(unit, folder):
+    return len(bytearray(1 << 60))
+
+
+def read_or_blame(file, folder, limit):
+    """Takes any error for damage. It can open no file while `limit` exists."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if Path(limit).exists():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        return file.read_text()
+    except Exception:
+        return "damaged"
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ class Node:
     gpus: int
 
     def slots(self, cpus: int, gpus: float) -> int:
-        """How many units of this size it can run at once."""
+        """Returns how many units of this size it can run at once."""
         by_cpus = self.cpus // cpus
         return min(by_cpus, self.gpus * int(1 / gpus)) if gpus else by_cpus
 
@@ -42,7 +43,7 @@ def nodes() -> list[Node]:
 
 
 def join_cluster() -> bool:
-    """Whether there is a cluster: one that this process is in, or the one at `RAY_ADDRESS`.
+    """Joins the cluster at `RAY_ADDRESS`, and says whether this process is now in a cluster.
 
     The connection lasts as long as the process, so a sweep's jobs share it.
     """
@@ -79,13 +80,15 @@ def stop_instance() -> None:
 
 
 def last_line(error: BaseException) -> str:
-    """Of an error that Ray has wrapped in a traceback."""
+    """Returns the message of an error that Ray has wrapped in a traceback."""
     return str(error).strip().rpartition("\n")[2]
 
 
 def _init(**options: Any) -> None:
     # Ray lists a job under its command line, signed URLs and all, and has no option for that.
-    ray._private.utils.get_entrypoint_name = lambda: "runner"
+    # A Ray without this private function only shows the command line again.
+    if hasattr(private := sys.modules.get("ray._private.utils"), "get_entrypoint_name"):
+        vars(private)["get_entrypoint_name"] = lambda: "runner"
     with _keeping_sigterm():
         try:
             ray.init(logging_level=logging.ERROR, **options)
@@ -96,7 +99,7 @@ def _init(**options: Any) -> None:
 
 @contextmanager
 def _keeping_sigterm() -> Iterator[None]:
-    """Ray takes SIGTERM over with a `sys.exit`, which would record a stopped run as failed."""
+    """Undoes Ray's SIGTERM handler, whose `sys.exit` would record a stopped run as failed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

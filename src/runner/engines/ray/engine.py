@@ -19,9 +19,8 @@ from runner.engines.ray.connection import Node, join_cluster, nodes, start_insta
 from runner.engines.ray.worker import work
 from runner.machine import usable_gpus
 from runner.processes import worker_environment
-from runner.storage.journal import UnitRecord
 from runner.terminal import warn
-from runner.units.work import MapCall, UnitFailure
+from runner.units.work import MapCall, Outcome, Unit, UnitFailure
 
 _RETRIES = 3
 _RECOUNT_S = 5
@@ -29,10 +28,10 @@ _CANCEL_S = 10
 
 
 @dataclass
-class _Current:
-    """The step whose units are being submitted."""
+class _StoredCall:
+    """The `run.map` call whose units are being submitted, in Ray's object store."""
 
-    step: MapCall
+    call: MapCall
     stored: "ray.ObjectRef[bytes]"
     items: int = 0
 
@@ -41,7 +40,7 @@ class RayEngine:
     def __init__(self, resources: Resources) -> None:
         self._cpus = resources.unit_cpus
         self._gpus = resources.unit_gpus
-        self._software = Environment.here(resources.module, resources.libraries)
+        self._expected = Environment.here(resources.module, resources.libraries)
         self._environment = worker_environment(self._cpus)
         self._is_ours = not join_cluster()
         self._most_cpus = None if self._is_ours else resources.cluster_cpus
@@ -50,27 +49,26 @@ class RayEngine:
             gpus = len(usable_gpus()) if self._gpus else 0
             start_instance(max(resources.workers, self._cpus), gpus, self._environment)
         self._remotes: dict[int, Any] = {}
-        self._current: _Current | None = None
-        self._unfinished: dict[Future[UnitRecord | UnitFailure], ray.ObjectRef[Any]] = {}
+        self._current: _StoredCall | None = None
+        self._unfinished: dict[Future[Outcome], ray.ObjectRef[Any]] = {}
         self._nodes: list[Node] = []
         self._count_nodes()
 
-    def submit(
-        self, step: MapCall, key: str, unit: object, to_come: int | None
-    ) -> Future[UnitRecord | UnitFailure]:
-        if self._current is None or self._current.step is not step:
-            self._current = _Current(step, ray.put(pickle.dumps(step)))
+    def submit(self, call: MapCall, unit: Unit, to_come: int | None) -> Future[Outcome]:
+        if self._current is None or self._current.call is not call:
+            self._current = _StoredCall(call, ray.put(pickle.dumps(call)))
         cpus = self._cpus if to_come is None else self._widest(len(self._unfinished) + 1 + to_come)
-        order = pickle.dumps((key, unit))
-        task = self._remote(cpus).remote(self._software, self._current.stored, order, cpus)
-        outcome: Future[UnitRecord | UnitFailure] = Future()
+        task = self._remote(cpus).remote(
+            self._expected, self._current.stored, pickle.dumps(unit), cpus
+        )
+        outcome: Future[Outcome] = Future()
         self._unfinished[outcome] = task
         outcome.add_done_callback(lambda _: outcome.cancelled() and ray.cancel(task, force=True))
         task.future().add_done_callback(partial(self._finished, self._current, outcome))
         return outcome
 
     def no_more_units(self) -> None:
-        """A Ray task keeps the cores that it started with."""
+        """Does nothing, as a Ray task keeps the cores that it started with."""
 
     def activity(self) -> tuple[float, int]:
         if time.monotonic() - self._counted > _RECOUNT_S:
@@ -86,7 +84,7 @@ class RayEngine:
             stop_instance()
 
     def _count_nodes(self) -> None:
-        """Twice what can run is in flight: no core waits, and an autoscaler sees the demand."""
+        """Sets the capacity to twice what can run: no core waits, and an autoscaler sees demand."""
         before, self._nodes, self._counted = self._nodes, nodes(), time.monotonic()
         for gone in set(before) - set(self._nodes):
             then = "the others carry on" if self._slots(self._cpus) else "waiting for another"
@@ -100,7 +98,7 @@ class RayEngine:
         return min(slots, self._most_cpus // cpus) if self._most_cpus else slots
 
     def _widest(self, units: int) -> int:
-        """The most cores that each of a few units can have, with all of them running at once."""
+        """Returns the most cores that each of a few units can have, all running at once."""
         cpus = self._cpus
         if units < self.capacity:
             # What fits the smallest node still fits when a larger one is lost.
@@ -119,10 +117,8 @@ class RayEngine:
             )(work)
         return self._remotes[cpus]
 
-    def _finished(
-        self, current: _Current, outcome: Future[UnitRecord | UnitFailure], task: Future[Any]
-    ) -> None:
-        """Called in a thread of Ray's."""
+    def _finished(self, current: _StoredCall, outcome: Future[Outcome], task: Future[Any]) -> None:
+        """Passes a Ray task's result on. It is called in a thread of Ray's."""
         error = task.exception()
         result, items = (_lost(error), 0) if error else task.result()
         current.items += items
@@ -137,5 +133,5 @@ def _lost(error: BaseException) -> UnitFailure:
     elif isinstance(error, exceptions.WorkerCrashedError | exceptions.NodeDiedError):
         message = f"its worker or node died, {_RETRIES + 1} times"
     else:
-        message = f"Ray couldn't run it ({type(error).__name__}; run.log has its words)"
+        message = f"Ray couldn't run it ({type(error).__name__}; run.log has the details)"
     return UnitFailure(message, str(error))

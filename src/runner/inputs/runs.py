@@ -1,0 +1,78 @@
+"""Tells which run a local file lies in, and whether it still is what that run recorded."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from runner.inputs.stamps import Basis, Stamp
+from runner.storage.checksums import Checksum, current_checksum, read_manifest
+from runner.storage.liveness import ALIVE
+from runner.storage.record import Record, is_run
+from runner.task.outputs import RUN_FILES
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """A run's directory, or a folder inside it."""
+
+    record: Record
+    manifest: dict[str, Checksum]
+    inside: str
+    """The way from the run's directory to the folder: "" or "shards/"."""
+
+    @property
+    def bookkeeping(self) -> set[str]:
+        """The names in the folder that are about the run, rather than made by its task."""
+        if self.inside:
+            return set()
+        record = self.record
+        named = (record.curves, record.partial, record.code and record.code["diff"])
+        return {*RUN_FILES, ".units", ALIVE, *(name.rstrip("/") for name in named if name)}
+
+
+class RunLookup:
+    def __init__(self) -> None:
+        self.records: dict[Path, Record] = {}
+        """The runs that the files and folders seen so far lie in."""
+        self.damage: list[str] = []
+        """How those differ from what their runs recorded."""
+        self._folders: dict[str, RunFolder | None] = {}
+
+    def describe(self, location: str) -> tuple[str, int, str]:
+        """Returns a file's lasting location, its size and its stamp."""
+        status = os.stat(location)  # noqa: PTH116
+        folder, _, name = location.rpartition("/")
+        stamp = Stamp(Basis.MODIFIED, str(status.st_mtime_ns))
+        if found := self.folder(folder):
+            self.records[found.record.path] = found.record
+            # `latest` may move on while this run reads.
+            location = f"{found.record.path}/{found.inside}{name}"
+            if recorded := found.manifest.get(found.inside + name):
+                stamp = Stamp.parse(current_checksum(location, status, recorded))
+                if str(stamp) != recorded.checksum:
+                    self.damage.append(f"{location} has changed since its run wrote it")
+        return location, status.st_size, str(stamp)
+
+    def check_whole(self, folder: str) -> None:
+        """Notes the run that a folder lies in, and each recorded file that it has lost."""
+        if found := self.folder(folder):
+            self.records[found.record.path] = found.record
+            skipped = found.bookkeeping
+            names = (name for name in found.manifest if name.partition("/")[0] not in skipped)
+            files = (found.record.path / name for name in names if name.startswith(found.inside))
+            self.damage += (f"{file} is missing" for file in files if not file.exists())
+
+    def folder(self, folder: str) -> RunFolder | None:
+        """Returns a folder's place in a run, or None if it lies in none."""
+        if folder and folder not in self._folders:
+            parent, _, name = folder.rpartition("/")
+            found = None
+            if Path(folder).is_symlink():
+                found = self.folder(os.path.realpath(folder))
+            elif is_run(Path(folder)):
+                record = Record.load(folder)
+                found = RunFolder(record, read_manifest(record.path), "")
+            elif outer := self.folder(parent):
+                found = replace(outer, inside=f"{outer.inside}{name}/")
+            self._folders[folder] = found
+        return self._folders.get(folder)

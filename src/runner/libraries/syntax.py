@@ -1,0 +1,110 @@
+"""Reads from a module's source, without running it, which modules and files it may use."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.util import resolve_name
+from typing import Any
+
+_IMPORTERS = {"import_module", "__import__", "resolve_name", "run_module"}
+_LOADERS = {"SourceFileLoader", "exec", "instantiate", "run_path", "spec_from_file_location"}
+_LOCATORS = {"__file__", "__path__", "__spec__"}
+_RESOURCE_MODULES = {"importlib.resources", "importlib_resources", "pkg_resources", "pkgutil"}
+_TELLING = {ast.Attribute, ast.Call, ast.Import, ast.ImportFrom, ast.JoinedStr}
+_PATH = re.compile(r"(?=.*\w)[^\0\n]{1,200}(?<![. ])")
+
+
+@dataclass
+class Mentions:
+    modules: set[str] = field(default_factory=set)
+    """What it imports anywhere. `from a import b` gives "a.b", which may be no module."""
+    packages: set[str] = field(default_factory=set)
+    """The packages from which it imports by a computed name; "" if that could be any."""
+    texts: set[str] = field(default_factory=set)
+    """Its strings that could be a path, with `*` for each computed part."""
+    locates_itself: bool = False
+    """Whether it asks where it lies, as code does that reads files beside it."""
+
+
+@lru_cache(maxsize=1024)
+def mentions_in(source: bytes, module: str, package: str) -> Mentions:
+    """Returns what the source mentions. One that doesn't parse can't run, and mentions nothing."""
+    found = Mentions()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return found
+    for node in _nodes(tree):
+        if isinstance(node, (ast.Name, ast.Attribute)):
+            found.locates_itself |= _last_name(node) in _LOCATORS
+        elif isinstance(node, (ast.Constant, ast.JoinedStr)):
+            if _PATH.fullmatch(text := _pattern(node, module, package)):
+                found.texts.add(text)
+        elif isinstance(node, (ast.Import, ast.ImportFrom, ast.Call)):
+            for name in _imported_by(node, module, package):
+                fixed, computed, _ = name.partition("*")
+                if computed:
+                    found.packages.add(fixed.rpartition(".")[0])
+                else:
+                    found.modules.add(name)
+    found.locates_itself |= any(
+        name.startswith(each) for name in found.modules for each in _RESOURCE_MODULES
+    )
+    return found
+
+
+def _nodes(tree: ast.AST) -> Iterator[ast.AST]:
+    """Yields the nodes that can mention something, in a third of the time of `ast.walk`."""
+    waiting: list[Any] = [tree]
+    while waiting:
+        kind = type(node := waiting.pop())
+        if kind is list:
+            waiting += node
+        elif kind is ast.Name or kind is ast.Constant:
+            yield node
+        elif fields := getattr(kind, "_fields", None):
+            if kind in _TELLING:
+                yield node
+            waiting += [getattr(node, name) for name in fields]
+
+
+def _imported_by(
+    node: ast.Import | ast.ImportFrom | ast.Call, module: str, package: str
+) -> list[str]:
+    """Returns absolute names, with `*` for a computed part."""
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        origin = _absolute("." * node.level + (node.module or ""), package)
+        return [f"{origin}.{alias.name}" for alias in node.names]
+    if _last_name(node.func) in _IMPORTERS:
+        name = _pattern(node.args[0], module, package) if node.args else "*"
+        # A relative name starts from a second argument, which could be any package.
+        return ["*" if name.startswith(".") else name.partition(":")[0]]
+    return ["*"] if _last_name(node.func) in _LOADERS else []
+
+
+def _absolute(name: str, package: str) -> str:
+    try:
+        return resolve_name(name, package)
+    except ImportError:
+        return package
+
+
+def _pattern(node: ast.expr, module: str, package: str) -> str:
+    """Returns the text that an expression gives, with `*` for each computed part."""
+    if isinstance(node, ast.Constant):
+        return node.value if isinstance(node.value, str) else ""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(_pattern(part, module, package) for part in node.values)
+    if isinstance(node, ast.FormattedValue):
+        return _pattern(node.value, module, package)
+    return {"__name__": module, "__package__": package}.get(getattr(node, "id", ""), "*")
+
+
+def _last_name(node: ast.expr) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")

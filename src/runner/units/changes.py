@@ -1,0 +1,91 @@
+"""Holds what a unit used against what its fingerprint was taken of.
+
+Each check raises `Failed` for a change that makes the result wrong. It returns False for one that
+may be harmless, such as a new file in a folder: that result serves its run, but is never reused.
+"""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+
+from runner.errors import Failed
+from runner.inputs.file import File, has_changed
+from runner.libraries import Reach
+from runner.libraries.reach import Location, digest_of, locate
+
+
+@dataclass(frozen=True)
+class PathState:
+    """What the `Path`s in a value led to when its fingerprint was taken."""
+
+    files: list[File] = field(default_factory=list)
+    times: dict[str, int | None] = field(default_factory=dict)
+    """The modification time of each folder, and None for each path that didn't exist."""
+
+    def check(self) -> bool:
+        is_sound = check_files(self.files)
+        return is_sound and all(_modified(path) == time for path, time in self.times.items())
+
+
+def check_files(files: Iterable[File]) -> bool:
+    """Checks local files. Permissions are in no stamp, so an unreadable one is in doubt."""
+    is_sound = True
+    for file in files:
+        if has_changed(file):
+            raise Failed(f"{file} changed during the run; run the command again")
+        if file.size and file.location.startswith("/"):
+            is_sound &= os.access(file.location, os.R_OK)
+    return is_sound
+
+
+def check_imported(code: Sequence[Reach]) -> None:
+    """Checks the modules that this process has imported. An edit after that can't affect it."""
+    for reach in code:
+        for module, digest in reach.modules.items():
+            if module in sys.modules and _imported_digest(module) != digest:
+                raise Failed(f"the code of {module} changed during the run; run the command again")
+
+
+def check_code(code: Sequence[Reach]) -> bool:
+    """Checks the modules, also those imported late or run as a program, and their data files."""
+    check_imported(code)
+    for reach in code:
+        for module in reach.modules.keys() - sys.modules.keys():
+            if _current_digest(_location(module).file) != reach.modules[module]:
+                return False
+        for (top, path), digest in reach.data.items():
+            if _current_digest(f"{_location(top).parent}/{path}", ":" in digest) != digest:
+                return False
+    return True
+
+
+@cache
+def _imported_digest(module: str) -> str | None:
+    return _current_digest(_location(module).file)
+
+
+@cache
+def _location(module: str) -> Location:
+    return locate(module) or Location(None, ())
+
+
+def _current_digest(file: str | None, by_time: bool = False) -> str | None:
+    try:
+        status = os.stat(file or "")  # noqa: PTH116
+    except OSError:
+        return None
+    return _digest_at(file, by_time, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1 << 16)
+def _digest_at(file: str, by_time: bool, *_state: int) -> str | None:
+    return digest_of(file, by_time)
+
+
+def _modified(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns  # noqa: PTH116
+    except OSError:
+        return None

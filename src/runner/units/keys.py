@@ -1,0 +1,81 @@
+"""Gives each unit the key that it is journalled under: the fingerprint of all that it rests on."""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from runner.libraries import Reach, reach_of
+from runner.units.changes import PathState
+from runner.units.fingerprint import fingerprint
+from runner.units.work import MapCall, Unit
+
+MAX_CHECKED_FILES = 2000
+"""If the arguments' `Path`s lead to more, the driver checks them once, rather than each unit."""
+
+
+class ModuleCode:
+    """What the modules of one run can reach, each worked out once."""
+
+    def __init__(self, declared: Iterable[str]) -> None:
+        self._declared = list(declared)
+        self._reaches: dict[tuple[str, str], Reach] = {}
+
+    def reach(self, module: str, own: str) -> Reach:
+        key = module, own.partition(".")[0]
+        if key not in self._reaches:
+            self._reaches[key] = reach_of(module, declared=self._declared, own=own)
+        return self._reaches[key]
+
+
+class UnitKeys:
+    """Makes the keys of one `run.map` call."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: dict[str, Any],
+        device: str,
+        run: Path,
+        code: ModuleCode,
+    ) -> None:
+        module, name = function.__module__, getattr(function, "__qualname__", "")
+        if module == "__main__" or getattr(sys.modules.get(module), name, None) is not function:
+            raise TypeError("run.map needs a function at the top level of an importable module")
+        self._module, self._code = module, code
+        self._reaches = {module: code.reach(module, module)}
+        paths = PathState()
+        self._shared = fingerprint(
+            [
+                f"{module}:{name}",
+                self._reaches[module].fingerprint,
+                device,
+                sorted(arguments.items()),
+            ],
+            paths,
+            self._code_of,
+        )
+        is_large = len(paths.files) > MAX_CHECKED_FILES
+        self.unchecked_paths = paths if is_large else PathState()
+        """What the driver must check when the call ends."""
+        reaches = tuple(self._reaches.values())
+        self.call = MapCall(
+            function, pickle.dumps(arguments), run, reaches, PathState() if is_large else paths
+        )
+
+    def unit(self, value: object) -> Unit:
+        key = fingerprint([self._shared, value], paths := PathState(), self._code_of)
+        # A random key is one that no later run asks for.
+        return Unit((self._shared and key) or os.urandom(16).hex(), value, paths)
+
+    def _code_of(self, module: str) -> str:
+        """Returns the fingerprint of a class's module, unless the function reaches it anyway."""
+        top = module.partition(".")[0]
+        if top in sys.stdlib_module_names or top == "runner":
+            return ""
+        if module in self._reaches[self._module].modules:
+            return ""
+        self._reaches[module] = self._code.reach(module, self._module)
+        return self._reaches[module].fingerprint

@@ -1,0 +1,131 @@
+import sys
+
+import pytest
+
+from runner.libraries import code_fingerprint, reach_of
+
+HERE = "from pathlib import Path\nHERE = Path(__file__).parent\n"
+LOOSE = {
+    "import maths": "maths.py",
+    "def f():\n    from maths import K": "maths.py",
+    "import middle": "maths.py",
+    "import statistics as shadowed, maths": "maths.py",
+    "try:\n    import optional\nexcept ImportError: pass": "optional.py",
+    "from lib.deep import tools": "lib/deep/tools.py",
+    "import pkg.a": "pkg/b.py",
+    "from pkg import *": "pkg/b.py",
+    "import importlib; importlib.import_module('maths')": "maths.py",
+    "import importlib; importlib.import_module(f'pkg.{name}')": "pkg/b.py",
+    "import importlib; importlib.import_module(name)": "pkg/inner/c.py",
+    "hydra.utils.instantiate(config)": "maths.py",
+    "open('table.csv')": "table.csv",
+    HERE + "HERE / 'assets' / name": "assets/mean.npy",
+    HERE + "HERE / f'{name}.csv'": "table.csv",
+    HERE + "HERE.glob('*.csv')": "new.csv",
+    "Path(__file__).with_suffix('.json')": "score.json",
+    HERE + "run(['python', HERE / 'maths.py'])": "maths.py",
+}
+PACKAGED = {
+    "from . import a": "pkg/b.py",
+    "from .inner.c import K": "pkg/inner/c.py",
+    "from .inner import c": "pkg/inner/words.txt",
+    "": "pkg/data/any.bin",
+    "pass": "pkg/__init__.py",
+    "from importlib import resources": "pkg/inner/words.txt",
+    "run(['python', '-m', 'pkg.inner.c'])": "pkg/inner/c.py",
+    "import_module(f'{__package__}.{name}')": "pkg/b.py",
+    "import_module('.b', __package__)": "pkg/b.py",
+}
+
+
+@pytest.fixture(autouse=True)
+def project(write):
+    names = "maths.py table.csv score.json assets/mean.npy lib/deep/tools.py notes.md plots.py"
+    names += " pkg/__init__.py pkg/b.py pkg/inner/__init__.py pkg/inner/c.py pkg/inner/words.txt"
+    write(dict.fromkeys(names.split(), "") | {"middle.py": "import maths, middle"})
+    write({"pkg/a.py": "from . import b"})
+
+
+def changes(write, module, files, **options):
+    before = code_fingerprint(module, **options)
+    write(files)
+    return code_fingerprint(module, **options) != before
+
+
+@pytest.mark.parametrize(("source", "file"), LOOSE.items())
+def test_a_script_counts_what_it_can_use(write, source, file):
+    write({"score.py": source})
+    assert not changes(write, "score", {"notes.md": "edited"})
+    assert changes(write, "score", {file: "K = 2"})
+
+
+@pytest.mark.parametrize(("source", "file"), PACKAGED.items())
+def test_a_module_of_a_package_counts_what_it_can_use(write, source, file):
+    write({"pkg/task.py": source})
+    assert not changes(write, "pkg.task", {"plots.py": "K = 2"})
+    assert changes(write, "pkg.task", {file: "K = 2"})
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["pkg/inner/c.py", "pkg/inner/words.txt", "pkg/.task.py.swp", "pkg/task.py~", "pkg/other.py"],
+)
+def test_what_a_module_cannot_use_does_not_count(write, file):
+    write({"pkg/task.py": "from . import a"})
+    assert not changes(write, "pkg.task", {file: "K = 2"})
+
+
+def test_runs_and_datasets_beside_a_script_do_not_count(write, monkeypatch):
+    monkeypatch.setattr("runner.libraries.reach.MAX_DATA_FILES", 2)
+    write({"score.py": HERE + "HERE / 'outputs', HERE / 'images'"})
+    added = ["outputs/score/v0001/run.json", "images/1.jpg", "images/2.jpg", "images/3.jpg"]
+    assert not changes(write, "score", dict.fromkeys(added, ""))
+
+
+def test_nothing_is_imported_and_a_broken_module_is_no_obstacle(write):
+    write({"score.py": "import pkg.a, broken", "broken.py": "def (", "pkg/__init__.py": "1 / 0"})
+    assert set(reach_of("score").modules) == {"score", "broken", "pkg", "pkg.a", "pkg.b"}
+    assert "pkg" not in sys.modules
+
+
+def test_a_project_that_is_moved_keeps_its_fingerprint(write, tmp_path, monkeypatch):
+    write({"score.py": "import pkg.a; open('table.csv')"})
+    before = code_fingerprint("score")
+    monkeypatch.syspath_prepend((tmp_path / "project").rename(tmp_path / "moved"))
+    assert code_fingerprint("score") == before
+
+
+def library(name, version, *requires, folder=None):
+    file = f"{folder or name}/__init__.py"
+    fields = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    info = {"METADATA": "\n".join(fields), "RECORD": f"{file},,", "WHEEL": "Wheel-Version: 1.0"}
+    return {file: "", **{f"{name}-1.dist-info/{part}": text for part, text in info.items()}}
+
+
+def test_a_library_counts_with_what_it_needs_and_no_other_does(write):
+    needs = ["Base_Lib>=1", "fast; extra == 'speed'", "checker; extra == 'tests'", "absent"]
+    write(library("vision", 1, *needs, folder="cv") | library("protos", 2, folder="corp/protos"))
+    write(library("cloud", 1, folder="corp/cloud"))
+    for name in ("base_lib", "fast", "checker", "colours"):
+        write(library(name, 3))
+    write({"score.py": "import cv.filters\nfrom corp import protos"})
+    reach = reach_of("score", declared=["colours"])
+    ours = {"python", "hydra-task-runner"}
+    versions = {name: version for name, version in reach.libraries.items() if name not in ours}
+    assert versions == {"vision": "1", "protos": "2", "base-lib": "3", "fast": "3"}
+    write({"score.py": "__import__(name)"})
+    assert "colours" in reach_of("score", declared=["colours"]).libraries
+
+
+def test_a_library_installed_from_a_folder_counts_by_its_files(write):
+    origin = {"team-1.dist-info/direct_url.json": '{"url": "file:///team", "dir_info": {}}'}
+    write({"score.py": "import team", **library("team", 1), **origin})
+    assert changes(write, "score", {"team-1.dist-info/RECORD": "team/__init__.py,sha256=new,9"})
+
+
+def test_resizing_reaches_its_codecs_but_neither_rich_nor_the_serving_tasks():
+    reach = reach_of("runner_tasks.wds_resize.task")
+    assert {"library pillow", "library numpy", "module runner_tasks.imaging.decode"} < {
+        *reach.parts
+    }
+    assert [part for part in reach.parts if "serving" in part or "rich" in part] == []
