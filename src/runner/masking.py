@@ -10,24 +10,23 @@ _SHORTEST_SECRET = 6
 
 _CREDENTIAL = r"auth(?!or\b)|token(?!i[sz]|s\b)|secret|passw|cookie|credential|signature|key\b"
 _SIGNING = r"x-amz-[\w-]+|x-goog-[\w-]+|\w*access_?(?:key_?)?id|expires|policy|sig|se|st|code"
-_PATTERNS = tuple(
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        # https://user:password@host
-        r"(://)[^/?#\s]+(?=@)",
-        # https://host/shard.tar?X-Amz-Signature=...
-        rf"([?&](?:{_SIGNING}|[\w-]{{0,40}}(?:{_CREDENTIAL})[\w-]{{0,40}})=)[^&#\s'\"]+",
-        # pipe:curl -H 'Authorization: Bearer ...'
-        rf"((?:-H|--header)[ =]?['\"][\w-]{{0,40}}(?:{_CREDENTIAL})[\w-]{{0,40}}: *)[^'\"]+",
-        r"(\bAuthorization[:=] *(?:Bearer|Basic|Token) +)[^\s'\"]+",
-        # pipe:wget --password ...
-        r"((?<!\S)--[\w-]{0,20}(?:password|token|bearer|secret|api-key)[ =]['\"]?)[^\s'\"]+",
-        # pipe:HF_TOKEN=... command
-        r"((?-i:(?<![^\s:'\"])[A-Z_]{0,40}(?:TOKEN|SECRET|PASSWORD|_KEY))=['\"]?)[^\s'\"]+",
-    )
+_NAME = rf"[\w-]{{0,40}}(?:{_CREDENTIAL})[\w-]{{0,40}}"
+_VALUE = r"[^\s'\"]+"
+# Each pattern's first group is kept, and none spans a line.
+_PASSWORD_IN_URL = re.compile(r"(://)[^/?#\s]+(?=@)")
+_PARAMETER = re.compile(rf"([?&](?i:(?=[\w-]{{3}}|s[et]=)(?:{_SIGNING}|{_NAME}))=)[^&#\s'\"]+")
+_AUTHORIZATION = re.compile(rf"(?i)(\bAuthorization[:=] *(?:Bearer|Basic|Token) +){_VALUE}")
+_VARIABLE_ENDS = ("TOKEN=", "SECRET=", "PASSWORD=", "_KEY=")
+_VARIABLE = re.compile(
+    rf"((?<![^\s:'\"])[A-Z_]{{0,40}}(?:{'|'.join(_VARIABLE_ENDS)})['\"]?){_VALUE}"
 )
-# pipe:curl -u user:password, but not `docker run -u user:group` or `python -u file.py:main`
-_USER_OPTION = re.compile(r"((?<!\S)(?:-u *|--user[ =]+)['\"]?)[^\s:'\"()=]+:(?!//)[^\s'\"]+")
+_ANY_OPTION = re.compile(r"-[-uhH]")
+_HEADER_OPTION = re.compile(rf"(-(?i:(?:H|-header)[ =]?['\"]{_NAME}): *)[^'\"\r\n]+")
+_SECRET_OPTION = re.compile(
+    rf"(--(?<!\S--)(?i:[\w-]{{0,20}}(?:password|token|bearer|secret|api-key))[ =]['\"]?){_VALUE}"
+)
+# `curl -u user:password`, but not `docker run -u user:group` or `python -u file.py:main`
+_USER_OPTION = re.compile(rf"(-(?<!\S-)(?:u *|-user[ =]+)['\"]?)[^\s:'\"()=]+:(?!//){_VALUE}")
 _PROGRAM = re.compile(r"(?<![^\s/:'\"])(?:curl|(docker|podman|nerdctl|rsync|sort|python[\d.]*))\s")
 _CREDENTIAL_KEY = re.compile(
     r"(?:^|_)(?:(?:access|api|auth|hf)?token|secret|passw(?:or)?d|passphrase|credentials?|cookie"
@@ -52,9 +51,19 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, MASK)
-    for pattern in _PATTERNS:
-        text = pattern.sub(_hide, text)
-    return _USER_OPTION.sub(_hide_password, text)
+    # All that a program prints comes through here, so a quick search goes before each pattern.
+    if "@" in text:
+        text = _PASSWORD_IN_URL.sub(_hide, text)
+    if "?" in text or "&" in text:
+        text = _PARAMETER.sub(_hide, text)
+    if _ANY_OPTION.search(text):
+        text = _SECRET_OPTION.sub(_hide, _HEADER_OPTION.sub(_hide, text))
+        text = _USER_OPTION.sub(_hide_password, text)
+    if "authorization" in text.lower():
+        text = _AUTHORIZATION.sub(_hide, text)
+    if any(end[-2] in text and end in text for end in _VARIABLE_ENDS):
+        text = _VARIABLE.sub(_hide, text)
+    return text
 
 
 def unsigned(location: str) -> str:
@@ -81,7 +90,8 @@ def is_credential_key(name: str) -> bool:
 
 def _hide_password(match: re.Match[str]) -> str:
     """Masks the value of `-u`, unless its program takes no password there or it is two ids."""
-    programs = _PROGRAM.findall(match.string, max(0, match.start() - 2000), match.start())
+    line = match.string[max(0, match.start() - 2000) : match.start()].rpartition("\n")[2]
+    programs = _PROGRAM.findall(line)
     is_ids = re.fullmatch(r"\d+:\d+", match[0][len(match[1]) :])
     return match[0] if (programs[-1] if programs else is_ids) else _hide(match)
 

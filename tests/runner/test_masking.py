@@ -61,3 +61,8 @@ def test_a_setting_is_a_credential_by_the_end_of_its_name():
     plain = "max_tokens tokenizer eos_token pad_token label_key key token_file author secretary"
     assert [name for name in secret.split() if not is_credential_key(name)] == []
     assert [name for name in plain.split() if is_credential_key(name)] == []
+
+
+def test_no_mask_spans_a_line():
+    lines = ["curl -H 'X-Token: abc", "next 'line'", "docker run", "get -u a:b", "--token", "x"]
+    assert mask("\n".join(lines)) == "\n".join(map(mask, lines))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import metadata, util
@@ -69,12 +70,39 @@ class Site:
 
     def owners(self, start: str) -> list[str]:
         """Returns the libraries that installed a file whose path begins so, as in "PIL/"."""
-        return [
-            name
-            for library, listing in self._listings
-            if f"\n{start}" in listing
-            for name in _fields(library, "Name")
-        ]
+        return self._matching(re.escape(start))
+
+    def owners_of_any(self, modules: Iterable[str]) -> set[str]:
+        """Returns the libraries that installed any of these top-level modules."""
+        return set(self._matching(f"(?:{'|'.join(map(re.escape, modules))})[./]"))
+
+    def _matching(self, start: str) -> list[str]:
+        search = re.compile(f"\n{start}").search
+        found = (library for library, listing in self._listings if search(listing))
+        return [name for library in found for name in _fields(library, "Name")]
+
+
+def installed_versions() -> dict[str, str]:
+    """Returns the version number of every installed library, by its canonical name."""
+    versions: dict[str, str] = {}
+    for folder in sys.path:
+        with suppress(OSError):
+            for entry in os.listdir(folder or "."):  # noqa: PTH208
+                if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(?:dist|egg)-info", entry):
+                    versions.setdefault(_canonical(match[1]), match[2])
+    return versions
+
+
+def versions_of_modules(modules: Iterable[str]) -> dict[str, str]:
+    """Returns the version of each installed library that holds one of these top-level modules."""
+    wanted = set(modules) - sys.stdlib_module_names
+    names: set[str] = set()
+    for folder in sys.path:
+        with suppress(OSError):
+            entries = os.listdir(folder or ".")  # noqa: PTH208
+            if found := wanted & {entry.partition(".")[0] for entry in entries}:
+                names |= Site(folder).owners_of_any(found)
+    return {_canonical(name): version_of(metadata.distribution(name)) for name in sorted(names)}
 
 
 def versions_with_dependencies(names: Iterable[str], leave_out: str) -> dict[str, str]:

@@ -1,8 +1,9 @@
 import sys
+from importlib import metadata
 
 import pytest
 
-from runner.libraries import code_fingerprint, reach_of
+from runner.libraries import code_fingerprint, installed_versions, reach_of, versions_of_modules
 
 HERE = "from pathlib import Path\nHERE = Path(__file__).parent\n"
 LOOSE = {
@@ -129,3 +130,9 @@ def test_resizing_reaches_its_codecs_but_neither_rich_nor_the_serving_tasks():
         *reach.parts
     }
     assert [part for part in reach.parts if "serving" in part or "rich" in part] == []
+
+
+def test_libraries_are_found_by_their_modules_and_listed():
+    expected = {name: metadata.version(name) for name in ("pillow", "pyyaml", "typing-extensions")}
+    assert versions_of_modules(["PIL", "yaml", "typing_extensions", "json", "maths"]) == expected
+    assert installed_versions().items() > expected.items()
