@@ -1,4 +1,4 @@
-"""What runs in the task's workers: unpacking a shard, and making one batch."""
+"""What runs in the task's workers: making one batch."""
 
 import os
 import sys
@@ -9,14 +9,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runner import File, spread, tick
-from runner_tasks.cv_augment.catalog import Entry, entries_of
+from runner import spread, tick
 from runner_tasks.cv_augment.crops import Crop, ResizedCrop
-from runner_tasks.cv_augment.stored import Stored, Unusable, read
 from runner_tasks.cv_augment.transform import Transform, render
+from runner_tasks.datasets.refs import Ref, Unusable, read
 from runner_tasks.imaging.formats import BadImage
 
-SPOOL, IMAGES, LABELS = "images", "images.npy", "labels.npy"
+IMAGES, LABELS = "images.npy", "labels.npy"
 _WRITEBACK_BYTES = 4 << 20
 
 
@@ -27,7 +26,7 @@ class Batch:
     epoch: int
     start: int
     """The index of its first image."""
-    images: tuple[Stored, ...]
+    images: tuple[Ref, ...]
     labels: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -40,12 +39,6 @@ class BatchResult:
 
     crops: dict[int, dict[str, int | bool]]
     faults: dict[int, Unusable]
-
-
-def unpack_shard(shard: File, folder: Path) -> list[Entry]:
-    """Copies a compressed or remote shard's images into one file that allows random access."""
-    with (folder / SPOOL).open("wb") as spool:
-        return list(entries_of(shard, spool, scratch=folder))
 
 
 def make_batch(batch: Batch, folder: Path, transform: Transform) -> BatchResult:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from runner import Refused
 from runner_tasks.cv_augment.crops import scaled_size
-from runner_tasks.cv_augment.stored import Stored, read
+from runner_tasks.datasets.refs import Ref, read
 from runner_tasks.imaging.formats import BadImage, Size
 
 # The file starts with each image's offset, or 0. Records follow: a header, and then the pixels.
@@ -71,7 +71,7 @@ def cached_size(original: Size, min_size: int) -> Size:
     return scaled_size(original, min(min_size, *original))
 
 
-def check_room(examples: Iterable[Stored], images: int, min_size: int, channels: int) -> None:
+def check_room(examples: Iterable[Ref], images: int, min_size: int, channels: int) -> None:
     """Logs the size of a cache of `images` that are like `examples`, or raises Refused."""
     from runner_tasks.imaging.decode import open_image  # only a cache needs Pillow in the caller
 

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import os
-import tempfile
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,13 +17,13 @@ from numpy.typing import ArrayLike, NDArray
 from runner import File, Input, Refused
 from runner.machine import usable_cpus
 from runner_tasks.cv_augment.cache import check_room, create_cache
-from runner_tasks.cv_augment.catalog import catalog_of, entries_of
-from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.order import Sampler
 from runner_tasks.cv_augment.pool import PendingBatch, Pool
-from runner_tasks.cv_augment.stored import Stored
 from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.cv_augment.worker import SampleType, Setup, TransformError
+from runner_tasks.datasets.index import UNLABELLED, Indexer
+from runner_tasks.datasets.layouts import open_dataset
+from runner_tasks.datasets.refs import Ref, ref_to
 from runner_tasks.imaging.formats import EXTENSIONS, BadImage
 
 Location = str | os.PathLike[str]
@@ -184,7 +183,7 @@ class Loader:
     ) -> Iterator[tuple[Any, ...]]:
         sampler, start = self._sampler, cursor.position
         indices = (order.take(each, mode="wrap").tolist() for each in sampler.batches(start))
-        images = ([(i, _stored(self._images[i])) for i in batch] for batch in indices)
+        images = ([(i, ref_to(self._images[i])) for i in batch] for batch in indices)
         batches = pool.render(images, cursor.epoch)
         for positions, batch in zip(sampler.batches(start), batches, strict=True):
             rows = self._readable_rows(batch)
@@ -211,7 +210,7 @@ class Loader:
         while bad := [row for row in candidates if isinstance(batch.outcomes[row], BadImage)]:
             self._check_any_readable()
             chosen = [next(i for i in candidates[row] if i not in self.rejected) for row in bad]
-            images = [_stored(self._images[index]) for index in chosen]
+            images = [ref_to(self._images[index]) for index in chosen]
             pool.replace(batch, list(zip(bad, chosen, images, strict=True)))
             rows = self._readable_rows(batch)
         return rows
@@ -271,9 +270,9 @@ class Loader:
         check_room(self._examples(), images, side, 3 if ours.color else 1)
         return side
 
-    def _examples(self) -> list[Stored]:
+    def _examples(self) -> list[Ref]:
         step = max(1, len(self._labels) // _EXAMPLES)
-        return [_stored(self._images[index]) for index in range(0, len(self._labels), step)]
+        return [ref_to(self._images[index]) for index in range(0, len(self._labels), step)]
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -293,18 +292,9 @@ class Loader:
                 raise Refused(f"the run {run.name} has the status {run.status}; run it again")
         if given.damage:
             raise Refused(f"{given.damage[0]}; run its command again")
-        catalog = catalog_of(given, None if root is None else Path(root).expanduser().absolute())
-        unpacked = {}
-        if catalog.packed:
-            spool = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, spool.close)
-            self._files.append(spool.fileno())
-            holder = File(f"/dev/fd/{spool.fileno()}", "unpacked shards")
-            for shard in catalog.packed:
-                unpacked[shard] = [each.item(shard, holder) for each in entries_of(shard, spool)]
-            spool.flush()
-        items = catalog.items(unpacked)
-        self.classes, self._images = catalog.classes, [item.image for item in items]
+        self._index = Indexer(open_dataset(given, root=root)).build()
+        items, self._files = list(self._index), self._index.descriptors
+        self.classes, self._images = self._index.classes, [item.image for item in items]
         self._names = [(item.source, item.key) for item in items]
         return [item.label for item in items]
 
@@ -335,13 +325,3 @@ def _is_input(source: Sequence[Any]) -> bool:
         return False
     paths = map(Path, source)
     return not all(path.suffix[1:].lower() in EXTENSIONS and path.is_file() for path in paths)
-
-
-def _stored(image: Any) -> Stored:
-    if isinstance(image, str | os.PathLike):
-        return File(str(Path(image).absolute()), Path(image).name)
-    if isinstance(image, Stored):
-        return image
-    if (buffer := memoryview(image)).ndim != 1:
-        raise TypeError("the loader takes encoded images; give a decoded one to a Transform")
-    return bytes(buffer)

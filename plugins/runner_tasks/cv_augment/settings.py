@@ -1,29 +1,12 @@
 """The task's keys."""
 
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from runner import Config, Input
-
-if TYPE_CHECKING:
-    from runner_tasks.cv_augment.catalog import Catalog
-
-
-class Data(Config):
-    in_: Input
-    """Class folders, a list file of `path label` lines, shards with `cls`, or a wds_resize run."""
-    root: Path | None = None
-    """The folder that a list file's paths start at. By default, the list's own."""
-
-    @cached_property
-    def catalog(self) -> "Catalog":
-        """The input's samples. Listing them is slow, so the check and the run share this."""
-        from runner_tasks.cv_augment.catalog import catalog_of
-
-        return catalog_of(self.in_, self.root and self.root.expanduser().absolute())
+from runner_tasks.datasets.settings import Data
 
 
 class Settings(Config):

@@ -16,31 +16,28 @@ from runner import Done, Failed, Input, Record, Refused, Run
 from runner_tasks.cv_augment.batches import (
     IMAGES,
     LABELS,
-    SPOOL,
     Batch,
     BatchResult,
     make_batch,
-    unpack_shard,
 )
-from runner_tasks.cv_augment.catalog import Catalog, Item
-from runner_tasks.cv_augment.lists import UNLABELLED
 from runner_tasks.cv_augment.settings import Settings
-from runner_tasks.cv_augment.stored import Unusable
 from runner_tasks.cv_augment.transform import Transform
+from runner_tasks.datasets.index import Item
 from runner_tasks.shards.rejections import Rejection, RejectionLog, skipped
 
 
 def check(settings: Settings) -> None:
-    _check_space(settings, _transform(settings), len(settings.data.catalog.items({})))
+    _check_space(settings, _transform(settings), settings.data.indexer.known)
 
 
 def augment(settings: Settings, run: Run) -> dict[str, float]:
-    transform, catalog, started = _transform(settings), settings.data.catalog, time.perf_counter()
-    items = _list_items(catalog, run)
+    transform, started = _transform(settings), time.perf_counter()
+    items = settings.data.indexer.build(run)
     _check_space(settings, transform, len(items))
-    for doubt in (*catalog.doubts, *_missing_labels(items)):
-        run.log.warning(doubt)
-    run.output("classes").write_text(json.dumps(catalog.classes, indent=2) + "\n")
+    run.log.info(items.summary)
+    for warning in items.warnings:
+        run.log.warning(warning)
+    run.output("classes").write_text(json.dumps(items.classes, indent=2) + "\n")
 
     first_fault = None
     with run.output("samples").open("w") as samples, run.output("rejected").open("w") as rejected:
@@ -106,24 +103,6 @@ def _reusable_bytes(run: Path, settings: Settings) -> int:
     return 0
 
 
-def _list_items(catalog: Catalog, run: Run) -> list[Item]:
-    unpacked = {}
-    for done in run.map(unpack_shard, catalog.packed) if catalog.packed else ():
-        spool = done.file(SPOOL)
-        unpacked[done.unit] = [entry.item(done.unit, spool) for entry in done.value]
-    if lost := [shard for shard in catalog.packed if shard not in unpacked]:
-        # Every later sample would get another index, and so another crop.
-        raise Failed(f"no batches were made, since {lost[0]} couldn't be read")
-    return catalog.items(unpacked)
-
-
-def _missing_labels(items: Sequence[Item]) -> Iterator[str]:
-    """Warns if only some samples have a label: as an index, -1 would mean the last class."""
-    usable = [item for item in items if not isinstance(item.image, Unusable)]
-    if 0 < len(bare := [item for item in usable if item.label == UNLABELLED]) < len(usable):
-        yield f"the label is -1 (none) for {len(bare):,} of {len(usable):,} images: {bare[0].key}"
-
-
 @dataclass(frozen=True)
 class _Batches:
     """Every epoch's batches, made lazily. The progress bar needs their number."""
@@ -137,7 +116,7 @@ class _Batches:
     def __iter__(self) -> Iterator[Batch]:
         for epoch in range(self.settings.epochs):
             for start in range(0, len(self.items), self.settings.batch_size):
-                _, _, labels, images = zip(
+                _, _, labels, images, _ = zip(
                     *self.items[start : start + self.settings.batch_size], strict=True
                 )
                 yield Batch(epoch, start, images, labels)
@@ -164,11 +143,11 @@ class _Recorder:
             done.link(LABELS, self.folder / f"labels-{number}.npy")
             done.link(IMAGES, self.batches[-1])
         for index, crop in crops.items():
-            source, key, label, _ = self.items[index]
+            source, key, label, *_ = self.items[index]
             row = {"source": str(source), "key": key, "index": index, "epoch": epoch}
             self.samples.write(json.dumps({**row, "label": label, **crop}) + "\n")
         for index, fault in faults.items() if epoch == 0 else ():
-            source, key, _, _ = self.items[index]
+            source, key, *_ = self.items[index]
             self.ledger.add(source, Rejection(index, key, *fault))
         self.written += len(crops)
         self.unreadable += len(faults)

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner_tasks.cv_augment.cache import Cache, cached_size
-from runner_tasks.cv_augment.stored import Stored, read
 from runner_tasks.cv_augment.transform import Transform, render_picture
+from runner_tasks.datasets.refs import Ref, read
 from runner_tasks.imaging.formats import BadImage
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     buffer: int
     """The descriptor of the batch's memory."""
     epoch: int
-    images: list[tuple[int, int, Stored]]
+    images: list[tuple[int, int, Ref]]
     """Each one's row in the batch, its index and its bytes."""
 
 
@@ -111,7 +111,7 @@ class _Renderer:
             outcomes[row] = SampleType(sample.shape, sample.dtype.str)
         return outcomes
 
-    def _open(self, image: Stored, index: int) -> "Picture":
+    def _open(self, image: Ref, index: int) -> "Picture":
         """With a cache, a sample is made from the reduced pixels the first time too."""
         if self._cache is None:
             return self._steps.as_picture(read(image))

@@ -1,7 +1,9 @@
 """What counts as an image, and the error for one that can't be used. Imports nothing heavy."""
 
+from importlib.util import find_spec
+
 EXTENSIONS = frozenset(
-    # HEIC and JPEG XL can't be decoded, but should be listed as rejected rather than overlooked.
+    # JPEG XL can't be decoded, but should be listed as rejected rather than overlooked.
     "jpg jpeg jpe jfif mpo png webp gif bmp tif tiff avif jp2 ppm pgm pbm heic heif jxl".split()  # noqa: SIM905
 )
 
@@ -19,6 +21,11 @@ Window = tuple[int, int, int, int]
 Colour = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
+
+
+def optional_decoders() -> tuple[str, ...]:
+    """Returns those that are installed. A unit that is given this is redone when they change."""
+    return ("heif",) if find_spec("pillow_heif") else ()
 
 
 class BadImage(ValueError):

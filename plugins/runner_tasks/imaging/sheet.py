@@ -5,27 +5,43 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 PICTURES = 24
-_COLUMNS, _CELL, _GAP = 6, 224, 6
+CELL = 224
+_COLUMNS, _GAP, _CAPTION_HEIGHT, _CAPTION_WIDTH = 6, 6, 18, 96
 _BACKGROUND = (64, 64, 64)  # neither white nor black, so that padding shows
 
 
-def save_contact_sheet(pictures: Iterable[Image.Image], path: Path) -> None:
-    """Lay out the first `PICTURES` pictures in rows, shrinking those that are over a cell."""
+def save_contact_sheet(
+    pictures: Iterable[Image.Image], path: Path, captions: Iterable[str] = ()
+) -> None:
+    """Lays out the first `PICTURES` pictures in rows, each over its caption if it has one."""
     cells = [_shrunk(picture) for picture in islice(pictures, PICTURES)]
-    pitch = max((max(cell.size) for cell in cells), default=_CELL) + _GAP
+    texts = list(islice(captions, len(cells)))
+    side = max((max(cell.size) for cell in cells), default=CELL)
+    width, height = (
+        (max(side, _CAPTION_WIDTH), side + _CAPTION_HEIGHT) if any(texts) else (side,) * 2
+    )
     columns, rows = min(len(cells), _COLUMNS), math.ceil(len(cells) / _COLUMNS)
-    sheet = Image.new("RGB", (columns * pitch + _GAP, rows * pitch + _GAP), _BACKGROUND)
+    size = (columns * (width + _GAP) + _GAP, rows * (height + _GAP) + _GAP)
+    sheet = Image.new("RGB", size, _BACKGROUND)
     for number, cell in enumerate(cells):
         row, column = divmod(number, _COLUMNS)
-        left = column * pitch + (pitch + _GAP - cell.width) // 2
-        top = row * pitch + (pitch + _GAP - cell.height) // 2
-        sheet.paste(cell, (left, top))
+        left, top = _GAP + column * (width + _GAP), _GAP + row * (height + _GAP)
+        sheet.paste(cell, (left + (side - cell.width) // 2, top + (side - cell.height) // 2))
+        if number < len(texts) and texts[number]:
+            sheet.paste(_caption(texts[number], width), (left, top + side))
     sheet.save(path, "JPEG", quality=90)
 
 
 def _shrunk(picture: Image.Image) -> Image.Image:
-    picture.thumbnail((_CELL, _CELL))
+    picture.thumbnail((CELL, CELL))
     return picture.convert("RGB")
+
+
+def _caption(text: str, width: int) -> Image.Image:
+    strip = Image.new("RGB", (width, _CAPTION_HEIGHT), _BACKGROUND)
+    line = " ".join(text[:100].split()).encode(errors="replace").decode()
+    ImageDraw.Draw(strip).text((0, 2), line, "white", ImageFont.load_default(13))
+    return strip

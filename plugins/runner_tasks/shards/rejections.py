@@ -1,4 +1,4 @@
-"""`rejected.jsonl`: noted by units, which don't know where their inputs lie, and then collected."""
+"""`rejected.jsonl`: units note each rejection, and the task adds where the sample came from."""
 
 import json
 from collections import Counter
@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from runner import File
-from runner_tasks.imaging.formats import EXTENSIONS
-from runner_tasks.shards.folders import extension
+from runner_tasks.shards.samples import is_image
 
 _NOTES = "rejections.jsonl"
 
@@ -26,7 +25,7 @@ class Rejection(NamedTuple):
             notes.write(json.dumps(self) + "\n")
 
     def explain(self, source: File) -> str:
-        where = str(source) if extension(source) in EXTENSIONS else f"{self.key} in {source}"
+        where = str(source) if is_image(source.name) else f"{self.key} in {source}"
         return f"{where}: {self.reason}" + (f" ({self.detail})" if self.detail else "")
 
 

@@ -1,7 +1,7 @@
 """A shard's members as samples, by WebDataset's rule: `dir/key.field`, cut at the first dot."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -24,8 +24,8 @@ _Part = tuple[str, str, Member]
 class Field(NamedTuple):
     name: str
     data: bytes
-    offset: int = 0
-    size: int = 0
+    member: Member | None = None
+    """Where it lies, if it was read from a tar."""
 
 
 @dataclass
@@ -36,26 +36,51 @@ class Sample:
     """Why it can't be used, if that is plain before any decoding."""
     progress: float = 0.0
     """About how much of its source lies before it."""
+    warnings: list[str] = field(default_factory=list)
+    """Each continues a sentence that starts with "samples"."""
 
     def get(self, name: str) -> Field | None:
-        """Letter case aside, as WebDataset reads names."""
+        """Returns the field of this lower-case name. WebDataset ignores letter case too."""
         return next((each for each in self.fields if each.name.lower() == name), None)
 
-    def image(self, name: str | None = None) -> Field:
-        """The field `name`, or else the first that is a plain image extension."""
+    def find(self, name: str) -> Field | None:
+        """Returns the field `name`, or else the one with that name before its extension."""
+        name = name.lower()
+        named = (each for each in self.fields if each.name.lower().rpartition(".")[0] == name)
+        return self.get(name) or next(named, None)
+
+    def put(self, new: Field) -> None:
+        """Replaces the data of the field of that name, or else adds the field."""
+        old = self.get(new.name)
+        replaced = [Field(each.name, new.data) if each is old else each for each in self.fields]
+        self.fields = replaced if old else [*replaced, new]
+
+    def image(self, name: str | None = None, masks: Collection[str] = ()) -> Field:
+        """Returns the field `name`. By default: a plain image extension, else the only image."""
         if self.fault:
             raise self.fault
-        for each in self.fields:
-            if each.name.lower() in ((name.lower(),) if name else EXTENSIONS):
-                return each
+        if name:
+            found = list(filter(None, [self.find(name)]))
+        else:
+            found = [f for f in self.fields if is_image(f.name) and f.name not in masks]
+            found = [each for each in found if "." not in each.name][:1] or found
+        if len(found) == 1:
+            return found[0]
         present = ", ".join(each.name for each in self.fields[:10])
+        if found:
+            raise BadImage("several image fields", f"it has {present}; name one with data.image")
         raise BadImage(f"no {name or 'image'} field", f"it has {present}")
+
+
+def is_image(name: str) -> bool:
+    """Returns whether a field's name, such as `jpg` or `seg.png`, is that of an image."""
+    return name.rpartition(".")[2].lower() in EXTENSIONS
 
 
 def read_samples(
     archive: Archive, wanted: Callable[[str], bool] = lambda name: True
 ) -> Iterator[Sample]:
-    """Samples in the order of their first members. Fields that aren't `wanted` have no data."""
+    """Yields samples in the order of their first members. Only `wanted` fields get data."""
     for key, group in _groups(_together(archive) if archive.seekable else _parts(archive)):
         sample, names, size = Sample(key), set(), 0
         for _, name, member in group:
@@ -68,11 +93,10 @@ def read_samples(
                 sample.fault = too_large()
             names.add(name.lower())
             if not sample.fault:
-                place = (member.offset, member.size)
-                data = contents(archive.read, *place) if wanted(name) else b""
-                sample.fields.append(Field(name, data, *place))
-        first = sample.fields[0].offset if sample.fields else member.offset
-        sample.progress = first / archive.size if archive.size else 0.0
+                data = contents(archive.read, member.offset, member.size) if wanted(name) else b""
+                sample.fields.append(Field(name, data, member))
+            if len(names) == 1 and archive.size:
+                sample.progress = member.offset / archive.size
         yield sample
 
 
@@ -86,9 +110,14 @@ class _Unsorted(BadTar):
 
 def _parts(archive: Archive) -> Iterator[_Part]:
     for member in members(archive.read):
-        match = _NAME.fullmatch(member.name)
-        if match and member.name.rpartition("/")[2].lower() not in SYSTEM_FILES:
-            yield match[1], match[2], member
+        folder, _, base = member.name.removeprefix("./").rpartition("/")
+        if not base:
+            archive.empty_folders.discard(folder.rpartition("/")[0])
+            archive.empty_folders.add(folder)
+        elif base[0] != "." and base.lower() not in SYSTEM_FILES:
+            archive.empty_folders.discard(folder)
+            if match := _NAME.fullmatch(member.name):
+                yield match[1], match[2], member
 
 
 def _groups(parts: Iterable[_Part]) -> Iterator[tuple[str, Iterator[_Part]]]:
@@ -105,7 +134,7 @@ def _groups(parts: Iterable[_Part]) -> Iterator[tuple[str, Iterator[_Part]]]:
 
 
 def _together(archive: Archive) -> Iterator[_Part]:
-    """The members with each sample's side by side. A large tar's are held only if they must be."""
+    """Yields each sample's members side by side. A large tar's are held only if unsorted."""
     rest = _parts(archive)
     first = list(islice(rest, _MEMBERS_HELD))
     if len(first) < _MEMBERS_HELD:

@@ -9,11 +9,10 @@ import contextlib
 import gzip
 import io
 import lzma
-import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -21,7 +20,8 @@ from runner import Failed, File
 
 BLOCK = 512
 _ZEROS = bytes(BLOCK)
-_FILES, _FOLDERS_AND_LABELS, _EXTENSIONS = (b"0", b"\0", b"7"), (b"5", b"V", b"D"), b"xXgLK"
+_FILES, _FOLDERS, _EXTENSIONS = (b"0", b"\0", b"7"), (b"5", b"D"), b"xXgLK"
+_VOLUME_LABEL, _WITHOUT_DATA = b"V", (b"1", b"5")
 _MAX_EXTENSION = 1 << 20
 _DECOMPRESSORS = ((b"\x1f\x8b", gzip.open), (b"BZh", bz2.open), (b"\xfd7zXZ", lzma.open))
 _UNSUPPORTED = (
@@ -39,10 +39,12 @@ class BadTar(Exception):
 
 class Member(NamedTuple):
     name: str
+    """A folder's ends with a slash."""
     offset: int
     size: int
     regular: bool
     """False for a link, a device or a sparse file, whose bytes are not in place."""
+    header_crc: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Archive:
     size: int | None
     seekable: bool
     """If not, `read` must be given offsets in order."""
+    empty_folders: set[str] = field(default_factory=set)
+    """Filled as its samples are read."""
 
 
 @contextlib.contextmanager
@@ -70,7 +74,7 @@ def open_archive(file: File, scratch: Path | None = None) -> Iterator[Archive]:
                 yield Archive(_random_reader(source), file.size, seekable=True)
             else:
                 unpacked = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-                shutil.copyfileobj(plain, unpacked)
+                _unpack(plain, unpacked)
                 yield Archive(_random_reader(unpacked), unpacked.tell(), seekable=True)
     except BadTar as error:
         raise Failed(f"{file} {error}") from None
@@ -90,32 +94,34 @@ def is_plain_file(file: File) -> bool:
 
 
 def members(read: Read) -> Iterator[Member]:
-    """Yields every member but the folders, from ustar, PAX or GNU headers, in order."""
-    offset, ended, extended = 0, False, dict[bytes, bytes]()
+    """Yields every member, from ustar, PAX or GNU headers, in order."""
+    offset, empty_blocks, extended = 0, 0, dict[bytes, bytes]()
     while len(block := read(offset, BLOCK)) == BLOCK:
         offset += BLOCK
         # Reading goes on past the end mark, for archives that were joined with `cat`.
-        if ended := block == _ZEROS:
+        if block == _ZEROS:
+            empty_blocks += 1
             continue
         try:
             size, kind = _checked_size(block), block[156:157]
             if kind in _EXTENSIONS:
                 extended |= _extension(kind, read, offset, size)
             else:
-                size = _number(extended[b"size"], 10) if b"size" in extended else size
-                name = (extended.get(b"path") or _name(block)).decode(errors="surrogateescape")
-                if kind not in _FOLDERS_AND_LABELS and not name.endswith("/"):
-                    regular = kind in _FILES and b"sparse" not in extended
-                    yield Member(name, offset, size, regular)
-                extended = {}
+                member, extended = _member(block, offset, size, extended), {}
+                size = member.size
+                if kind != _VOLUME_LABEL:
+                    yield member
         except ValueError:
             if offset == BLOCK:
                 raise BadTar(f"is not a tar file: it starts {block[:16]!r}") from None
+            # GNU tar ignores what follows the end mark. If members follow, the mark is a hole.
+            if empty_blocks >= 2 and not _has_header(read, offset):
+                return
             raise BadTar(f"is damaged: no tar header at byte {offset - BLOCK:,}") from None
-        offset += size + -size % BLOCK
+        offset, empty_blocks = offset + size + -size % BLOCK, 0
     if offset == 0:
         raise BadTar(f"is not a tar file: it starts {block[:16]!r}" if block else "is empty")
-    if not ended:
+    if not empty_blocks:
         raise BadTar("is cut short; copy or download it again")
 
 
@@ -124,6 +130,27 @@ def contents(read: Read, offset: int, size: int) -> bytes:
     if len(data) < size:
         raise BadTar("is cut short; copy or download it again")
     return data
+
+
+def _member(block: bytes, offset: int, size: int, extended: dict[bytes, bytes]) -> Member:
+    kind = block[156:157]
+    name = (extended.get(b"path") or _name(block)).decode(errors="surrogateescape")
+    if kind in _FOLDERS:
+        name = name.rstrip("/") + "/"
+    if kind in _WITHOUT_DATA:  # some writers give these a size all the same
+        size = 0
+    elif b"size" in extended:
+        size = _number(extended[b"size"], 10)
+    regular = kind in _FILES and b"sparse" not in extended
+    return Member(name, offset, size, regular, zlib.crc32(block))
+
+
+def _has_header(read: Read, offset: int) -> bool:
+    while len(block := read(offset, BLOCK)) == BLOCK:
+        if _is_ustar(block):
+            return True
+        offset += BLOCK
+    return False
 
 
 def _checked_size(block: bytes) -> int:
@@ -184,6 +211,16 @@ def _decompressed(stream: "io.BufferedReader[io.RawIOBase]") -> IO[bytes]:
             if start.startswith(magic):
                 raise BadTar(message)
     return stream
+
+
+def _unpack(source: IO[bytes], target: IO[bytes]) -> None:
+    try:
+        while chunk := cast(io.BufferedIOBase, source).read1(1 << 20):
+            target.write(chunk)
+    except gzip.BadGzipFile as error:
+        # Bytes after the end, which gzip itself ignores. A cut tar is still noticed.
+        if not (target.tell() and str(error).startswith("Not a gzipped file")):
+            raise
 
 
 def _random_reader(stream: IO[bytes]) -> Read:

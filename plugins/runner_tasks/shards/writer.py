@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, islice
@@ -25,6 +26,11 @@ def shard_name(number: int) -> str:
     return f"{number:05}.tar"
 
 
+def offsets_file(shard: Path) -> Path:
+    """Returns the file that holds where each sample starts, and the last ends, in 64 bits each."""
+    return shard.with_suffix(".offsets")
+
+
 def write_shards(samples: Iterable[Sample], folder: Path, max_samples: int) -> list[Shard]:
     """Writes as many shards as it takes, and none for no samples."""
     rest, numbers = iter(samples), count()
@@ -44,29 +50,30 @@ def write_indexes(shards: Sequence[Shard], folder: Path) -> None:
 
 
 def _write(samples: Iterable[Sample], path: Path) -> Shard:
-    written = 0
+    offsets = array("Q", [0])
     with path.open("wb", buffering=1 << 20) as stream:
         for sample in samples:
-            written += 1
             for field in sample.fields:
                 size = len(field.data)
                 name = f"{sample.key}.{field.name}"
                 stream.writelines((_header(name, size), field.data, bytes(-size % BLOCK)))
+            offsets.append(stream.tell())
+        offsets_file(path).write_bytes(offsets)
         # A tar ends with two empty blocks, and more up to a whole record.
         stream.write(bytes(2 * BLOCK + -(stream.tell() + 2 * BLOCK) % tarfile.RECORDSIZE))
-        return Shard(path.name, written, stream.tell())
+        return Shard(path.name, len(offsets) - 1, stream.tell())
 
 
 def _header(name: str, size: int) -> bytes:
     """Returns a member's header: ustar with a fixed time and owner, or PAX for a long name."""
-    if len(name) <= 100 and name.isascii():
-        path, length = name.encode(), b"%011o" % size
+    if len(path := name.encode(errors="surrogateescape")) <= 100:
+        length = b"%011o" % size
         checksum = b"%06o" % (_TEMPLATE_SUM + sum(path) + sum(length))
         parts = (_TEMPLATE[len(path) : 124], length, _TEMPLATE[135:148], checksum, _TEMPLATE[154:])
         return path + b"".join(parts)
     info = tarfile.TarInfo(name)
     info.size = size
     try:
-        return info.tobuf(tarfile.USTAR_FORMAT, "ascii", "strict")
+        return info.tobuf(tarfile.USTAR_FORMAT, "utf-8")
     except ValueError:
         return info.tobuf(tarfile.PAX_FORMAT, "utf-8")

@@ -1,1 +1,1 @@
-"""Resize images, from WebDataset shards or folders, into WebDataset shards."""
+"""Resizes the images of a dataset into WebDataset shards."""

@@ -1,6 +1,9 @@
 """The task's declaration."""
 
+from pathlib import Path
+
 from runner import Metric, Output, Table, Task, hookimpl
+from runner_tasks.datasets.settings import COUNTS
 from runner_tasks.wds_resize.settings import Settings
 
 
@@ -11,7 +14,7 @@ def runner_tasks() -> list[Task]:
             "wds_resize",
             "runner_tasks.wds_resize.task:resize",
             Settings,
-            summary="Resize the images of shards or folders into WebDataset shards.",
+            summary="Resize the images of a dataset into WebDataset shards.",
             devices={"cpu"},
             outputs={
                 "shards": Output("shards/", "The shards, with a wids index and sizes.json."),
@@ -20,8 +23,9 @@ def runner_tasks() -> list[Task]:
                     "Each sample that was left out, with its source and the reason.",
                     show=[Table(count_by="reason")],
                 ),
-                "classes": Output("classes.json", "Each class folder's `cls`.", optional=True),
-                "preview": Output("preview.jpg", "The first images written."),
+                "classes": Output("classes.json", "Each class name's `cls`.", optional=True),
+                "counts": COUNTS,
+                "preview": Output("preview.jpg", "The first samples written."),
             },
             metrics={
                 "images_per_s": Metric("images / s", better="higher", headline=True),
@@ -32,6 +36,13 @@ def runner_tasks() -> list[Task]:
             },
             deterministic=True,
             check="runner_tasks.wds_resize.task:check",
-            demo="runner_tasks.wds_resize.demo:samples",
+            demo="runner_tasks.wds_resize.plugin:demo",
         )
     ]
+
+
+def demo(folder: Path) -> dict[str, object]:
+    from runner_tasks.imaging.scenes import draw_class_folders  # every command loads this module
+
+    draw_class_folders(folder / "photos", each=16)
+    return {"data.in": folder / "photos", "shards.max_samples": 20}

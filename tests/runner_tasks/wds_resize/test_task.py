@@ -164,15 +164,15 @@ def test_a_folder_gives_distinct_keys_captions_and_classes(resize, tmp_path):
     assert json.loads((record.path / "classes.json").read_text()) == {"cat": 0, "dog": 1}
 
 
-def test_files_that_are_left_out_and_splits_taken_as_classes_are_warned_of(resize, tmp_path):
+def test_files_that_are_left_out_are_warned_of(resize, tmp_path):
     used = ["train/cat/a.jpg", "train/cat/a.txt", "val/cat/b.jpg", "val/cat/b.jpg.txt"]
     junk = ["train/Thumbs.db", "stats.json"]
     root = write_files(tmp_path / "in", dict.fromkeys(used + junk, PHOTO))
     log = (resize(root).path / "run.log").read_text()
-    assert "train and val are taken as classes" in log and "left out" not in log
+    assert "splits train, val; 1 class" in log and "left out" not in log
     write_files(root, {"val/cat/c": PHOTO, "val/cat/d.jpg?w=640": PHOTO})
     log = (resize(root / "val").path / "run.log").read_text()
-    assert "2 files are left out" in log and "cat/c" in log and "as classes" not in log
+    assert "2 files are left out" in log and "cat/c" in log and "no splits" in log
     log = (resize([root / "train/cat", root / "val/cat"]).path / "run.log").read_text()
     assert "named one by one are not classes" in log
 

@@ -1,12 +1,13 @@
+"""Lists of `path label` lines, as people save them."""
+
 import csv
 import io
 import random
 
 import pytest
 
-from runner import Input, Refused
-from runner_tasks.cv_augment.catalog import catalog_of
-from runner_tasks.cv_augment.lists import labels_of, parse_list
+from runner import Refused
+from tests.runner_tasks.datasets.reading import indexed
 from tests.runner_tasks.pictures import write_files
 
 ROWS = [("cats/a.jpg", 3), ("my photos/b 2.JPEG", 0), ("é, 1.png", 12)]
@@ -22,7 +23,7 @@ def read(tmp_path):
 
     def read(text):
         (tmp_path / "list.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
-        items = catalog_of(Input(tmp_path / "list.txt")).items({})
+        items = indexed(tmp_path / "list.txt")
         return [(str(item.source.path.relative_to(tmp_path)), item.label) for item in items]
 
     return read
@@ -52,18 +53,31 @@ def test_every_usual_spelling_reads_as_the_clean_one(read, text):
     assert read(text) == ROWS
 
 
-def test_what_the_csv_module_writes_is_read():
+def test_what_the_csv_module_writes_is_read(read, tmp_path):
     chance = random.Random(0)
     for delimiter in " \t,;|" * 20:
         names = ["a" + "".join(chance.choices('ab1 ,;".é', k=6)) + ".jpg" for _ in range(5)]
         rows = [(name, str(chance.randrange(1000))) for name in names]
         csv.writer(stream := io.StringIO(), delimiter=delimiter).writerows(rows)
-        assert [line[1:] for line in parse_list(stream.getvalue())] == rows
+        write_files(tmp_path, dict.fromkeys(names, b"x"))
+        assert read(stream.getvalue()) == [(name, int(label)) for name, label in rows]
 
 
-def test_labels_may_be_names_or_absent():
-    lines = list(parse_list("a.jpg white shark\nb 1.jpg\nc.jpg,hen\nd.jpg hen"))
-    assert labels_of(lines) == ([1, -1, 0, 0], {"hen": 0, "white shark": 1})
+def test_labels_may_be_names_or_absent(tmp_path):
+    lines = b"a.jpg white shark\nb 1.jpg\nc.jpg,hen\nd.jpg hen"
+    index = indexed(write_files(tmp_path, {"a.jpg": b"x", "list.txt": lines}) / "list.txt")
+    assert (list(index.labels), index.classes) == ([1, -1, 0, 0], {"hen": 0, "white shark": 1})
+
+
+@pytest.mark.parametrize("first", ["#1.jpg", "image", "path", "scan.dcm"])
+@pytest.mark.parametrize("gap", [" ", ","])
+def test_a_first_line_like_a_header_or_a_comment_is_data_if_its_image_exists(
+    read, tmp_path, first, gap
+):
+    text = f"{first}{gap}label\ncats/a.jpg{gap}cat\n"
+    assert read(text) == [("cats/a.jpg", 0)]
+    (tmp_path / first).write_bytes(b"x")
+    assert read(text) == [(first, 1), ("cats/a.jpg", 0)]
 
 
 @pytest.mark.parametrize(

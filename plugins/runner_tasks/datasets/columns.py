@@ -1,0 +1,151 @@
+"""Which columns of a table hold the image, the label, the split and the caption."""
+
+import re
+import string
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from runner_tasks.datasets.files import extension
+from runner_tasks.datasets.labels import as_text, dig, some
+from runner_tasks.imaging.formats import EXTENSIONS
+
+PATH_COLUMN = re.compile(r"(?:image|img|file)?[ _]?(?:path|file|filename|name)|image|img", re.I)
+LABEL_COLUMN = re.compile(r"(?:labels?|class|cls|target|category)(?:[ _]?(?:id|idx|index))?", re.I)
+CAPTION_COLUMNS = ("text", "caption", "txt")
+
+Cells = dict[str, Any]
+"""One row, by column name."""
+
+
+class BadTable(Exception):
+    """An unreadable table. The message follows the table's name and a colon."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a table's columns other than the image mean."""
+
+    label: tuple[str, ...] = ()
+    """A column, and then the keys that lead to the label inside it."""
+    split: str | None = None
+    caption: str | None = None
+
+    @classmethod
+    def choose(
+        cls,
+        first: Cells,
+        label: str | None,
+        preferred: Sequence[str] = (),
+        taken: Collection[str] = (),
+    ) -> "Columns":
+        """Picks them by the user's `label`, else among the `preferred`, else by their names."""
+        names = [name for name in first if name not in taken]
+        lowered = {name.lower(): name for name in reversed(names)}
+        captions = (lowered[name] for name in CAPTION_COLUMNS if name in lowered)
+        caption = next((name for name in captions if isinstance(first[name], str | None)), None)
+        if label:
+            return cls(_label_path(label, list(first)), lowered.get("split"), caption)
+        found = preferred or [n for n in names if LABEL_COLUMN.fullmatch(n) and _is_label(first[n])]
+        if len(found) > 1:
+            raise BadTable(f"the label could be in any of {some(found)}; name one with data.label")
+        return cls(tuple(found), lowered.get("split"), caption)
+
+    def take(
+        self, cells: Cells, default_split: str | None
+    ) -> tuple[tuple[str | None, str | None], str | None]:
+        """Removes and returns a row's split and label, and its caption. The rest is for JSON.
+
+        Raises ValueError, whose message follows the row's number, for an odd label.
+        """
+        split = as_text(cells.pop(self.split, None)) if self.split else None
+        label = caption = None
+        if self.label:
+            try:
+                label = as_text(dig(cells, self.label))
+            except ValueError as error:
+                raise ValueError(f"has the label {error}") from None
+        if self.caption and isinstance(cells.get(self.caption), str | None):
+            caption = cells.pop(self.caption, None)
+        if len(self.label) == 1:
+            cells.pop(self.label[0], None)
+        return (split or default_split, label), caption
+
+
+def as_json(cells: Cells) -> bytes:
+    return msgspec.json.encode(cells, enc_hook=str) if cells else b""
+
+
+def column(wanted: str, names: Sequence[str], key: str) -> str:
+    """Returns the column that a name or a number from 1 stands for."""
+    for name in (
+        *(n for n in names if n == wanted),
+        *(n for n in names if n.lower() == wanted.lower()),
+    ):
+        return name
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise BadTable(f"{key} names the column {wanted!r}, but the columns are {some(names)}")
+
+
+def path_column(first: Cells) -> str:
+    """Returns the one column that holds paths, by its name and by its first cell."""
+    named = [name for name in first if PATH_COLUMN.fullmatch(name)]
+    likely = [name for name in first if extension(_path(first[name])) in EXTENSIONS]
+    for found in ([name for name in named if name in likely], likely, named):
+        if len(found) == 1:
+            return found[0]
+    raise BadTable(
+        f"can't tell which of the columns {some(first)} names the image; "
+        "give data.image, as a column or as a template such as '{id}.jpg'"
+    )
+
+
+def path_reader(image: str, names: Sequence[str]) -> Callable[[Cells], str]:
+    """Returns a function that gives a row's path. It removes a column that holds just the path."""
+    if "{" not in image or image in names:
+        name = column(image, names, "data.image")
+        return lambda cells: _path(cells.pop(name, None))
+    try:
+        parts = [
+            (text, wanted and column(wanted, names, "data.image"), spec or "")
+            for text, wanted, spec, _ in string.Formatter().parse(image)
+        ]
+    except ValueError as error:
+        raise BadTable(f"data.image={image} is no template: {error}") from None
+
+    def fill(cells: Cells) -> str:
+        path = ""
+        for text, name, spec in parts:
+            value = _path(cells.get(name)) if name else ""
+            if name and not value:
+                return ""
+            path += text + (
+                format(int(value) if value.isdecimal() else value, spec) if spec else value
+            )
+        return path
+
+    return fill
+
+
+def _path(cell: object) -> str:
+    if isinstance(cell, Mapping):  # Hugging Face's image without its bytes
+        cell = cell.get("path")
+    return cell if isinstance(cell, str) else "" if cell is None else str(cell)
+
+
+def _label_path(label: str, names: Sequence[str]) -> tuple[str, ...]:
+    if label in names or "." not in label:
+        return (column(label, names, "data.label"),)
+    first, *rest = (label if "json" in names else label.removeprefix("json.")).split(".")
+    return (column(first, names, "data.label"), *rest)
+
+
+def _is_label(cell: object) -> bool:
+    try:
+        as_text(cell)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,248 @@
+"""Random access to a dataset's samples: each one's label, and where its image and fields lie."""
+
+import json
+import os
+import tempfile
+import weakref
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, overload
+
+import xxhash
+
+from runner import Failed, File, Refused
+from runner_tasks.datasets.dataset import Dataset, Outline
+from runner_tasks.datasets.files import is_missing, unique_keys
+from runner_tasks.datasets.labels import UNLABELLED, Tag, count_rows, stated_label
+from runner_tasks.datasets.parquet import RowGroups
+from runner_tasks.datasets.refs import Ref, Span, Unusable, read
+from runner_tasks.datasets.tars import Survey, Tar
+from runner_tasks.imaging.formats import BadImage
+from runner_tasks.shards.samples import Field
+from runner_tasks.shards.tar import is_plain_file
+
+if TYPE_CHECKING:
+    from runner import Run
+
+__all__ = ["UNLABELLED", "Index", "Indexer", "Item"]
+
+_SPOOL, _ENTRIES = "images", "entries.jsonl"
+
+_Place = Sequence[Any]
+"""An offset, a size and a header's CRC."""
+
+
+class Item(NamedTuple):
+    source: File
+    key: str
+    label: int
+    image: Ref
+    split: str | None = None
+
+
+class _Entry(NamedTuple):
+    """A sample of a tar or of Parquet, as JSON can hold it."""
+
+    key: str
+    tag: Sequence[Any]
+    fault: Sequence[str] | None
+    places: Sequence[_Place | None] = ()
+    """Of its image, and then of each field that was asked for."""
+
+
+class _Scan(NamedTuple):
+    entries: list[_Entry]
+    survey: Survey
+    holder: File
+    """The file that the offsets count in."""
+    modified: int | None = None
+
+
+class Indexer:
+    """Indexes a dataset in two steps: plain tars at once, and what must be unpacked in `build`."""
+
+    def __init__(self, dataset: Dataset, fields: Sequence[str] = ()) -> None:
+        self._dataset, self._fields = dataset, [name.lower() for name in fields]
+        self._scans: dict[int, _Scan] = {}
+        self._parts: list[Tar | RowGroups] = [*dataset.tars, *dataset.row_groups]
+        try:
+            for number, tar in enumerate(dataset.tars):
+                if is_plain_file(tar.file):
+                    modified, survey = os.stat(tar.file.location).st_mtime_ns, Survey()  # noqa: PTH116
+                    entries = list(_entries(tar, survey, dataset.options.image, self._fields))
+                    self._scans[number] = _Scan(entries, survey, tar.file, modified)
+        except Failed as error:
+            raise Refused(str(error)) from None
+        if len(self._scans) == len(dataset.tars):  # an unknown split or class is refused early
+            dataset.outline({tar: self._scans[n].survey for n, tar in enumerate(dataset.tars)})
+
+    @property
+    def known(self) -> int:
+        """The number of samples, without those of compressed and remote tars."""
+        return self._dataset.counts.total() + sum(len(s.entries) for s in self._scans.values())
+
+    def build(self, run: "Run | None" = None) -> "Index":
+        """Unpacks what allows no random access: in a run's units, or else into a nameless file."""
+        packed = {n: part for n, part in enumerate(self._parts) if n not in self._scans}
+        scans, spool, image = dict(self._scans), None, self._dataset.options.image
+        if run:
+            scans = {number: scan._replace(modified=None) for number, scan in scans.items()}
+            scans |= self._unpack_in(run, packed) if packed else {}
+        elif packed:
+            spool = tempfile.TemporaryFile()  # noqa: SIM115
+            holder = File(f"/dev/fd/{spool.fileno()}", "unpacked images")
+            for number, part in packed.items():
+                entries = list(_entries(part, survey := Survey(), image, self._fields, spool))
+                scans[number] = _Scan(entries, survey, holder)
+            spool.flush()
+        ordered = [(part, scans[number]) for number, part in enumerate(self._parts)]
+        return Index(self._dataset, ordered, self._fields, spool)
+
+    def _unpack_in(self, run: "Run", packed: dict[int, Tar | RowGroups]) -> dict[int, _Scan]:
+        scans, numbers, image = {}, list(packed), self._dataset.options.image
+        for done in run.map(unpack, list(packed.values()), image=image, fields=self._fields):
+            with (done.folder / _ENTRIES).open() as lines:
+                entries = [_Entry(*json.loads(line)) for line in lines]
+            scans[numbers[done.index]] = _Scan(entries, Survey.load(done.folder), done.file(_SPOOL))
+        if lost := [part for number, part in packed.items() if number not in scans]:
+            # Every later sample would get another index.
+            raise Failed(f"nothing was made, since {lost[0]} couldn't be read")
+        return scans
+
+
+class Index(Sequence[Item]):
+    """Every sample of a dataset, unreadable ones too, in order."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        scans: Sequence[tuple[Tar | RowGroups, _Scan]],
+        fields: Sequence[str],
+        spool: IO[bytes] | None,
+    ) -> None:
+        outline = dataset.outline({p: scan.survey for p, scan in scans if isinstance(p, Tar)})
+        self.classes, self.summary, self.warnings = (
+            outline.classes,
+            outline.summary,
+            outline.warnings,
+        )
+        self.counts = count_rows(outline.counts, outline.classes)
+        self.descriptors = [spool.fileno()] if spool else []
+        """The open files that a process needs in order to read the references."""
+        if spool:
+            weakref.finalize(self, spool.close)
+        self._field_names, self._rows = fields, dataset.rows
+        self._items: list[Item] = []
+        self._fields: list[list[Span | None]] = []
+        for part, scan in scans:
+            self._add(part, scan, outline)
+        is_table = bool(self._rows) and isinstance(self._rows[0].place, str)
+        self._keys = None if is_table else list(unique_keys(self._rows))
+        self.labels = array("q", (item.label for item in self._items))
+        self.labels.extend(_label(row.tag) for row in self._rows)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Item]: ...
+    def __getitem__(self, index: int | slice) -> Item | list[Item]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        if (number := range(len(self))[index] - len(self._items)) < 0:
+            return self._items[number]
+        row = self._rows[number]
+        image = row.image
+        key = image.name if self._keys is None else self._keys[number]
+        fault = Unusable("missing file") if is_missing(image) else None
+        if row.bad_label:
+            fault = Unusable("bad label", row.bad_label)
+        return Item(image, key, _label(row.tag), fault or image, row.tag.split)
+
+    def field(self, index: int, name: str) -> Any:
+        """Returns a field that was asked for, or None: `txt` as text, `json` parsed, or bytes."""
+        name, data = name.lower(), None
+        if name == "cls":
+            return self.labels[index]
+        if (number := index - len(self._items)) >= 0:
+            found = self._rows[number].load("").read([name]).get(name)
+            data = found.data if found else None
+        elif span := self._fields[index][self._field_names.index(name)]:
+            data = read(span)
+        kind = name.rpartition(".")[2]
+        if data is None or kind not in ("txt", "json"):
+            return data
+        try:
+            return json.loads(data) if kind == "json" else data.decode("utf-8-sig", "replace")
+        except ValueError as error:
+            source, key, *_ = self[index]
+            raise ValueError(f"the {name} of {key} in {source} is not JSON: {error}") from None
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the samples' keys, labels and sizes. It stays when the dataset is moved."""
+        hasher = xxhash.xxh3_128()
+        for item in self:
+            hasher.update(ascii((item.key, item.label, getattr(item.image, "size", None))).encode())
+        return hasher.hexdigest()
+
+    def _add(self, part: Tar | RowGroups, scan: _Scan, outline: Outline) -> None:
+        def span(place: _Place | None) -> Span | None:
+            return Span(scan.holder, place[0], place[1], place[2], scan.modified) if place else None
+
+        for key, stated, fault, places in scan.entries:
+            tag = outline.resolve(part, Tag(*stated)) if isinstance(part, Tar) else Tag(*stated)
+            if tag:
+                image, *fields = map(span, places or [None] * (1 + len(self._field_names)))
+                ref = image or Unusable(*fault or ())
+                self._items.append(Item(part.file, key, _label(tag), ref, tag.split))
+                if fields:
+                    self._fields.append(fields)
+
+
+def unpack(part: Tar | RowGroups, folder: Path, image: str | None, fields: Sequence[str]) -> None:
+    """Copies a part's images into one file. Their list may be too long for a unit's value."""
+    survey = Survey()
+    with (folder / _SPOOL).open("wb") as spool, (folder / _ENTRIES).open("w") as lines:
+        entries = _entries(part, survey, image, fields, spool, scratch=folder)
+        lines.writelines(json.dumps(entry) + "\n" for entry in entries)
+    survey.save(folder)
+
+
+def _entries(
+    part: Tar | RowGroups,
+    survey: Survey,
+    image: str | None,
+    fields: Collection[str],
+    spool: IO[bytes] | None = None,
+    scratch: Path | None = None,
+) -> Iterator[_Entry]:
+    """Yields a part's samples. With `spool`, their bytes are appended to that."""
+
+    def place(found: Field | None) -> _Place | None:
+        if found and spool:
+            return spool.tell(), spool.write(found.data), None
+        member = found.member if found else None
+        return (member.offset, member.size, member.header_crc) if member else None
+
+    is_tar = isinstance(part, Tar)
+    samples = part.read(survey, scratch, bool(spool)) if isinstance(part, Tar) else part.read()
+    tags: dict[Tag, Tag] = {}  # samples share them, to save memory
+    for tag, sample in samples:
+        tag = tags.setdefault(tag, tag)
+        try:
+            found = [sample.image(image if is_tar else None), *map(sample.get, fields)]
+            if is_tar and tag.label is None and sample.get("cls"):
+                stated_label(sample, None)
+        except BadImage as fault:
+            yield _Entry(sample.key, tag, (fault.reason, fault.detail))
+        else:
+            yield _Entry(sample.key, tag, None, tuple(map(place, found)))
+
+
+def _label(tag: Tag) -> int:
+    return tag.label if isinstance(tag.label, int) else UNLABELLED

@@ -1,0 +1,223 @@
+"""Parquet files, as Hugging Face and img2dataset write them, read a few rows at a time."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+from runner import Failed, File, Refused
+from runner_tasks.datasets.columns import BadTable, Cells, Columns, as_json, column
+from runner_tasks.datasets.labels import UNLABELLED, Tag, dig, numbered, some
+from runner_tasks.imaging.formats import EXTENSIONS, BadImage
+from runner_tasks.shards.samples import Field, Sample
+
+_IMAGES_AT_ONCE, _ROWS_AT_ONCE = 16, 4096
+_SIGNATURES = {
+    b"\xff\xd8": "jpg",
+    b"\x89PNG": "png",
+    b"GIF8": "gif",
+    b"II*\0": "tif",
+    b"MM\0*": "tif",
+}
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    """Consecutive row groups of a file that holds images, as one part of a dataset."""
+
+    file: File
+    groups: range
+    rows: range
+    """Their rows' numbers in the file, from 0."""
+    images: tuple[str, ...]
+    """The columns of bytes: first the image, then such as become fields."""
+    columns: Columns
+    split: str | None
+    tags: dict[Tag, Tag] = field(default_factory=dict)
+    """How each tag is resolved. Rows with another are not in the split that is wanted."""
+
+    def read(self) -> Iterator[tuple[Tag, Sample]]:
+        try:
+            rows = _rows(self.file, self.groups, _IMAGES_AT_ONCE)
+            for number, cells in zip(self.rows, rows, strict=True):
+                split_and_label, caption = self.columns.take(cells, self.split)
+                if tag := self.tags.get(Tag(*split_and_label)):
+                    yield tag, self._sample(number, cells, caption)
+        except Refused as error:
+            raise Failed(str(error)) from None
+
+    def count_tags(self) -> tuple[Counter[Tag], dict[Tag, str]]:
+        """Returns how often each tag occurs, and the key of its first row. Reads no image."""
+        counts, keys = Counter[Tag](), dict[Tag, str]()
+        names = [*self.columns.label[:1], *filter(None, [self.columns.split])]
+        rows = _rows(self.file, self.groups, _ROWS_AT_ONCE, list(dict.fromkeys(names)))
+        for number, cells in zip(self.rows, rows, strict=True):
+            try:
+                tag = Tag(*self.columns.take(cells, self.split)[0])
+            except ValueError as error:
+                raise Refused(f"{self.file}: row {number + 1} {error}") from None
+            if tag not in counts:
+                keys[tag] = self._key(number)
+            counts[tag] += 1
+        return counts, keys
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    def _key(self, number: int) -> str:
+        name = self.file.name.rpartition(".")[0]
+        return f"{name.replace('/', '_').replace('.', '_')}_{number:06}"
+
+    def _sample(self, number: int, cells: Cells, caption: str | None) -> Sample:
+        sample = Sample(self._key(number), progress=(number - self.rows.start) / len(self.rows))
+        for name in self.images:
+            is_first, data = name == self.images[0], cells.pop(name)
+            if isinstance(data, dict):
+                if is_first and data.get("path"):
+                    cells.setdefault("file_name", data["path"])
+                data = data["bytes"]
+            if data is not None:
+                sample.fields.append(Field(_field_name(None if is_first else name, data), data))
+            elif is_first:
+                sample.fault = BadImage("missing image", f"row {number + 1} has no bytes in {name}")
+        if caption is not None:
+            sample.fields.append(Field("txt", caption.encode()))
+        if cells:
+            sample.fields.append(Field("json", as_json(cells)))
+        return sample
+
+
+def is_readable(file: File) -> bool:
+    return file.path is not None and find_spec("pyarrow") is not None
+
+
+def row_groups(
+    file: File, split: str | None, image: str | None, label: str | None, size: int
+) -> list[RowGroups] | None:
+    """Cuts a file into parts of about `size` rows. Returns None if it holds paths, not images."""
+    with _opened(file) as table:
+        schema, metadata = table.schema_arrow, table.metadata
+    binary = [each.name for each in schema if _holds_bytes(each.type)]
+    if not binary or (image and "{" in image):
+        return None
+    try:
+        main = column(image, schema.names, "data.image") if image else _image_column(binary)
+        if main not in binary:
+            return None
+        # Only a column's type matters here, so each gets a cell of its kind.
+        first = {each.name: [] if each.type.num_fields else None for each in schema}
+        labelled = [name for name in class_names(file) if name in first]
+        columns = Columns.choose(first, label, labelled, binary)
+    except BadTable as error:
+        raise Refused(f"{file}: {error}") from None
+    if schema.field(main).type.num_fields and _has_paths_only(file, main):
+        return None
+    images = (main, *(name for name in binary if name != main))
+    parts, first_group, first_row, row = [], 0, 0, 0
+    counts = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
+    for group, (count, following) in enumerate(zip(counts, [*counts[1:], None], strict=False)):
+        row += count
+        if following is None or row + following - first_row > size:
+            groups, rows = range(first_group, group + 1), range(first_row, row)
+            parts.append(RowGroups(file, groups, rows, images, columns, split))
+            first_group, first_row = group + 1, row
+    return parts
+
+
+def rows(file: File) -> Iterator[tuple[int, Cells]]:
+    """Yields each row of a table of paths, with its number from 1."""
+    return enumerate(_rows(file, None, _ROWS_AT_ONCE), 1)
+
+
+def class_names(file: File) -> dict[str, dict[str, int]]:
+    """Returns the classes of each column that Hugging Face's metadata describes as a ClassLabel."""
+    with _opened(file) as table:
+        stored = (table.schema_arrow.metadata or {}).get(b"huggingface", b"{}")
+    with suppress(ValueError, TypeError, AttributeError):
+        features = dig(json.loads(stored), ["info", "features"]) or {}
+        names = {key: dig(feature, ["names"]) for key, feature in features.items()}
+        return {key: numbered(list(map(str, found))) for key, found in names.items() if found}
+    return {}
+
+
+def named_tags(tags: Iterable[Tag], classes: Mapping[str, int]) -> dict[Tag, Tag]:
+    """Returns each tag of a ClassLabel with its class's name. Hidden labels, −1, become none."""
+    names = {label: name for name, label in classes.items()}
+    return {tag: Tag(tag.split) if tag.number == UNLABELLED else tag.named(names) for tag in tags}
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    if file.path is None:
+        raise Refused(f"{file} is not a local file, which Parquet needs; download it first")
+    if not is_readable(file):
+        raise Refused(f"{file} needs pyarrow; install this package with the extra `parquet`")
+    # Arrow's own allocator keeps what is freed, which triples a worker's memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    import pyarrow.parquet
+
+    with _naming_damage(f"{file} is not a whole Parquet file"):
+        # Without a buffer size, a row group's column would be read whole.
+        table = pyarrow.parquet.ParquetFile(
+            file.location, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+    with table:
+        yield table
+
+
+def _rows(
+    file: File, groups: range | None, at_once: int, names: Sequence[str] | None = None
+) -> Iterator[Cells]:
+    with _opened(file) as table:
+        count = table.metadata.num_row_groups
+        for group in range(count) if groups is None else groups:
+            left = table.metadata.row_group(group).num_rows
+            with _naming_damage(f"row group {group + 1} of {count} in {file} is damaged"):
+                for batch in table.iter_batches(at_once, [group], names, use_threads=False):
+                    left -= len(batch)
+                    yield from batch.to_pylist()
+                if left:
+                    raise ValueError(f"{left:,} of its rows are missing")
+
+
+@contextmanager
+def _naming_damage(what: str) -> Iterator[None]:
+    import pyarrow
+
+    try:
+        yield
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise Refused(f"{what}: {' '.join(str(error).split())}") from None
+
+
+def _holds_bytes(kind: Any) -> bool:
+    if str(kind).startswith("struct"):
+        return any(each.name == "bytes" for each in kind)
+    return str(kind) in ("binary", "large_binary", "binary_view")
+
+
+def _image_column(binary: Sequence[str]) -> str:
+    named = [name for name in binary if name.lower() in ("image", "img", *EXTENSIONS)]
+    if len(named or binary) > 1:
+        raise BadTable(f"the image could be in any of {some(binary)}; name one with data.image")
+    return (named or binary)[0]
+
+
+def _has_paths_only(file: File, name: str) -> bool:
+    cell = next(_rows(file, None, 1, [name]), {}).get(name)
+    return bool(cell and cell["bytes"] is None and cell.get("path"))
+
+
+def _field_name(name: str | None, data: bytes) -> str:
+    """Returns a plain extension for the image itself, and `mask.png` for the column `mask`."""
+    known = (ending for start, ending in _SIGNATURES.items() if data.startswith(start))
+    ending = next(known, "webp" if data[8:12] == b"WEBP" else None)
+    if name is None:
+        return ending or "jpg"  # it is decoded by its content
+    return f"{name.replace('/', '_').lstrip('.')}.{ending or 'bin'}"

@@ -1,0 +1,57 @@
+"""The `data` keys of every task that reads a dataset, and the output that counts its samples."""
+
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BeforeValidator, Field
+
+from runner import Config, Input, Output, Table
+
+if TYPE_CHECKING:
+    from runner_tasks.datasets.dataset import Dataset
+    from runner_tasks.datasets.index import Indexer
+
+COUNTS = Output("counts.jsonl", "The samples of each split and class.", show=[Table()])
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int) else value
+
+
+Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+
+
+class Data(Config):
+    in_: Input
+    """Folders of images, tars, a table, Parquet files or an earlier run."""
+    split: Name | None = None
+    """Read only this split. By default, all."""
+    classes: list[Name] | Path | None = None
+    """The class names in label order: a list, a text file of names, a `classes.json`, a run, or a
+    folder of class folders. A class outside it is an error."""
+    image: Name | None = None
+    """A table's column of images or paths: its name, its number from 1, or a template such as
+    `{id}.jpg`. For tars, the image's field."""
+    label: Name | None = None
+    """A table's column, a sample's field, or a path into its JSON such as `json.label`."""
+    root: Path | None = None
+    """The folder that a table's paths start at. By default, the table's own."""
+
+    def open(self, beside: Collection[str] = (), part_size: int = 10_000) -> "Dataset":
+        from runner_tasks.datasets.layouts import open_dataset  # listing the tasks needn't load it
+
+        keys = (self.split, self.classes, self.image, self.label, self.root)
+        return open_dataset(self.in_, *keys, beside=beside, part_size=part_size)
+
+    @cached_property
+    def dataset(self) -> "Dataset":
+        """Reading it is slow, so a task's check and its run share this."""
+        return self.open()
+
+    @cached_property
+    def indexer(self) -> "Indexer":
+        from runner_tasks.datasets.index import Indexer
+
+        return Indexer(self.dataset)

@@ -1,0 +1,164 @@
+"""Tables of paths, in text or in Parquet, as lists of image files."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from runner import File, Refused
+from runner_tasks.datasets import parquet
+from runner_tasks.datasets.columns import (
+    BadTable,
+    Cells,
+    Columns,
+    as_json,
+    path_column,
+    path_reader,
+)
+from runner_tasks.datasets.files import Listing, Row, extension, is_missing, look_up
+from runner_tasks.datasets.labels import Tag, as_number, some
+from runner_tasks.datasets.lists import ADVICE, Table, read_text
+from runner_tasks.datasets.splits import splits_of_files
+
+_FRACTION = re.compile(r"^[-+\d.eE\s]*\d$")
+_MORE_COLUMNS = re.compile(r"[,;|\t]|(?:\s[-+]?[\d.]+){2}$")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's keys that say how to read a table."""
+
+    image: str | None = None
+    label: str | None = None
+    root: Path | None = None
+    has_classes: bool = False
+    """Whether data.classes is given, so that a number may be a class's name."""
+    is_metadata: bool = False
+    """Whether the table only adds to images that are listed anyway."""
+
+
+def read_tables(files: Sequence[File], options: Options) -> Listing:
+    """Lists the rows of each table in turn. Raises Refused, with the line, if one is unclear."""
+    listing = Listing()
+    for file, split in zip(files, splits_of_files(file.name for file in files), strict=True):
+        if not (folder := options.root or (file.path and file.path.parent)):
+            raise Refused(f"{file} isn't a local file; say where its images lie with data.root")
+        with _naming(file):
+            own = _read(file, str(folder), split, options)
+            if not own.rows:
+                raise BadTable("it lists no images; each line should be a path and a label")
+        listing.rows += own.rows
+        listing.class_lists += own.class_lists
+        listing.warnings += own.warnings
+        listing.label_source = listing.label_source or own.label_source
+    return listing
+
+
+def read_metadata(file: File, options: Options) -> Listing | None:
+    """Lists the rows of Hugging Face's `metadata.*`, or returns None for another kind of file."""
+    if extension(file.name) == "parquet":
+        has_paths = (
+            parquet.is_readable(file) and "file_name" in next(parquet.rows(file), (0, {}))[1]
+        )
+    else:
+        with file.open() as stream:
+            has_paths = b"file_name" in stream.read(1 << 16).lower()
+    if not has_paths:
+        return None
+    with _naming(file):
+        own = replace(options, image=options.image or "file_name", is_metadata=True)
+        return _read(file, file.location.rpartition("/")[0], None, own)
+
+
+def _read(file: File, folder: str, split: str | None, options: Options) -> Listing:
+    def exists(path: str) -> bool:
+        return not is_missing(look_up(folder, path))
+
+    class_names: dict[str, dict[str, int]] = {}
+    if extension(file.name) == "parquet":
+        table, class_names, unit = Table(parquet.rows(file)), parquet.class_names(file), "row"
+    else:
+        table, unit = read_text(file.read_bytes(), exists, options.image, options.label), "line"
+    if not (start := next(table.rows, None)):
+        return Listing()
+    first = dict(start[1])
+    image = options.image or ("path" if table.is_list else path_column(first))
+    path_of = path_reader(image, list(first))
+    columns = Columns.choose(first, options.label, [n for n in class_names if n in first], [image])
+
+    listing, first_lines = Listing(), dict[Tag, int]()
+    for number, path, tag, cells, caption in _parse(
+        chain([start], table.rows), path_of, columns, split, unit
+    ):
+        first_lines.setdefault(tag, number)
+        listing.rows.append(Row(path, folder, tag, as_json(cells), caption))
+    _check_labels(first_lines, unit, table.is_list, options.has_classes)
+    if not options.is_metadata and all(is_missing(row.image) for row in listing.rows):
+        raise BadTable(
+            f"none of its images exists; {unit} {start[0]} stands for {listing.rows[0].image}. "
+            f"Paths come first on a line, and start at the table's folder or at data.root; {ADVICE}"
+        )
+
+    if columns.label:
+        listing.label_source = (
+            "the list" if table.is_list else f"the column {'.'.join(columns.label)}"
+        )
+    elif not columns.caption and len(first) > 1 + bool(columns.split):
+        listing.warnings.append(
+            f"{file} has no labels unless data.label names one of {some(first)}"
+        )
+    if classes := class_names.get(".".join(columns.label)):
+        listing.class_lists.append(classes)
+        named = parquet.named_tags(first_lines, classes)
+        for row in listing.rows:
+            row.tag = named[row.tag]
+    return listing
+
+
+def _parse(
+    rows: Iterable[tuple[int, Cells]],
+    path_of: Callable[[Cells], str],
+    columns: Columns,
+    split: str | None,
+    unit: str,
+) -> Iterator[tuple[int, str, Tag, Cells, str | None]]:
+    """Yields each row's number, path, tag, remaining cells and caption."""
+    tags: dict[tuple[str | None, str | None], Tag] = {}  # rows share them, to save memory
+    for number, cells in rows:
+        try:
+            if not (path := path_of(cells)):
+                raise ValueError("names no image")
+            split_and_label, caption = columns.take(cells, split)
+        except ValueError as error:
+            raise BadTable(f"{unit} {number} {error}") from None
+        tag = tags.get(split_and_label) or tags.setdefault(split_and_label, Tag(*split_and_label))
+        yield number, path, tag, cells, caption
+
+
+def _check_labels(
+    first_lines: Mapping[Tag, int], unit: str, is_list: bool, has_classes: bool
+) -> None:
+    """Refuses a label that is likely a mistake: a name among numbers, a fraction, more columns."""
+    labels = [(tag.label, line) for tag, line in first_lines.items() if isinstance(tag.label, str)]
+    numbers = any(as_number(label) is not None for label, _ in labels)
+    for label, line in () if has_classes else labels:
+        odd = numbers or _FRACTION.search(label) or (is_list and _MORE_COLUMNS.search(label))
+        if odd and as_number(label) is None:
+            kind = "a whole number, like the others" if numbers else "one whole number or name"
+            advice = ADVICE if is_list else "if it is a class's name, give data.classes"
+            raise BadTable(
+                f"{unit} {line} has the label {label[:80]!r}; it should be {kind}; {advice}"
+            )
+
+
+@contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise Refused(f"{file} is no image, tar, Parquet file or table in UTF-8") from None
+    except (BadTable, csv.Error) as error:
+        raise Refused(f"{file}: {error}") from None
