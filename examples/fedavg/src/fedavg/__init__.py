@@ -1,1 +1,1 @@
-"""Federated averaging of a small numpy model over the writers of a femnist_reader run."""
+"""Federated averaging of a small numpy model over the clients of a femnist_reader run."""

@@ -7,7 +7,7 @@ from runner import Chart, Config, Input, Metric, Output, Refused, Task, hookimpl
 
 class Data(Config):
     in_: Input
-    """A femnist_reader run. Each of its writers is one client."""
+    """A femnist_reader run. Its partition says which client holds which samples."""
 
 
 class Model(Config):
@@ -39,6 +39,8 @@ def check(settings: Settings) -> None:
         raise Refused(
             "data.in must be one femnist_reader run; convert the LEAF files with it first"
         )
+    if not settings.data.in_.runs[0].metrics.get("test_samples"):
+        raise Refused("data.in has no test samples; convert it with test_fraction=0.1")
 
 
 @hookimpl

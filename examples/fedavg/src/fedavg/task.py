@@ -2,7 +2,6 @@
 
 import csv
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -49,8 +48,7 @@ def one_round(
     """Trains some clients from the earlier weights, stores their average and scores it."""
     femnist, random = Femnist(source), np.random.default_rng([seed, number])
     weights = np.load(earlier.location) if earlier else network.initial(random)
-    everyone = writers_in(femnist, "train")
-    drawn = [everyone[index] for index in random.permutation(len(everyone))[:clients]]
+    drawn = [femnist.client(i) for i in random.permutation(len(femnist.clients))[:clients].tolist()]
 
     def train(client: tuple[tuple[Array, Array], np.random.Generator]) -> Array:
         (pixels, y), own_random = client
@@ -59,8 +57,7 @@ def one_round(
     trained = list(spread(train, zip(drawn, random.spawn(len(drawn)), strict=True)))
     weights = np.average(trained, axis=0, weights=[len(y) for _, y in drawn]).astype(np.float32)
     np.save(folder / "weights.npy", weights)
-    hits = [network.predict(weights, ink(x)) == y for x, y in writers_in(femnist, "test")]
-    return 100 * float(np.concatenate(hits).mean())
+    return accuracy(network, weights, femnist)
 
 
 def descend(
@@ -80,16 +77,13 @@ def descend(
     return weights
 
 
-def writers_in(femnist: Femnist, split: Literal["train", "test"]) -> list[tuple[Array, Array]]:
-    """The pixels and labels of each writer who has any."""
-    everyone = [
-        femnist.arrays(trainer, writer, split)
-        for trainer in femnist.trainers
-        for writer in femnist.writers(trainer, split)
-    ]
-    return [(x, y) for x, y in everyone if len(y)]
+def accuracy(network: Network, weights: Array, femnist: Femnist) -> float:
+    """Returns the percentage right of all test samples, which no partition changes."""
+    samples = (sample for trainer in femnist.trainers for sample in femnist.test(trainer)())
+    pixels, y = map(np.array, zip(*samples, strict=True))
+    return 100 * float(np.mean(network.predict(weights, ink(pixels)) == y))
 
 
 def ink(pixels: Array) -> Array:
-    """1 where the pen was and 0 on the paper, from either stored type."""
-    return 1 - pixels.astype(np.float32) / (255 if pixels.dtype == np.uint8 else 1)
+    """Returns 1 where the pen was and 0 on the paper."""
+    return 1 - pixels
