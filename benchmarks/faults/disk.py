@@ -5,28 +5,29 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from benchmarks.faults.jobs import Job, checksums, expect, finish, verify
+from benchmarks.faults.jobs import Job, checksums
+from benchmarks.forking import expect
 from runner import Record
 
 
 def fill(job: Job, number: int, disk: Path) -> tuple[int, Record]:
-    """The bytes that were free, and the run that finished once there was room."""
+    """Returns the bytes that were free, and the run that finished once there was room."""
     disk.mkdir(exist_ok=True)
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", disk], check=True)
     try:
-        earlier = finish(job.command(disk)).path
+        earlier = job.finish(disk).path
         # Without its units, the earlier run is one that the next can't reuse.
         shutil.rmtree(earlier / ".units")
         free = round(random.Random(number).uniform(0.05, 0.95) * job.size)
         _resize(disk, shutil.disk_usage(disk).used + free)
 
-        result = subprocess.run(job.command(disk), capture_output=True, text=True, timeout=300)
+        result = job.execute(job.arguments(disk))
         is_clear = "the disk is full" in result.stderr and "Traceback" not in result.stderr
         expect(result.returncode == 1 and is_clear, f"status {result.returncode}: {result.stderr}")
         stopped = Record.load(result.stdout.strip())
         expect("the disk is full" in (stopped.error or ""), f"the record says {stopped.error}")
         job.check_partial(stopped.path)
-        verify(earlier)
+        job.verify(earlier)
         expect(checksums(earlier) == job.clean, "the earlier run changed")
         expect((earlier.parent / "latest").resolve() == earlier, "`latest` moved")
 

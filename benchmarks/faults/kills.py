@@ -11,7 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.faults.jobs import Broken, Job, checksums, expect
+from benchmarks.faults.jobs import Job, checksums
+from benchmarks.forking import Broken, expect
+from benchmarks.timing import RUNNER
 from runner import Record
 
 BLOWS = (
@@ -33,17 +35,23 @@ class Kill:
 
 
 def kill(job: Job, number: int, outputs: Path, earliest: float = 0) -> Kill:
-    """The kill of this number. `earliest` is a share of a clean run's time."""
+    """Makes the kill of this number. `earliest` is a share of a clean run's time."""
     chance = random.Random(number)
     victim, blow = BLOWS[number % len(BLOWS)]
     latest = job.seconds
     while True:
         shutil.rmtree(outputs, ignore_errors=True)
         seconds = chance.uniform(earliest, 1) * latest
-        if (status := _strike(job.command(outputs), seconds, victim, blow)) is not None:
+        if (
+            status := _strike([RUNNER, *job.arguments(outputs)], seconds, victim, blow)
+        ) is not None:
             break
         latest = seconds  # it had ended by then
+    return Kill(victim, blow, seconds, check_aftermath(job, outputs, victim, status))
 
+
+def check_aftermath(job: Job, outputs: Path, victim: str, status: int) -> Record:
+    """Checks what a kill left, and returns the run of the same command after it."""
     run = outputs / job.task / "v0001"
     if victim == "worker":
         expect(status == 0, f"the run ended with status {status} when a worker was killed")
@@ -51,11 +59,11 @@ def kill(job: Job, number: int, outputs: Path, earliest: float = 0) -> Kill:
     elif (run / "run.json").exists():
         expect(Record.load(run).status in ("interrupted", "succeeded"), "a wrong status")
         job.check_partial(run)
-    return Kill(victim, blow, seconds, job.check_resumes(outputs))
+    return job.check_resumes(outputs)
 
 
 def _strike(command: list[str], seconds: float, victim: str, blow: signal.Signals) -> int | None:
-    """The runner's exit status, or None if there was nothing left to strike."""
+    """Returns the runner's exit status, or None if there was nothing left to strike."""
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as runner:
         time.sleep(seconds)
         struck = False

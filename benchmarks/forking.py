@@ -1,0 +1,177 @@
+"""Runs the `runner` command and its workers as forks of this process, which has imported them.
+
+Starting interpreters would take nine tenths of the time of thousands of small runs.
+"""
+
+import gc
+import importlib
+import os
+import pkgutil
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+from runner import cli, processes
+
+_TIMEOUT_S = 90
+_FILE_EVENTS = {"open", "os.chmod", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
+_ROLE = "BENCHMARK_ROLE"
+
+
+class Broken(Exception):
+    """A promise that a fault broke."""
+
+
+def expect(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise Broken(otherwise)
+
+
+def preload(*packages: str) -> None:
+    """Imports the core and these packages, and composes a config once, which builds its parser."""
+    for package in ("runner", *packages):
+        for found in pkgutil.walk_packages(
+            importlib.import_module(package).__path__, f"{package}."
+        ):
+            if not {"__main__", "ray", "cluster", "testing", "reports"} & {*found.name.split(".")}:
+                importlib.import_module(found.name)
+    with tempfile.TemporaryFile("w") as nowhere, redirect_stdout(nowhere):
+        cli.main(["task=wds_resize", "data.in=a", "--cfg", "job"])
+    gc.freeze()
+
+
+def run_forked(
+    arguments: Sequence[object], prepare: Callable[[], object] = lambda: None
+) -> "subprocess.CompletedProcess[str]":
+    """Runs `runner ARGUMENTS`, after `prepare`, and waits until every process of it has ended."""
+    words = list(map(str, arguments))
+    reading, writing = os.pipe()
+    with tempfile.TemporaryFile() as stdout, os.fdopen(reading, "rb", buffering=0) as stderr:
+
+        def main() -> int:
+            os.dup2(stdout.fileno(), 1)
+            os.dup2(writing, 2)
+            os.environ[_ROLE] = "runner"
+            processes.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _ForkedWorker})
+            prepare()
+            return cli.main(words)
+
+        pid = _fork(main)
+        os.close(writing)
+        # Every process of the run holds this pipe, so it ends only when all have.
+        said = b""
+        while (is_ready := select.select([stderr], [], [], _TIMEOUT_S)[0]) and (
+            chunk := stderr.read(1 << 16)
+        ):
+            said += chunk
+        if not is_ready:
+            os.kill(pid, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        expect(is_ready, f"a process is still there after {_TIMEOUT_S} s: {said.decode()}")
+        stdout.seek(0)
+        return subprocess.CompletedProcess(words, status, stdout.read().decode(), said.decode())
+
+
+@dataclass
+class Tripwire:
+    """Makes the runner, or one worker, signal itself at its nth operation on a file below `root`.
+
+    The count starts with the first unit. With a delay, the signal falls between two operations.
+    """
+
+    victim: str
+    root: Path
+    note: Path
+    """Gets a line for each operation counted."""
+    nth: int | None = None
+    signal_number: int = signal.SIGKILL
+    delay_s: float = 0
+
+    def install(self) -> None:
+        self._is_armed = False
+        self._note = os.fspath(self.note)
+        self.note.write_text("")
+        sys.addaudithook(self._see)
+
+    def _see(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _FILE_EVENTS or not (path := str(arguments[0])).startswith(str(self.root)):
+            return
+        self._is_armed |= path.endswith("/.units")
+        if self._is_armed and os.environ[_ROLE] == self.victim:
+            with open(self._note, "ab", buffering=0) as note:  # noqa: PTH123
+                note.write(f"{event:<15}\n".encode())
+                is_due = note.tell() == 16 * (self.nth or 0)  # the workers count together
+            if is_due and self.delay_s:
+                threading.Timer(self.delay_s, self._strike).start()
+            elif is_due:
+                self._strike()
+
+    def _strike(self) -> None:
+        os.symlink(self.victim, f"{self._note}.struck")  # noqa: PTH211
+        os.kill(os.getpid(), self.signal_number)
+
+    def operations(self) -> list[str]:
+        return self.note.read_text().split()
+
+    def take_struck(self) -> bool:
+        """Says whether the signal was sent, and forgets it."""
+        with suppress(FileNotFoundError):
+            Path(f"{self.note}.struck").unlink()
+            return True
+        return False
+
+
+class _ForkedWorker:
+    """Stands in for the `subprocess.Popen` of `WorkerProcess`."""
+
+    def __init__(self, command: list[str], env: dict[str, str], **_: object) -> None:
+        function, descriptor, parent = command[-3:]
+
+        def main() -> int:
+            os.dup2(2, 1)
+            os.closerange(3, int(descriptor))
+            os.closerange(int(descriptor) + 1, 1024)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_DFL)
+            os.environ.update(env, **{_ROLE: "worker"})
+            processes._serve(function, int(descriptor), int(parent))
+            return 0
+
+        self.returncode: int | None = None
+        self.pid = _fork(main)
+        with suppress(ProcessLookupError):
+            while os.getpgid(self.pid) != self.pid:
+                os.sched_yield()
+
+    def wait(self) -> int:
+        with suppress(ChildProcessError):
+            self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return self.returncode or 0
+
+
+def _fork(main: Callable[[], int]) -> int:
+    sys.stdout.flush()
+    return os.fork() or _be_child(main)
+
+
+def _be_child(main: Callable[[], int]) -> NoReturn:
+    status = 1
+    try:
+        os.setsid()
+        gc.freeze()
+        status = main()
+        sys.stdout.flush()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
