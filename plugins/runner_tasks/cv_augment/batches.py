@@ -41,8 +41,11 @@ class BatchResult:
     faults: dict[int, Unusable]
 
 
-def make_batch(batch: Batch, folder: Path, transform: Transform) -> BatchResult:
-    """Writes the samples and labels of the batch's readable images."""
+def make_batch(batch: Batch, folder: Path, transform: Transform, decoders: object) -> BatchResult:
+    """Writes the samples and labels of the batch's readable images.
+
+    `decoders` is only for the fingerprint: installing one makes more images readable.
+    """
     from runner_tasks.cv_augment.steps import set_up_worker  # the driver needn't load OpenCV
 
     def attempt(index: int) -> tuple[NDArray[Any], Crop | ResizedCrop] | Unusable:

@@ -1,36 +1,30 @@
 """The task's batches without its files, for a training loop."""
 
 import dataclasses
-import hashlib
 import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from runner import File, Input, Refused
 from runner.machine import usable_cpus
 from runner_tasks.cv_augment.cache import check_room, create_cache
 from runner_tasks.cv_augment.order import Sampler
 from runner_tasks.cv_augment.pool import PendingBatch, Pool
+from runner_tasks.cv_augment.sources import examples, open_source
 from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.cv_augment.worker import SampleType, Setup, TransformError
-from runner_tasks.datasets.index import UNLABELLED, Indexer
-from runner_tasks.datasets.layouts import open_dataset
-from runner_tasks.datasets.refs import Ref, ref_to
-from runner_tasks.imaging.formats import EXTENSIONS, BadImage
+from runner_tasks.imaging.formats import BadImage
 
 Location = str | os.PathLike[str]
 
 # Training needs cores too.
 _DEFAULT_WORKERS = 8
-_EXAMPLES = 64
 
 
 @dataclasses.dataclass
@@ -45,8 +39,9 @@ class _Cursor:
 class Loader:
     """Yields `(images, labels)` in order, made by worker processes. Each loop is the next epoch.
 
-    `source` is anything that the task's `data.in` takes, or a sequence of encoded images or of
-    their paths. Only such a sequence takes `labels`, and it keeps its order.
+    `source` is anything that the task's `data.in` takes, or a sequence of encoded images, paths or
+    Hugging Face's rows. Only such a sequence takes `labels`, and it keeps its order. With `fields`,
+    each batch has a third item, which maps each of those names to a list.
     """
 
     def __init__(
@@ -61,6 +56,11 @@ class Loader:
         prefetch: int = 2,
         on_bad: Literal["skip", "fail"] = "skip",
         root: Location | None = None,
+        split: str | None = None,
+        classes: Sequence[str] | Location | None = None,
+        image: str | int | None = None,
+        label: str | int | None = None,
+        fields: Sequence[str] = (),
         rank: int = 0,
         world_size: int = 1,
         drop_last: bool = False,
@@ -75,8 +75,6 @@ class Loader:
             raise ValueError(f"on_bad={on_bad!r} must be 'skip' or 'fail'")
         self.epoch = 0
         """The epoch of the next loop. Set it to resume training."""
-        self.classes: dict[str, int] = {}
-        """The label of each class that has a name."""
         self.rejected: dict[int, str] = {}
         """Why each image that has been skipped so far was, by its index."""
         transform, seed = _seeded(Transform() if transform is None else transform, seed)
@@ -87,26 +85,19 @@ class Loader:
         self._idle: list[Pool] = []
         self._cursor: _Cursor | None = None
         self._first_sample: tuple[int, SampleType] | None = None
-        self._files: list[int] = []
-        self._names: Sequence[tuple[File, str]] = ()
-        self._images: Sequence[Any]
-        if isinstance(source, str | os.PathLike) and labels is not None:
-            raise ValueError("labels go with a sequence of images; an input has its own")
-        if hasattr(source, "iloc"):  # A pandas column is indexed by row name, not by position.
-            source = list(source)  # type: ignore[arg-type]
-        if isinstance(source, str | os.PathLike) or (labels is None and _is_input(source)):
-            labels = self._read(Input(source), root)
-        else:
-            self._images = source
-        given = np.full(len(self._images), UNLABELLED) if labels is None else np.asarray(labels)
-        if given.shape != (len(self._images),) or (given.size and given.dtype.kind not in "iub"):
-            raise ValueError(f"labels must be {len(self._images):,} integers, one for each image")
-        self._labels = given.astype(np.int64)
-        self._sampler = Sampler(len(given), batch_size, shuffle, seed, rank, world_size, drop_last)
-        if len(given) and not len(self):
+        self._fields = [fields] if isinstance(fields, str) else list(fields)
+        keys = {"split": split, "classes": classes, "image": image, "label": label, "root": root}
+        self._source = open_source(source, labels, keys, self._fields)
+        self.classes = self._source.classes
+        """The label of each class that has a name."""
+        self.summary = self._source.summary
+        """A line that says how the source was understood."""
+        count = len(self._source.labels)
+        self._sampler = Sampler(count, batch_size, shuffle, seed, rank, world_size, drop_last)
+        if count and not len(self):
             raise ValueError(
-                f"drop_last leaves no batch: there are {len(given):,} images, and one batch on "
-                f"each rank takes {self._sampler.step:,}; lower batch_size"
+                f"drop_last leaves no batch: there are {count:,} images, and one batch on each "
+                f"rank takes {self._sampler.step:,}; lower batch_size"
             )
         self._cache_side = self._plan_cache(cache, transform) if cache else None
         self._close_cache: Callable[[], object] = lambda: None
@@ -137,7 +128,7 @@ class Loader:
         if any(state[key] != self._identity[key] for key in ("samples", "dataset")):
             raise ValueError(
                 f"the state is from another dataset: its {state['samples']:,} images and labels "
-                f"are not these {len(self._labels):,}; set loader.epoch to start an epoch afresh"
+                f"are not these {self._sampler.samples:,}; set loader.epoch to start afresh"
             )
         for key in ("seed", "shuffle"):
             if state[key] != self._identity[key]:
@@ -145,7 +136,7 @@ class Loader:
                     f"the state was taken with {key}={state[key]} and this loader has "
                     f"{key}={self._identity[key]}, so its batches would differ"
                 )
-        if state["epoch"] < 0 or not 0 <= state["position"] <= len(self._labels):
+        if state["epoch"] < 0 or not 0 <= state["position"] <= self._sampler.samples:
             raise ValueError("the state is damaged: its epoch or position is out of range")
         self.epoch = int(state["epoch"])
         self._cursor = _Cursor(self.epoch, int(state["position"]))
@@ -183,7 +174,7 @@ class Loader:
     ) -> Iterator[tuple[Any, ...]]:
         sampler, start = self._sampler, cursor.position
         indices = (order.take(each, mode="wrap").tolist() for each in sampler.batches(start))
-        images = ([(i, ref_to(self._images[i])) for i in batch] for batch in indices)
+        images = ([(i, self._source.image(i)) for i in batch] for batch in indices)
         batches = pool.render(images, cursor.epoch)
         for positions, batch in zip(sampler.batches(start), batches, strict=True):
             rows = self._readable_rows(batch)
@@ -199,9 +190,14 @@ class Loader:
                 rows = self._substitute(pool, batch, candidates)
             cursor.position = min(cursor.position + sampler.step, len(order))
             if rows:
-                assert self._first_sample is not None
-                labels = self._labels[[batch.indices[row] for row in rows]]
-                yield pool.samples(batch, rows, self._first_sample[1]), labels
+                yield self._assemble(pool, batch, rows)
+
+    def _assemble(self, pool: Pool, batch: PendingBatch, rows: list[int]) -> tuple[Any, ...]:
+        assert self._first_sample is not None
+        source, indices = self._source, [batch.indices[row] for row in rows]
+        pair = pool.samples(batch, rows, self._first_sample[1]), source.labels[indices]
+        fields = {name: [source.field(index, name) for index in indices] for name in self._fields}
+        return (*pair, fields) if fields else pair
 
     def _substitute(
         self, pool: Pool, batch: PendingBatch, candidates: Mapping[int, Iterator[int]]
@@ -210,7 +206,7 @@ class Loader:
         while bad := [row for row in candidates if isinstance(batch.outcomes[row], BadImage)]:
             self._check_any_readable()
             chosen = [next(i for i in candidates[row] if i not in self.rejected) for row in bad]
-            images = [ref_to(self._images[index]) for index in chosen]
+            images = [self._source.image(index) for index in chosen]
             pool.replace(batch, list(zip(bad, chosen, images, strict=True)))
             rows = self._readable_rows(batch)
         return rows
@@ -224,18 +220,20 @@ class Loader:
                 self._reject(index, outcome)
                 continue
             if isinstance(outcome, TransformError):
-                raise RuntimeError(f"on {self._name(index)}, the transform {outcome}") from outcome
+                raise RuntimeError(
+                    f"on {self._source.name(index)}, the transform {outcome}"
+                ) from outcome
             first, expected = self._first_sample = self._first_sample or (index, outcome)
             if outcome != expected:
                 raise ValueError(
-                    f"the transform returned {outcome} for {self._name(index)}, but {expected} for "
-                    f"{self._name(first)}; resize or crop every image to one shape"
+                    f"the transform returned {outcome} for {self._source.name(index)}, "
+                    f"but {expected} for {self._source.name(first)}; give all one shape and type"
                 )
             rows.append(row)
         return rows
 
     def _reject(self, index: int, fault: BadImage) -> None:
-        reason = f"{self._name(index)}: {fault}"
+        reason = f"{self._source.name(index)}: {fault}"
         if self._on_bad == "fail":
             raise ValueError(f"{reason}; on_bad='skip' would leave it out")
         if index not in self.rejected:
@@ -243,19 +241,18 @@ class Loader:
             warnings.warn(f"skipped {reason}", stacklevel=5)
 
     def _check_any_readable(self) -> None:
-        if len(self.rejected) == len(self._labels):
+        if len(self.rejected) == self._sampler.samples:
             raise ValueError(f"none of the images could be read; {self.rejected[0]}")
-
-    def _name(self, index: int) -> str:
-        return "{1} in {0}".format(*self._names[index]) if self._names else f"image {index}"
 
     def _start(self) -> Pool:
         if self._cache_side and not self._setup.cache:
-            cache, file = create_cache(len(self._labels), self._cache_side)
+            cache, file = create_cache(self._sampler.samples, self._cache_side)
             self._close_cache = weakref.finalize(self, file.close)
             self._setup = self._setup._replace(cache=cache)
         cached = [self._setup.cache.descriptor] if self._setup.cache else []
-        pool = Pool(self._setup, self._workers, self._prefetch, [*self._files, *cached])
+        pool = Pool(
+            self._setup, self._workers, self._prefetch, [*self._source.descriptors, *cached]
+        )
         self._pools.add(pool)
         return pool
 
@@ -265,38 +262,19 @@ class Loader:
         side = ours.min_size if cache is True else cache
         if not isinstance(side, int) or side < 2:
             raise ValueError(f"cache={cache!r} must be True, False or a short side in pixels")
-        total, sampler = len(self._labels), self._sampler
-        images = total if sampler.shuffle else -(-total // sampler.world_size)
-        check_room(self._examples(), images, side, 3 if ours.color else 1)
+        sampler = self._sampler
+        images = sampler.samples if sampler.shuffle else -(-sampler.samples // sampler.world_size)
+        check_room(examples(self._source), images, side, 3 if ours.color else 1)
         return side
-
-    def _examples(self) -> list[Ref]:
-        step = max(1, len(self._labels) // _EXAMPLES)
-        return [ref_to(self._images[index]) for index in range(0, len(self._labels), step)]
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        digest = hashlib.blake2b(self._labels.tobytes(), digest_size=16)
-        for image in self._examples():
-            digest.update(image if isinstance(image, bytes) else b"")
         return {
-            "samples": len(self._labels),
-            "dataset": digest.hexdigest(),
+            "samples": self._sampler.samples,
+            "dataset": self._source.identity(),
             "seed": int(self._sampler.seed),
             "shuffle": bool(self._sampler.shuffle),
         }
-
-    def _read(self, given: Input, root: Location | None) -> list[int]:
-        for run in given.runs:
-            if run.status != "succeeded":
-                raise Refused(f"the run {run.name} has the status {run.status}; run it again")
-        if given.damage:
-            raise Refused(f"{given.damage[0]}; run its command again")
-        self._index = Indexer(open_dataset(given, root=root)).build()
-        items, self._files = list(self._index), self._index.descriptors
-        self.classes, self._images = self._index.classes, [item.image for item in items]
-        self._names = [(item.source, item.key) for item in items]
-        return [item.label for item in items]
 
 
 def _seeded(transform: Any, seed: int | None) -> tuple[Any, int]:
@@ -317,11 +295,3 @@ def _pickled(transform: object) -> bytes:
         raise TypeError(
             f"the transform can't be sent to a worker: {error}; create that inside the function"
         ) from error
-
-
-def _is_input(source: Sequence[Any]) -> bool:
-    """Says whether the sequence names inputs, which get sorted, rather than single images."""
-    if len(source) == 0 or not isinstance(source[0], str | os.PathLike):
-        return False
-    paths = map(Path, source)
-    return not all(path.suffix[1:].lower() in EXTENSIONS and path.is_file() for path in paths)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from runner import Metric, Output, Table, Task, hookimpl
 from runner_tasks.cv_augment.settings import Settings
+from runner_tasks.datasets.settings import COUNTS
 
 
 def _demo(folder: Path) -> dict[str, object]:
@@ -26,12 +27,13 @@ def runner_tasks() -> list[Task]:
                 "batches": Output("batches/", "Each batch's images and labels, as .npy."),
                 "samples": Output("samples.jsonl", "Each sample's source, label, crop and flip."),
                 "classes": Output("classes.json", "The label of each class that has a name."),
+                "counts": COUNTS,
                 "rejected": Output(
                     "rejected.jsonl",
                     "Each image that was left out, with the reason.",
                     show=[Table(count_by="reason")],
                 ),
-                "preview": Output("preview.jpg", "The first samples, with the mean added back."),
+                "preview": Output("preview.jpg", "The first samples, with their labels."),
             },
             metrics={
                 "images_per_s": Metric("images / s", better="higher", headline=True),

@@ -13,16 +13,13 @@ from typing import IO
 import numpy as np
 
 from runner import Done, Failed, Input, Record, Refused, Run
-from runner_tasks.cv_augment.batches import (
-    IMAGES,
-    LABELS,
-    Batch,
-    BatchResult,
-    make_batch,
-)
+from runner_tasks.cv_augment.batches import IMAGES, LABELS, Batch, BatchResult, make_batch
 from runner_tasks.cv_augment.settings import Settings
 from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.datasets.index import Item
+from runner_tasks.datasets.labels import write_counts
+from runner_tasks.datasets.settings import Data
+from runner_tasks.imaging.formats import optional_decoders
 from runner_tasks.shards.rejections import Rejection, RejectionLog, skipped
 
 
@@ -34,33 +31,34 @@ def augment(settings: Settings, run: Run) -> dict[str, float]:
     transform, started = _transform(settings), time.perf_counter()
     items = settings.data.indexer.build(run)
     _check_space(settings, transform, len(items))
-    run.log.info(items.summary)
+    run.log.info("%s", items.summary)
     for warning in items.warnings:
-        run.log.warning(warning)
+        run.log.warning("%s", warning)
     run.output("classes").write_text(json.dumps(items.classes, indent=2) + "\n")
+    write_counts(items.counts, run.output("counts"))
 
     first_fault = None
     with run.output("samples").open("w") as samples, run.output("rejected").open("w") as rejected:
-        recorder = _Recorder(
-            items, run.output("batches"), samples, ledger := RejectionLog(rejected)
-        )
-        for done in run.map(make_batch, _Batches(items, settings), transform=transform):
+        rejections = RejectionLog(rejected)
+        recorder = _Recorder(items, run.output("batches"), samples, rejections)
+        batches = _Batches(items, settings)
+        for done in run.map(make_batch, batches, transform=transform, decoders=optional_decoders()):
             recorder.add(done)
             # Decided here and not in the unit, so that a rerun with on_bad=skip reuses the work.
-            if settings.on_bad == "fail" and (first_fault := ledger.first):
+            if settings.on_bad == "fail" and (first_fault := rejections.first):
                 break
     metrics = recorder.metrics(time.perf_counter() - started)
 
     if recorder.batches:
         from runner_tasks.cv_augment.preview import save_preview  # the workers needn't wait for it
 
-        save_preview(recorder.batches, transform, run.output("preview"))
+        save_preview(recorder.batches, transform, items.classes, run.output("preview"))
     if first_fault:
         raise Failed(f"{first_fault}; on_bad=skip would leave it out", metrics)
     if not recorder.batches:
-        raise Failed(ledger.why_nothing_is_left(), metrics)
-    if ledger.reasons:
-        run.log.warning(skipped(ledger.reasons.total()))
+        raise Failed(rejections.why_nothing_is_left(), metrics)
+    if rejections.reasons:
+        run.log.warning(skipped(rejections.reasons.total()))
     return metrics
 
 
@@ -94,10 +92,10 @@ def _check_space(settings: Settings, transform: Transform, images: int) -> None:
 def _reusable_bytes(run: Path, settings: Settings) -> int:
     """Returns the size of an earlier run's batches if it had these settings. Links take no room."""
     names = [each.name for each in fields(Transform)] + ["batch_size"]
-    now = {name: getattr(settings, name) for name in names} | {"data.in": settings.data.in_}
+    now = {name: getattr(settings, name) for name in names}
+    now |= {f"data.{name.rstrip('_')}": getattr(settings.data, name) for name in Data.model_fields}
     with contextlib.suppress(Refused, FileNotFoundError):  # it is being started or pruned
         earlier = Record.load(run).settings
-        earlier = {"ratio": list(Transform.ratio), **earlier}  # a run may be older than this key
         if all(earlier.get(name) in (value, str(value)) for name, value in now.items()):
             return sum(file.stat().st_size for file in run.glob("batches/*"))
     return 0
@@ -129,8 +127,9 @@ class _Recorder:
     items: Sequence[Item]
     folder: Path
     samples: IO[str]
-    ledger: RejectionLog
-    batches: list[Path] = field(default_factory=list)
+    rejections: RejectionLog
+    batches: list[tuple[Path, Path]] = field(default_factory=list)
+    """The files of each batch's images and labels."""
     written: int = 0
     unreadable: int = 0
     computed: int = 0
@@ -139,16 +138,17 @@ class _Recorder:
         crops, faults, epoch = done.value.crops, done.value.faults, done.unit.epoch
         if crops:
             number = f"{len(self.batches):05}"
-            self.batches.append(self.folder / f"images-{number}.npy")
-            done.link(LABELS, self.folder / f"labels-{number}.npy")
-            done.link(IMAGES, self.batches[-1])
+            images, labels = (self.folder / f"{kind}-{number}.npy" for kind in ("images", "labels"))
+            done.link(IMAGES, images)
+            done.link(LABELS, labels)
+            self.batches.append((images, labels))
         for index, crop in crops.items():
             source, key, label, *_ = self.items[index]
             row = {"source": str(source), "key": key, "index": index, "epoch": epoch}
             self.samples.write(json.dumps({**row, "label": label, **crop}) + "\n")
         for index, fault in faults.items() if epoch == 0 else ():
             source, key, *_ = self.items[index]
-            self.ledger.add(source, Rejection(index, key, *fault))
+            self.rejections.add(source, Rejection(index, key, *fault))
         self.written += len(crops)
         self.unreadable += len(faults)
         self.computed += 0 if done.reused else len(crops) + len(faults)

@@ -222,3 +222,33 @@ def test_batches_that_will_be_reused_need_no_room(augment, photos, monkeypatch):
     for keys in ({"seed": 1}, {"reuse": False}, {"epochs": 2}):
         with pytest.raises(Refused, match="GB free"):
             augment(photos, mean=[1, 2, 3], **keys)
+
+
+def test_the_recorded_boxes_reproduce_the_batches_with_pillow(run_task, photos):
+    record = run_task("cv_augment", {"data.in": photos, "imagenet": "inception", "crop_size": 32})
+    for sample, row, data in zip(arrays(record)[0], rows(record), FILES.values(), strict=True):
+        box = (row["x"], row["y"], row["x"] + row["width"], row["y"] + row["height"])
+        image = np.asarray(opened(data).resize((32, 32), Image.BICUBIC, box)) / 255
+        expected = (image - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        mirrored = expected[:, :: -1 if row["flip"] else 1]
+        assert distance(sample, mirrored.transpose(2, 0, 1)) < 0.01
+    assert {type(row["flip"]) for row in rows(record)} == {bool}
+
+
+def test_the_data_keys_reach_the_task_and_the_loader_alike(augment, tmp_path):
+    table = b"id,breed,split\n0,pug,train\n1,pug,val\n2,akita,val\n3,pug,val\n"
+    images = {f"images/{n}.jpg": jpeg(50, 50, n) for n in range(4)}
+    source = write_files(tmp_path, {"lists/dogs.csv": table, **images}) / "lists/dogs.csv"
+    keys = {"split": "val", "classes": ["pug", "chow", "akita"], "root": tmp_path / "images"}
+    keys |= {"image": "{id}.jpg", "label": "breed"}
+    record = augment(source, **{f"data.{key}": value for key, value in keys.items()})
+    loader = Loader(source, transform=Transform(**SMALL), workers=1, **keys)
+    [(samples, labels)] = loader
+    assert labels.tolist() == arrays(record)[1].tolist() == [0, 2, 0]
+    assert np.array_equal(samples, arrays(record)[0])
+    assert "3 classes" in loader.summary and loader.summary in (record.path / "run.log").read_text()
+    counts = {(row["split"], row["class"]): row["samples"] for row in rows(record, "counts")}
+    assert (counts["val", "pug"], counts["val", "akita"]) == (2, 1)
+    sheet = np.asarray(opened((record.path / "preview.jpg").read_bytes()).convert("L"), float)
+    pug, akita, pug_again = (sheet[40:56, left : left + 90] for left in (6, 108, 210))
+    assert distance(pug, pug_again) < 3 < distance(pug, akita)

@@ -15,7 +15,7 @@ from PIL import Image
 
 from runner import Refused
 from runner_tasks.cv_augment import Loader, Transform
-from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr, write_files
+from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr, write_files, write_tar
 
 pytestmark = pytest.mark.slow
 
@@ -221,3 +221,38 @@ def test_a_cache_that_will_not_fit_is_refused_and_one_that_outgrows_its_room_sto
     with loader:
         [(samples, _)] = loader
         assert np.array_equal(samples, expected) and 20_000 < max(cache_sizes(temporary)) < 30_000
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_fields_follow_their_samples_past_an_unreadable_one(tmp_path, mode):
+    members = {}
+    for n, image in enumerate([IMAGES[0], b"<html>", *IMAGES[2:5]]):
+        members |= {f"{n}.jpg": image, f"{n}.cls": b"%d" % n, f"{n}.json": b'{"n": %d}' % n}
+        members |= {f"{n}.txt": f"café {n}".encode()} if n != 3 else {}
+    shard, seen = write_tar(tmp_path / "a.tar", members, mode), []
+    for _, labels, fields in Loader(shard, fields=["txt", "json"], shuffle=True, batch_size=3):
+        assert fields["txt"] == [None if n == 3 else f"café {n}" for n in labels]
+        assert fields["json"] == [{"n": n} for n in labels]
+        seen += labels.tolist()
+    assert sorted(seen) == [0, 2, 3, 4]
+    with pytest.raises(ValueError, match="no sample has a field 'caption'"):
+        Loader(shard, fields=["caption"])
+
+
+def test_hugging_faces_rows_hold_bytes_or_a_path(tmp_path):
+    file = write_files(tmp_path, {"b.jpg": IMAGES[1]}) / "b.jpg"
+    rows = [{"bytes": IMAGES[0], "path": "gone.jpg"}, {"bytes": None, "path": str(file), "id": 7}]
+    [(images, labels, fields)] = loading(rows, shuffle=False, fields=["id"])
+    assert indices([(images, labels)]) == [[0, 1]] and fields == {"id": [None, 7]}
+    with pytest.raises(ValueError, match="split is for a dataset's path"):
+        loading(rows, split="train")
+
+
+def test_a_state_follows_a_dataset_that_moved_but_not_another_split(tmp_path):
+    files = {f"{split}/cat/{split}.jpg": IMAGES[0] for split in ("train", "val")}
+    state = Loader(write_files(tmp_path / "a", files), split="train").state_dict()
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    Loader(moved, split="train").load_state_dict(state)
+    with pytest.raises(ValueError, match="another dataset"):
+        Loader(moved, split="val").load_state_dict(state)
