@@ -7,6 +7,7 @@ from typing import TypeVar
 from runner.errors import Refused, nearest
 from runner.storage.directory import locate, versions
 from runner.storage.record import Record
+from runner.storage.sweep import Sweep
 from runner.task.outputs import NOT_TASKS
 from runner.terminal import warn
 
@@ -39,6 +40,12 @@ def load_each(load: Callable[[Path], T], folders: Iterable[Path]) -> list[T]:
         except Refused as refusal:
             warn(f"{refusal}")
     return loaded
+
+
+def load(name: str, outputs: Path) -> Record | Sweep:
+    """Returns the run or sweep that a path, `TASK/v0003`, `TASK/latest` or `TASK/TAG` means."""
+    folder = locate(name, outputs)
+    return Record.load(folder) if (folder / "run.json").exists() else Sweep.load(folder)
 
 
 def load_run(name: str, outputs: Path) -> Record:
