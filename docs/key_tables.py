@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner import Config, Task
 from runner.cli.tasks import describe_task, key_rows
-from runner.plugins.registry import LoadedTask, Plugins
+from runner.plugins.registry import Plugins
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 
@@ -21,7 +21,7 @@ def filled(page: str) -> str:
 
 def _table(name: str) -> str:
     own = name != "every task"
-    task = Plugins.load().find(name) if own else LoadedTask(Task("bare", "", Config))
+    task = Plugins.load().find(name) if own else Plugins().including(Task("bare", "", Config))
     rows = [("key", "default", "meaning"), ("---", "---", "---")]
     for key, default, meaning in key_rows(describe_task(task), own):
         shown = default if default in ("required", "") else f"`{default}`"

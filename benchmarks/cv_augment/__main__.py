@@ -9,7 +9,17 @@ import numpy as np
 
 from benchmarks import photos
 from benchmarks.cv_augment.presets import print_distances
-from benchmarks.timing import DATA, RUNNER, Command, Timing, cores, in_turns, machine, measure, print_ratios
+from benchmarks.timing import (
+    DATA,
+    RUNNER,
+    Command,
+    Timing,
+    cores,
+    in_turns,
+    machine,
+    measure,
+    print_ratios,
+)
 
 SCRATCH = DATA / "cv_augment-output"
 

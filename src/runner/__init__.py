@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from runner.errors import Failed, Refused
     from runner.execution.context import Run
     from runner.execution.done import Done
-    from runner.execution.launch import run
     from runner.inputs.download import Download
     from runner.inputs.file import File
     from runner.inputs.input import Input
     from runner.plugins.registry import collect, hookimpl
+    from runner.storage.curves import log_metrics
     from runner.storage.record import Record
+    from runner.targets import run
     from runner.task.declaration import Task
     from runner.task.outputs import Chart, Metric, Output, Table
     from runner.task.settings import Config
@@ -46,7 +47,8 @@ _HOMES = {
     "Task": "task.declaration",
     "collect": "plugins.registry",
     "hookimpl": "plugins.registry",
-    "run": "execution.launch",
+    "log_metrics": "storage.curves",
+    "run": "targets",
     "spread": "units.inside",
     "tick": "units.inside",
 }
@@ -68,6 +70,7 @@ __all__ = [
     "Task",
     "collect",
     "hookimpl",
+    "log_metrics",
     "run",
     "spread",
     "tick",

@@ -22,7 +22,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """One message for any error, expected or not."""
+    """Returns the message to show for any error, expected or not."""
     if isinstance(error, Refused | Failed):
         return str(error)
     if is_disk_full(error):
@@ -31,7 +31,7 @@ def describe(error: BaseException) -> str:
 
 
 def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
-    """Advice for a misspelt name."""
+    """Returns "did you mean …?" for a misspelt name, or `otherwise` if none is near."""
     names = list(known)
     matches = [other for other in names if other.endswith(f".{name}")]
     matches += get_close_matches(name, names, n=1)

@@ -4,6 +4,7 @@ The standard library's pools break as a whole when one worker dies, can't say wh
 the caller's script again and outlive a killed parent.
 """
 
+import io
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
@@ -40,7 +42,6 @@ class WorkerProcess:
         stdin: int | None = subprocess.DEVNULL,
         stdout: int = 2,
         stderr: int | None = None,
-        cwd: os.PathLike[str] | None = None,
     ) -> None:
         self.connection, theirs = Pipe()
         self._sending = threading.Lock()
@@ -52,7 +53,6 @@ class WorkerProcess:
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                cwd=cwd,
                 env={**os.environ, **(environment or {})},
                 start_new_session=True,
             )
@@ -73,6 +73,11 @@ class WorkerProcess:
             return self.connection.recv()
         except (EOFError, OSError):
             raise self._death() from None
+
+    def send_signal(self, number: int) -> None:
+        """Sends a signal to the worker alone."""
+        if self._process.returncode is None:
+            os.kill(self.pid, number)
 
     def kill(self) -> None:
         """Kills the worker and its process group without waiting. Any thread may call this."""
@@ -118,6 +123,39 @@ def worker_environment(threads: int) -> dict[str, str]:
     }
 
 
+def kill_descendants() -> None:
+    """Kills all that this process started, in whatever session, until none is left."""
+    import psutil
+
+    while True:
+        killed = False
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    process.kill()
+                    killed = True
+        if not killed:
+            return
+        time.sleep(0.01)
+
+
+class ForgivingStream(io.FileIO):
+    """Standard output or error that goes nowhere once its reader has left, as after `| head`."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.fileno())
+            return len(data)
+
+    @classmethod
+    def text(cls, descriptor: int) -> io.TextIOWrapper:
+        raw = io.BufferedWriter(cls(descriptor, "w", closefd=False))
+        return io.TextIOWrapper(raw, errors="backslashreplace", line_buffering=True)
+
+
 def _end_with(parent: int) -> NoReturn:
     # The socket's closing isn't enough: a process that the parent forked may keep it open.
     while os.getppid() == parent:
@@ -126,12 +164,14 @@ def _end_with(parent: int) -> NoReturn:
 
 
 def _kill_own_group() -> NoReturn:
+    kill_descendants()
     os.killpg(0, signal.SIGKILL)
     raise SystemExit
 
 
 def _serve(function: str, descriptor: int, parent: int) -> None:
     os.set_inheritable(descriptor, False)
+    sys.stdout, sys.stderr = ForgivingStream.text(1), ForgivingStream.text(2)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     connection: Connection[Any, Any] = Connection(descriptor)
     try:

@@ -21,6 +21,7 @@ class ProgressUpdate(Protocol):
 
 @contextmanager
 def progress(label: str, total: float | None = None) -> Iterator[ProgressUpdate]:
+    """Shows the progress of one piece of work, and yields the function that updates it."""
     show = _bar if console().is_interactive else _lines
     with show(printable(label), total) as update:
         yield update
@@ -28,14 +29,16 @@ def progress(label: str, total: float | None = None) -> Iterator[ProgressUpdate]
 
 @cache
 def _bars() -> "Progress":
-    """A terminal has one live display, so bars that are open at once share it."""
+    """Returns the terminal's one live display, which all open bars share."""
     from rich import progress as rich
+    from rich.table import Column
 
+    one_line = Column(no_wrap=True, overflow="ellipsis")
     return rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(bar_width=20),
         rich.TaskProgressColumn(),
-        rich.TextColumn("{task.fields[note]}", markup=False),
+        rich.TextColumn("{task.fields[note]}", markup=False, table_column=one_line),
         rich.TextColumn("{task.fields[left]}", markup=False, style="cyan"),
         console=console(),
         transient=True,

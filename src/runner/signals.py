@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 # `timeout`, Slurm and `uv run` can deliver one request to stop twice.
-_ECHO_S = 1.0
+_DUPLICATE_S = 1.0
 
 
 class Interrupted(KeyboardInterrupt):
@@ -24,7 +24,7 @@ class Signals:
     def __init__(self, held: bool = False) -> None:
         self.held = held
         self.received: int | None = None
-        self._raised_at = -_ECHO_S
+        self._raised_at = -_DUPLICATE_S
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -47,14 +47,14 @@ class Signals:
 
     def _handle(self, number: int, _frame: object) -> None:
         self.received = self.received or number
-        if not self.held and time.monotonic() - self._raised_at >= _ECHO_S:
+        if not self.held and time.monotonic() - self._raised_at >= _DUPLICATE_S:
             self._raised_at = time.monotonic()
             raise Interrupted(self.received)
 
 
 @contextmanager
 def ending_with_parent() -> Iterator[None]:
-    """For a launcher's process, such as joblib's, which would outlive a parent that is killed."""
+    """Stops a launcher's process, such as joblib's, when the process that started it is killed."""
     parent, left = os.getppid(), threading.Event()
 
     def watch() -> None:

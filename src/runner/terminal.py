@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -17,27 +18,40 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 @cache
 def console(stderr: bool = True) -> "Console":
-    """One console for each stream, so that lines scroll above a live progress bar."""
+    """Returns the one console of a stream, so that lines scroll above a live progress bar."""
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    class Plain(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # rich would exit the process
+
+    return Plain(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that a file name can't drive the terminal."""
+    """Spells out control characters, so that a file name can't drive the terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def echo(text: str, style: str | None = None) -> None:
-    console().print(printable(mask(text)), style=style, soft_wrap=True)
+    """Prints a line for the user. A closed terminal is no reason to stop the work."""
+    with suppress(OSError):
+        console().print(printable(mask(text)), style=style, soft_wrap=True)
 
 
 def warn(text: str) -> None:
     echo(f"warning: {text}", "yellow")
 
 
+def write_raw(text: str) -> None:
+    """Passes on what the user's own code printed, with its colours and progress bars."""
+    with suppress(OSError):
+        console().file.write(text)
+        console().file.flush()
+
+
 def format_number(value: float) -> str:
-    """A figure with about four significant digits."""
+    """Writes a figure with about four significant digits."""
     if isinstance(value, int) or abs(value) >= 1000:
         return f"{value:,.0f}"
     return f"{value:.4g}"
@@ -51,7 +65,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_value(value: object) -> str:
-    """A setting's value, as it would be typed."""
+    """Writes a setting's value as it would be typed."""
     return (
         value
         if isinstance(value, str)
@@ -67,11 +81,11 @@ def format_size(count: float) -> str:
 
 
 def format_extent(recorded: Mapping[str, Any]) -> str:
-    """How large an input or an output is."""
+    """Says how large an input or an output is."""
     files = f"{recorded['files']:,} files, " if recorded["files"] != 1 else ""
     return files + format_size(recorded["size"])
 
 
 def format_time(time: datetime) -> str:
-    """In the reader's time zone."""
+    """Writes a time to the minute, in the reader's time zone."""
     return time.astimezone().isoformat(" ", "minutes")[:16]

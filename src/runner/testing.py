@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import pytest
 
-from runner.execution.launch import run
 from runner.kit.conformance import check_task
 from runner.storage.record import Record
+from runner.targets import run
 from runner.task.declaration import Task
 
 __all__ = ["check_task", "run_task"]

@@ -1,6 +1,5 @@
 """The `runner` command. Each subcommand imports what it needs only when it is the one typed."""
 
-import gc
 import os
 import signal
 import sys
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 
 from runner.cli.parser import COMMANDS, dispatch
 from runner.errors import Failed, Refused
+from runner.scripts.program import is_program
 from runner.signals import Interrupted, Signals
 from runner.terminal import echo
 
@@ -17,12 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with Signals():
             if _starts_runs(arguments):
-                # Importing Hydra makes many objects and no garbage; collecting only costs time.
-                gc.disable()
                 from runner.cli.start import start
 
-                gc.freeze()
-                gc.enable()
                 return start(arguments)
             status = dispatch(arguments)
             sys.stdout.flush()
@@ -42,5 +38,8 @@ def _starts_runs(arguments: list[str]) -> bool:
     if not arguments or arguments[0] in COMMANDS or arguments[0] == "--version":
         return False
     if {"-h", "--help"} & set(arguments):
-        return any(argument.startswith("task=") for argument in arguments)
-    return arguments[0].startswith("-") or any("=" in argument for argument in arguments)
+        return any(
+            each == "--" or each.startswith("task=") or is_program(each) for each in arguments
+        )
+    first = arguments[0]
+    return first.startswith("-") or is_program(first) or any("=" in each for each in arguments)

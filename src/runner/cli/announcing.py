@@ -4,29 +4,43 @@ import atexit
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from runner.plugins.registry import Plugins
+from runner.processes import ForgivingStream
+
+if TYPE_CHECKING:
+    from runner.plugins.registry import Plugins
 
 
-def load_plugins() -> Plugins:
-    """Some print as they are imported."""
+def load_plugins() -> "Plugins":
+    """Loads the plugins, some of which print as they are imported."""
+    from runner.plugins.registry import Plugins
+
     with redirect_stdout(sys.stderr):
         return Plugins.load()
 
 
 @contextmanager
-def reserve_stdout() -> Iterator[Callable[[Path], object]]:
-    """Sends whatever a task, a library or a child process prints to standard error instead."""
+def reserve_stdout() -> Iterator[Callable[[Path], None]]:
+    """Sends all that is printed to standard error, and yields the way to print a directory."""
     sys.stdout.flush()
     real = os.dup(1)
     os.dup2(2, 1)
+    if sys.stderr is sys.__stderr__:
+        sys.stderr = ForgivingStream.text(2)
+
+    def announce(path: Path) -> None:
+        with suppress(BrokenPipeError):
+            os.write(real, os.fsencode(path) + b"\n")
+
     try:
         with redirect_stdout(sys.stderr):
-            yield lambda path: os.write(real, os.fsencode(path) + b"\n")
+            yield announce
     finally:
-        sys.stdout.flush()
+        with suppress(OSError):
+            sys.stdout.flush()
         os.dup2(real, 1)
         os.close(real)
         # Ray and trackers print as the process exits. The last hook to be registered runs first.

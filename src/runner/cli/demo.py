@@ -6,9 +6,9 @@ from runner.cli.announcing import load_plugins, reserve_stdout
 from runner.cli.start import start
 from runner.config.stored import absolute
 from runner.errors import Refused
-from runner.execution.launch import run
 from runner.storage.directory import claim_version
 from runner.storage.record import Record
+from runner.targets import run
 from runner.task.declaration import load_function
 from runner.terminal import echo, format_value
 

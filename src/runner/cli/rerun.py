@@ -1,80 +1,69 @@
 """`runner rerun RUN [key=value ...]`."""
 
 import argparse
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from contextlib import chdir
+from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-
 from runner.cli.announcing import load_plugins
-from runner.cli.start import start_one
-from runner.config.composer import Composer, assign, config_errors
-from runner.config.quoting import name_of, uninterpolated
-from runner.config.secrets import masked_command
-from runner.config.stored import flattened
+from runner.cli.start import start_run
+from runner.config.composer import read_config
 from runner.errors import Refused
+from runner.execution.git import WorkTree
+from runner.execution.recorder import Origin
 from runner.history.finding import load_run
-from runner.masking import MASK
-from runner.plugins.keys import Key, key_for, values_of
+from runner.preflight.target import Configuration
+from runner.scripts.program import Program
 from runner.storage.record import Record
+from runner.targets import open_target
+from runner.terminal import warn
 
 
 def main(options: argparse.Namespace) -> int:
-    record = load_run(options.run, options.outputs)
-    composer = Composer(load_plugins(), [record.task])
-    keys = composer.keys
-    chosen = f"task={record.task}"
-    overrides = composer.overrides([*options.overrides, chosen], sweep=False)
-    config = composer.compose(overrides)
-
-    # What is typed now stands, and the rest is as it was.
-    defaults, given = _flat(composer.compose([chosen]), keys), _flat(config, keys)
-    typed = {name_of(argument) for argument in options.overrides}
-    for values in [given, *_presets(composer, chosen, typed - keys.keys() - {"task"})]:
-        typed |= {name for name in values if values[name] != defaults.get(name)}
-    for name, value in _stored(record, keys).items():
-        if isinstance(value, dict) and name in typed:
-            assign(config, name, value | given[name])
-        elif not any(f"{name}.".startswith(f"{each}.") for each in typed):
-            assign(config, name, value)
-
-    for name, value in values_of(_flat(config, keys)):
-        if isinstance(value, str) and MASK in value and (key := key_for(name, keys)):
-            name = name if key.takes_mapping else key.name
-            raise Refused(f"{name} held a credential, which was not stored; give {name}=... again")
-    command = ["runner", "rerun", record.name, *masked_command(options.overrides, keys)]
-    return start_one(config, composer.plugins, command)
+    return run_again(load_run(options.run, options.outputs), options.overrides, resume=False)
 
 
-def _presets(composer: Composer, task: str, groups: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """Every preset of these groups: a typed one must leave nothing of the one that it replaces."""
-    for group in groups:
-        for preset in composer.options(group):
-            yield _flat(composer.compose([task, f"{group}={preset}"]), composer.keys)
+def run_again(record: Record, arguments: list[str], resume: bool) -> int:
+    """Starts a run with the stored settings and these arguments, where the earlier one started."""
+    what: Program | list[str] = [str(read_config(record).get("task", record.task))]
+    with chdir(_folder_of(record)):
+        if stored := record.program:
+            kind: Any = stored["kind"]
+            what = Program(kind, tuple(stored["words"]), tuple(stored["flags"]))
+            if kind != "command":
+                what = Program.named(str(what), what.flags)
+        with open_target(what, load_plugins) as target:
+            configuration = target.configure(*target.restore(record, arguments))
+            _warn_if_code_changed(record, configuration)
+            verb = "resume" if resume else "rerun"
+            command = ["runner", verb, record.name, *target.masked(arguments)]
+            return start_run(
+                target, configuration, Origin(command, resumes=record if resume else None)
+            )
 
 
-def _stored(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
-    """The run's settings. If its outputs root has moved, paths into the root move with it."""
-    file = record.path / "config.yaml"
-    try:
-        with config_errors():
-            stored = _flat(OmegaConf.load(file), keys)
-    except OSError as error:
-        raise Refused(f"can't read {file}: {error.strerror}") from None
-    old, new = f"{stored.get('outputs')}/", uninterpolated(str(record.path.parent.parent))
+def _folder_of(record: Record) -> Path:
+    """Returns where a script ran. A project that has moved with its outputs is found there."""
+    if not record.program:
+        return Path.cwd()
+    folder = Path(record.program["cwd"])
+    old = record.settings.get("runner.outputs") or record.settings.get("outputs")
+    if isinstance(old, str) and Path(old).is_relative_to(folder):
+        moved = record.path.parents[1] / os.path.relpath(folder, old)
+        folder = (
+            moved.resolve()
+            if (moved / record.program["words"][0]).exists() or not folder.exists()
+            else folder
+        )
+    if not folder.is_dir():
+        raise Refused(f"{record.name} ran in {folder}, which is gone; start it by its command")
+    return folder
 
-    def moved(value: Any) -> Any:
-        if isinstance(value, list):
-            return [moved(item) for item in value]
-        inside = isinstance(value, str) and value.startswith(old)
-        return f"{new}/{value.removeprefix(old)}" if inside else value
 
-    return {name: moved(value) for name, value in stored.items()} | {"outputs": new, "repeat": 1}
-
-
-def _flat(config: Any, keys: Mapping[str, Key]) -> dict[str, Any]:
-    if not isinstance(config, DictConfig):
-        raise Refused("the run's config.yaml is damaged; start it by its command instead")
-    values: Any = OmegaConf.to_container(config, resolve=False)
-    values.pop("hydra", None)
-    return dict(flattened(values, keys))
+def _warn_if_code_changed(record: Record, configuration: Configuration) -> None:
+    tree = WorkTree.holding(configuration.sources, configuration.secrets)
+    if record.code and tree and tree.differs_from(record.code, record.path):
+        commit = (record.code["commit"] or "no commit")[:12]
+        changes = f" with {record.path}/{record.code['diff']}" if record.code["diff"] else ""
+        warn(f"the code has changed since {record.name}, which ran {commit}{changes}")

@@ -1,79 +1,78 @@
-"""`runner task=NAME ...`: Hydra's command line, for one run or a sweep."""
+"""`runner TARGET key=value ...`: one run or a sweep. Hydra loads beside the user's code."""
 
 import argparse
-import io
+import gc
 import sys
-from collections.abc import Iterator
-from contextlib import redirect_stdout
 from pathlib import Path
-
-from hydra._internal.utils import get_args_parser
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import env_override
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from typing import TYPE_CHECKING
 
 from runner.cli.announcing import load_plugins, reserve_stdout
-from runner.config.composer import Composer, config_errors, tasks_named
-from runner.config.quoting import name_of
-from runner.config.secrets import is_secret, masked_command
+from runner.cli.command_line import CommandLine
 from runner.errors import Refused
-from runner.execution.launch import launch
-from runner.execution.lifecycle import Origin
-from runner.masking import mask
-from runner.plugins.keys import values_of
-from runner.plugins.registry import Plugins
+from runner.scripts.program import Program
+from runner.targets import open_target
 from runner.terminal import printable, warn
 
+if TYPE_CHECKING:
+    from runner.execution.recorder import Origin
+    from runner.preflight.target import Configuration, Target
+    from runner.storage.sweep import Sweep
 
-def start(arguments: list[str]) -> int:
-    parser = get_args_parser()
-    parser.prog = "runner"
-    flags, unknown = parser.parse_known_intermixed_args(arguments)
-    if unknown or flags.experimental_rerun or flags.shell_completion:
-        flag = (unknown or ["that flag"])[0]
-        fix = "a run takes outputs=DIR" if flag.startswith("--outputs") else "see `runner --help`"
-        raise Refused(f"{flag} isn't supported; {fix}")
-    names = tasks_named(flags.overrides)
-    if flags.help:
+
+def start(words: list[str], resumes: "Sweep | None" = None) -> int:
+    line = CommandLine.parse(words)
+    flags, arguments = line.flags, line.arguments
+    if flags.help and not isinstance(line.target, Program):
         from runner.cli import tasks
 
-        return tasks.main(argparse.Namespace(name=names[0], json=False))
+        return tasks.main(argparse.Namespace(name=line.target[0], json=False))
 
-    plugins = load_plugins()
-    own = {name: getattr(flags, name) for name in ("config_dir", "config_path", "config_name")}
-    composer = Composer(plugins, names, **own)
-    _warn_of_what_is_ignored(flags)
-    sweeping = flags.multirun or any(
-        each.startswith("sweep=") or each == "hydra.mode=MULTIRUN" for each in flags.overrides
-    )
-    overrides = composer.overrides(flags.overrides, sweeping)
-    if flags.cfg or flags.info or flags.hydra_help:
-        _inspect(composer, overrides, flags, parser)
-        return 0
+    # Importing Hydra makes many objects and no garbage; collecting only costs time.
+    gc.disable()
+    with open_target(line.target, load_plugins, arguments, line.config_flags) as target:
+        from runner.execution.recorder import Origin
 
-    command = ["runner", *masked_command(arguments, composer.keys)]
-    if not sweeping:
-        config = composer.compose(overrides)
-        if config.hydra.mode != RunMode.MULTIRUN:
-            return start_one(config, plugins, command)
-    return start_sweep(composer, overrides, command)
-
-
-def start_one(config: DictConfig, plugins: Plugins, command: list[str]) -> int:
-    HydraConfig.instance().set_config(config)  # for `${hydra:...}`
-    with reserve_stdout() as announce, env_override(config.hydra.job.env_set):
-        ended = launch(config, plugins, Origin(command))
-        announce(ended.record.path)
-    return _exit_status(ended.record.status, ended.signal_number)
+        gc.freeze()
+        gc.enable()
+        _warn_of_what_is_ignored(line)
+        is_sweep = flags.multirun or target.is_sweep(arguments)
+        overrides = target.overrides(arguments, is_sweep)
+        if flags.help or flags.cfg or flags.info or flags.hydra_help:
+            sys.stdout.write(target.show(flags, overrides))
+            return 0
+        if flags.dry_run:
+            if is_sweep:
+                raise Refused("--dry-run is for one pipeline; give each key one value")
+            sys.stdout.write(printable(target.dry_run(overrides)))
+            return 0
+        command = _masked_command(line, target)
+        if is_sweep:
+            return _start_sweep(target, overrides, command, resumes)
+        return start_run(target, target.configure(overrides), Origin(command))
 
 
-def start_sweep(composer: Composer, overrides: list[str], command: list[str]) -> int:
+def start_run(target: "Target", configuration: "Configuration", origin: "Origin") -> int:
+    from runner.execution.lifecycle import launch
+
+    ours = configuration.run_settings
+    if ours.repeat > 1:
+        warn("repeat counts only in a sweep; add -m")
+    if ours.jobs > 1 and configuration.task.name != "pipeline":
+        warn("jobs counts only in a sweep or a pipeline; add -m")
+    with reserve_stdout() as announce:
+        result = launch(configuration, target.plugins, origin)
+        announce(result.record.path)
+    return _exit_status(result.record.status, result.signal_number)
+
+
+def _start_sweep(
+    target: "Target", overrides: list[str], command: list[str], resumes: "Sweep | None"
+) -> int:
     from runner.cli.show import print_sweep
     from runner.sweeps.driver import run_sweep
 
     with reserve_stdout() as announce:
-        sweep, signal_number = run_sweep(composer, overrides, command)
+        sweep, signal_number = run_sweep(target, overrides, command, resumes)
         print_sweep(sweep)
         print(f"Report: {printable(str(sweep.path))}/report.html", flush=True)
         for job in sweep.jobs:
@@ -83,38 +82,27 @@ def start_sweep(composer: Composer, overrides: list[str], command: list[str]) ->
     return _exit_status(sweep.status, signal_number)
 
 
-def _warn_of_what_is_ignored(flags: argparse.Namespace) -> None:
-    for name in map(name_of, flags.overrides):
-        if name in ("hydra.run.dir", "hydra.sweep.dir", "hydra.job.chdir", "hydra.output_subdir"):
+def _masked_command(line: CommandLine, target: "Target") -> list[str]:
+    from runner.config.stored import masked_words
+
+    program = line.target
+    is_command = isinstance(program, Program) and program.kind == "command"
+    tail = (
+        ["--", *masked_words(program.words)] if isinstance(program, Program) and is_command else []
+    )
+    return ["runner", *target.masked(line.words), *tail]
+
+
+def _warn_of_what_is_ignored(line: CommandLine) -> None:
+    is_app = isinstance(line.target, Program) and line.target.kind == "app"
+    ignored = ["run.dir", "sweep.dir", *([] if is_app else ["job.chdir", "output_subdir"])]
+    for name in (each.partition("=")[0].lstrip("+") for each in line.arguments):
+        if name in (f"hydra.{each}" for each in ignored):
             warn(f"{name} is ignored; runs are versioned under outputs=")
-    primary = Path(flags.config_dir or "", "config.yaml")
-    if flags.config_dir and not flags.config_name and primary.exists():
+    primary = Path(line.flags.config_dir or "", "config.yaml")
+    if line.flags.config_dir and not line.flags.config_name and not is_app and primary.exists():
         warn(f"{primary} is ignored; --config-path would start from it")
 
 
 def _exit_status(status: str, signal_number: int | None) -> int:
     return 128 + signal_number if signal_number else int(status != "succeeded")
-
-
-def _inspect(
-    composer: Composer,
-    overrides: list[str],
-    flags: argparse.Namespace,
-    parser: argparse.ArgumentParser,
-) -> None:
-    """Hydra's own views of the config, masked."""
-    with config_errors(), redirect_stdout(io.StringIO()) as shown:
-        if flags.hydra_help:
-            composer.hydra.hydra_help(composer.config_name, parser, flags)
-        elif flags.info:
-            composer.hydra.show_info(flags.info, composer.config_name, overrides)
-        else:
-            name = composer.config_name
-            composer.hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
-    sys.stdout.write(mask(shown.getvalue(), _secrets(composer.compose(overrides), composer)))
-
-
-def _secrets(config: DictConfig, composer: Composer) -> Iterator[str]:
-    for name, value in values_of(OmegaConf.to_container(config, resolve=False)):
-        if value and is_secret(name, composer.keys):
-            yield str(OmegaConf.select(config, name, throw_on_resolution_failure=False))

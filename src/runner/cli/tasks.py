@@ -6,11 +6,9 @@ from typing import Any
 
 from runner.cli.announcing import load_plugins
 from runner.cli.printing import print_heading, print_json, print_table
-from runner.inputs.input import Input
-from runner.plugins.keys import REQUIRED, keys_of
+from runner.plugins.keys import REQUIRED
 from runner.plugins.registry import LoadedTask
 from runner.task.declaration import presets_in
-from runner.task.settings import RunSettings
 from runner.terminal import format_value, printable
 
 
@@ -26,28 +24,27 @@ def main(options: argparse.Namespace) -> int:
         return 0
     print_table(["task", "what it does"], [(t["name"], t["summary"]) for t in tasks])
     if plugins.problems:
-        print_heading("Can't be used")
+        print_heading("Problems")
         print_table(None, [(problem.name, problem.reason) for problem in plugins.problems])
     return 0
 
 
 def describe_task(loaded: LoadedTask) -> dict[str, Any]:
-    task, keys = loaded.task, keys_of(loaded.task).values()
+    task, keys = loaded.task, loaded.keys.values()
     return {
         "name": task.name,
         "summary": task.summary,
         "package": loaded.package.name if loaded.package else None,
         "devices": None if callable(task.devices) else sorted(task.devices),
         "deterministic": task.deterministic,
-        "inputs": [key.name for key in keys if key.holds(Input)],
+        "inputs": [key.name for key in keys if "input" in key.kinds],
         "keys": {
             key.name: {
                 "required": key.default == REQUIRED and not key.in_absent_group,
                 "default": None if key.default == REQUIRED else key.default,
-                "choices": key.choices,
+                "choices": list(key.choices),
                 "help": key.help,
-                "own": key.name.partition(".")[0] in task.settings.model_fields
-                or key.name not in RunSettings.model_fields,
+                "own": key.own,
             }
             for key in keys
         },

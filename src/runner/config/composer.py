@@ -1,182 +1,246 @@
-"""Hydra, set up with every task's keys and presets.
-
-Hydra's own entry points hold global state, exit the process and print unmasked arguments, so this
-uses the classes behind them. The dependency is pinned to the 1.3 series for that reason.
-"""
+"""Composes the config of a task whose keys runner knows: a plugin's, a function or a command."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import PurePath
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from typing import Any, Self
 
-import yaml
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
-from pydantic import SecretStr
+from omegaconf import DictConfig, OmegaConf
 
-from runner.config.presets import source_in, source_of
-from runner.config.quoting import is_path, name_of, overrides_from, uninterpolated
+from runner.config.hydra_internals import HydraSession, config_errors, is_hydra_setting, name_of
+from runner.config.quoting import escape_interpolation, overrides_from, without_prefix
+from runner.config.stored import absolute, flattened, parent_of
 from runner.errors import Refused, nearest
-from runner.inputs.input import Input
-from runner.plugins.keys import key_for, keys_of
-from runner.plugins.registry import Plugins
+from runner.masking import MASK
+from runner.plugins.keys import PREFIX, Key, key_for, values_of
+from runner.plugins.registry import LoadedTask
 from runner.storage.directory import default_outputs
 from runner.storage.record import Record
-from runner.task.declaration import Task
+
+
+@dataclass(frozen=True)
+class ConfigFlags:
+    """Hydra's `--config-dir`, `--config-path` and `--config-name`."""
+
+    config_dir: str | None = None
+    config_path: str | None = None
+    config_name: str | None = None
+
+    @classmethod
+    def from_words(cls, words: Iterable[str]) -> Self:
+        """Reads words such as `--config-dir=conf`."""
+        pairs = (word.removeprefix("--").split("=", 1) for word in words)
+        return cls(**{name.replace("-", "_"): value for name, value in pairs})
+
+    @property
+    def has_primary(self) -> bool:
+        """Whether the user's own file takes the place of runner's `config.yaml`."""
+        return bool(self.config_name or self.config_path)
+
+    @property
+    def primary(self) -> str:
+        return (
+            Path(self.config_name or "config").name
+            if self._folder
+            else self.config_name or "config"
+        )
+
+    @property
+    def folders(self) -> list[tuple[str | Path, str]]:
+        """Each folder with the source that it precedes. As in Hydra, `--config-dir` comes last."""
+        folders = [(self._folder, "main"), (self.config_path, "main"), (self.config_dir, "schema")]
+        return [(folder, before) for folder, before in folders if folder]
+
+    @property
+    def _folder(self) -> Path | None:
+        """The folder of a `--config-name` that is the path of a file."""
+        file = Path(self.config_name or "")
+        is_local = file.is_file() and not (self.config_path or self.config_dir)
+        return absolute(file).parent if file.is_absolute() or is_local else None
 
 
 class Composer:
-    """Composes configs for the named tasks or, where a preset is to pick the task, for any."""
+    """Hydra, set up with a task's keys and presets."""
 
-    def __init__(
-        self,
-        plugins: Plugins,
-        names: Sequence[str] = (),
-        *,
-        config_dir: str | None = None,
-        config_path: str | None = None,
-        config_name: str | None = None,
-    ) -> None:
-        tasks = [plugins.find(name).task for name in names or plugins.tasks]
-        self.plugins = plugins
-        self.keys = {name: key for task in tasks for name, key in keys_of(task).items()}
-        self.config_name = config_name or "config"
-        self._has_own_primary = bool(config_name or config_path)
-        if not version.base_at_least("1.2"):
-            version.setbase("1.3")
-        search_path = create_config_search_path("pkg://runner_conf")
-        for task in tasks:
-            _store(task)
-            # Ahead of the built-in groups, whose names a plugin can't be expected to avoid.
-            for dotted in task.presets:
-                if not dotted.startswith("runner_conf."):
-                    search_path.prepend(task.name, source_of(dotted), SearchPathQuery("main"))
-        # As in Hydra: --config-path comes before our own config.yaml, and --config-dir after it.
-        for folder, before in ((config_path, "main"), (config_dir, "schema")):
-            if folder:
-                search_path.prepend("command-line", source_in(folder), SearchPathQuery(before))
-        self.hydra = Hydra("runner", ConfigLoaderImpl(search_path))
+    def __init__(self, keys: Mapping[str, Key], session: HydraSession, presets: Iterable[str] = ()):
+        self.keys = keys
+        self.session = session
+        self._presets = set(presets)
+
+    @classmethod
+    def for_plugins(cls, tasks: Sequence[LoadedTask], flags: ConfigFlags) -> Self:
+        """Composes for any of these tasks; the config's `task` says which."""
+        presets = [dotted for each in tasks for dotted in each.task.presets]
+        # Ahead of the built-in groups, whose names a plugin can't be expected to avoid.
+        folders = [(_folder_of(each), "main") for each in presets if not _is_built_in(each)]
+        defaults = {
+            each.task.name: {"task": each.task.name, **defaults_of(each.keys)} for each in tasks
+        }
+        for each in tasks:
+            groups = [{f"/{_group(p)}": None} for p in each.task.presets if _group(p) != "sweep"]
+            node = {**defaults[each.task.name], "defaults": ["_self_", *groups]}
+            ConfigStore.instance().store(each.task.name, node, group="task", package="_global_")
+        session = HydraSession.create(
+            "pkg://runner_conf",
+            flags.primary,
+            [*folders, *flags.folders],
+            keys=(),
+            defaults=partial(_unless_selected, defaults),
+        )
+        keys = {name: key for each in tasks for name, key in each.keys.items()}
+        return cls(keys, session, map(_group, presets))
+
+    @classmethod
+    def for_keys(cls, keys: Mapping[str, Key], flags: ConfigFlags) -> Self:
+        """Composes for a task that no plugin declares, where `task` is a key like any other."""
+        primary = flags.primary if flags.has_primary else None
+        defaults = partial(_always, defaults_of(keys))
+        return cls(keys, HydraSession.create(None, primary, flags.folders, ["task"], defaults))
 
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
-        """Hydra's overrides for typed arguments. Refuses an unknown key."""
-        names = {name_of(argument) for argument in arguments}
-        if names and names <= self.keys.keys() and not self._has_own_primary:
-            raise Refused(f"name a task with task=NAME: {', '.join(self.plugins.tasks)}")
-        for argument in arguments:
+        """Returns Hydra's overrides for typed arguments. Refuses an unknown key."""
+        arguments = [without_prefix(each, self.keys) for each in arguments]
+        groups = [each for each in arguments if not self.session.loader.is_value(each)]
+        values = [each for each in arguments if each not in groups]
+        for argument in values:
             if argument[:1] not in "+~":
-                self._check_key(argument)
-        overrides = overrides_from(arguments, self.keys, sweep)
-        if not self._has_own_primary:
-            return overrides
-        # The user's own config needn't mention a key for it to be typed.
-        return [f"++{each}" if each.partition("=")[0] in self.keys else each for each in overrides]
+                self.check_key(argument)
+        chosen = [each for each in groups if each.startswith("task=")]
+        others = [self._selection(each, chosen) for each in groups if each not in chosen]
+        ordered = [*chosen, *others, *overrides_from(values, self.keys, sweep)]
+        place = {name_of(each): index for index, each in reversed([*enumerate(arguments)])}
+        return sorted(ordered, key=lambda each: place[name_of(each)])
 
-    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
-        """The whole config, with Hydra's own part under `hydra`."""
-        with config_errors():
-            return self.hydra.compose_config(self.config_name, list(overrides), mode)
-
-    def compose_values(self, task: str, values: Mapping[str, Any]) -> DictConfig:
-        """The config for Python values under dotted keys, which need no quoting."""
-        presets = {k: v for k, v in values.items() if isinstance(v, str) and self.options(k)}
-        config = self.compose([f"task={task}", *(f"{k}={v}" for k, v in presets.items())])
-        for name, value in values.items():
-            if name not in presets:
-                self._check_key(f"{name}=")
-                assign(config, name, _from_python(value))
-        return config
-
-    def options(self, group: str) -> list[str]:
-        """The presets in a config group; none if there is no such group."""
-        return list(self.hydra.config_loader.get_group_options(group))
-
-    def _check_key(self, argument: str) -> None:
+    def check_key(self, argument: str) -> None:
         if "=" not in argument:
             raise Refused(f"{argument!r} is not key=value; quote a value that has spaces")
         name, keys = name_of(argument), self.keys
         key = key_for(name, keys)
-        if key and (key.name == name or key.takes_mapping or key.takes_list):
+        if key and (key.name == name or key.takes_mapping or key.takes_list or "any" in key.kinds):
             return
-        if name == "task" or name.startswith(("hydra.", "hydra/")):
-            return
-        if any(other.startswith(f"{name}.") for other in keys):
-            return
-        if not self.options(name.partition("@")[0]):
-            advice = nearest(name, [*keys, "task"], "`runner tasks NAME` lists a task's keys")
+        if not any(other.startswith(f"{name}.") for other in keys):
+            known = [*keys, *(PREFIX + key.name for key in keys.values() if not key.own), "task"]
+            advice = nearest(name, known, "add --help to list the keys")
             raise Refused(f"there is no key {name!r}; {advice}")
 
+    def restore(self, record: Record, chosen: list[str], overrides: list[str]) -> dict[str, Any]:
+        """Returns the stored values of a run, less those that these overrides set."""
+        defaults, given = self._flat(chosen), self._flat([*chosen, *overrides])
+        typed = set(map(name_of, overrides))
+        groups = [name_of(each) for each in overrides if not self.session.loader.is_value(each)]
+        for values in [given, *self._all_presets(chosen, groups)]:
+            typed |= {name for name in values if values[name] != defaults.get(name)}
+        restored = {}
+        for name, value in stored_values(record, self.keys).items():
+            if isinstance(value, dict) and name in typed:
+                restored[name] = value | given[name]
+            elif not any(f"{name}.".startswith(f"{each}.") for each in typed):
+                restored[name] = value
+        for name, value in values_of(restored):
+            if isinstance(value, str) and MASK in value and (key := key_for(name, self.keys)):
+                raise masked_setting(name if key.takes_mapping else key.name)
+        return restored
 
-def tasks_named(arguments: Iterable[str]) -> list[str]:
-    typed = [each.removeprefix("task=") for each in arguments if each.startswith("task=")]
-    return typed[-1].split(",") if typed else []
+    def _selection(self, argument: str, chosen: list[str]) -> str:
+        """Adds the `+` that Hydra wants where a key's or a task's group has no default."""
+        name = argument.partition("=")[0]
+        if name in self.keys or (name in self._presets and not chosen):
+            choices = self.session.skeleton(chosen).hydra.runtime.choices
+            return argument if name in choices else f"+{argument}"
+        return argument
+
+    def _all_presets(self, chosen: list[str], groups: Iterable[str]) -> Iterator[dict[str, Any]]:
+        """Yields what each preset sets: a typed one must leave nothing of the one it replaces."""
+        for group in groups:
+            if group != "task" and not is_hydra_setting(group):
+                for preset in self.session.options(group):
+                    override = self._selection(f"{group}={preset}", chosen)
+                    yield self._flat(
+                        [*chosen, override if group in self._presets else f"+{group}={preset}"]
+                    )
+
+    def _flat(self, overrides: Sequence[str]) -> dict[str, Any]:
+        return dict(flattened(task_values(self.session.compose(overrides)), self.keys))
 
 
-def assign(config: DictConfig, name: str, value: Any) -> None:
-    with config_errors(), open_dict(config):
-        OmegaConf.update(config, name, value, force_add=True)
+def task_values(config: DictConfig, resolve: bool = False) -> dict[str, Any]:
+    """Returns a config without Hydra's own part, as plain values."""
+    with config_errors():
+        names = [str(name) for name in config if name != "hydra"]
+        own = OmegaConf.masked_copy(config, names) if "hydra" in config else config
+        values: Any = OmegaConf.to_container(own, resolve=resolve)
+    return dict(values)
 
 
-@contextmanager
-def config_errors() -> Iterator[None]:
-    """Turns what Hydra, OmegaConf and YAML raise about a config into a short refusal."""
+def defaults_of(keys: Mapping[str, Key]) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    for key in keys.values():
+        if not key.in_absent_group:
+            holder, last = parent_of(key.name, defaults)
+            is_outputs = key.run_setting == "outputs"
+            holder[last] = escape_interpolation(default_outputs()) if is_outputs else key.default
+    for key in filter(lambda key: key.in_absent_group, keys.values()):
+        holder, parts = defaults, key.name.split(".")
+        while isinstance(holder.setdefault(parts[0], None), dict):
+            holder = holder[parts.pop(0)]
+    return defaults
+
+
+def read_config(record: Record) -> dict[str, Any]:
+    file = record.path / "config.yaml"
     try:
-        yield
-    except MissingConfigException as error:
-        group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        advice = f"{group} can be {', '.join(error.options)}" if error.options else "check its name"
-        advice += " (a preset's file ends in .yaml)"
-        raise Refused(f"there is no config {name!r}; {advice}") from None
-    except OverrideParseException as error:
-        advice = "check its brackets and quotes"
-        raise Refused(f"can't read the argument {error.override}; {advice}") from None
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        lines = f"{error}\n{error.__cause__ or ''}".splitlines()
-        noise = ("See http", "object_type=", "reference_type=")
-        kept = [line.strip(" .\t") for line in lines if not line.strip().startswith(noise)]
-        raise Refused("; ".join(list(dict.fromkeys(filter(None, kept)))[:3])) from None
+        with config_errors():
+            config = OmegaConf.load(file)
+    except OSError as error:
+        raise Refused(f"can't read {file}: {error.strerror}") from None
+    if not isinstance(config, DictConfig):
+        raise Refused(f"{file} is damaged; start the run by its command instead")
+    return task_values(config)
 
 
-def defaults_of(task: Task) -> DictConfig:
-    node = OmegaConf.create({"task": task.name})
-    for key in keys_of(task).values():
-        if key.in_absent_group:
-            group = key.name.rpartition(".")[0]
-            OmegaConf.update(node, group, None)
-        else:
-            OmegaConf.update(node, key.name, key.default)
-    node.outputs = uninterpolated(default_outputs())
-    return node
+def stored_values(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
+    """Returns a run's settings. If its outputs root has moved, paths into it move too."""
+    stored = dict(flattened(read_config(record), keys))
+    home = {key.run_setting: key.name for key in keys.values()}
+    old, new = f"{stored.get(home['outputs'])}/", escape_interpolation(str(record.path.parents[1]))
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [moved(item) for item in value]
+        inside = isinstance(value, str) and value.startswith(old)
+        return f"{new}/{value.removeprefix(old)}" if inside else value
+
+    moved_values = {name: moved(value) for name, value in stored.items()}
+    return moved_values | {home["outputs"]: new, home["repeat"]: 1}
 
 
-def _store(task: Task) -> None:
-    names = [dotted.rpartition(".")[2] for dotted in task.presets]
-    groups = [{f"/{name}": None} for name in names if name != "sweep"]  # config.yaml has that one
-    node = defaults_of(task)
-    node.defaults = ["_self_", *groups]
-    ConfigStore.instance().store(task.name, node, group="task", package="_global_")
+def masked_setting(name: str) -> Refused:
+    return Refused(f"{name} held a credential, which was not stored; give {name}=... again")
 
 
-def _from_python(value: Any) -> Any:
-    if isinstance(value, Record):
-        value = value.path
-    elif isinstance(value, Input):
-        value = value.specs
-    elif isinstance(value, SecretStr):
-        value = value.get_secret_value()
-    elif hasattr(value, "tolist"):  # numpy's
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {name: _from_python(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_from_python(item) for item in value]
-    if isinstance(value, PurePath) or (isinstance(value, str) and is_path(value)):
-        return uninterpolated(str(value))
-    return value
+def _unless_selected(defaults: Mapping[str, Any], config: DictConfig) -> DictConfig | None:
+    """Returns the defaults of a task that a file names as a plain value, and not as a group."""
+    name = config.get("task")
+    is_plain = isinstance(name, str) and not config.hydra.runtime.choices.get("task")
+    return DictConfig(defaults[name]) if is_plain and name in defaults else None
+
+
+def _always(defaults: dict[str, Any], _: DictConfig) -> DictConfig:
+    return DictConfig(defaults)
+
+
+def _group(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
+def _is_built_in(dotted: str) -> bool:
+    return dotted.startswith("runner_conf.")
+
+
+def _folder_of(dotted: str) -> str:
+    """Returns the folder that holds one of a task's config groups."""
+    package, *inside, _ = dotted.split(".")
+    return str(resources.files(package).joinpath(*inside))

@@ -3,24 +3,31 @@
 Hydra's grammar rejects or mangles ordinary paths, so the values of text keys are quoted first.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
+from pydantic import SecretStr
 
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.plugins.keys import Key, key_for
-from runner.storage.directory import pin_latest
+from runner.plugins.keys import PREFIX, Key, key_for
+from runner.storage.record import Record
 
 _ARGUMENT = re.compile(r"(\+{0,2})([^=~+][^=]*)=(.*)", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _SWEEP_FUNCTION = re.compile(r"(choice|glob|range|sort|shuffle|tag)\(.*\)")
+_NUMBER_SWEEP = re.compile(r"(interval|int|float)\(.*\)")
 
 
 def overrides_from(arguments: Iterable[str], keys: Mapping[str, Key], sweep: bool) -> list[str]:
-    """Hydra's overrides for a command line."""
+    """Returns Hydra's overrides for a command line. Arguments of other keys stay as they are."""
     overrides = []
     for argument, repeats in _gathered(arguments, keys):
         parts = _ARGUMENT.fullmatch(argument)
@@ -32,8 +39,10 @@ def overrides_from(arguments: Iterable[str], keys: Mapping[str, Key], sweep: boo
         if repeats:
             items = [item for each in (value, *repeats) for item in _items(each)]
             value = f"[{','.join(items)}]"
-        elif key.is_text or (key.holds(Input) and is_path(value)):
+        elif key.is_text or ("input" in key.kinds and is_path(value)):
             value = _text(value, key, whole=name == key.name, sweep=sweep)
+        elif "any" in key.kinds and is_odd_path(value):
+            value = _quoted(value)
         elif not sweep and len(_split(value)) > 1:
             fix = f"write {name}=[{value}]" if key.takes_list else "add -m to run each in turn"
             raise Refused(f"{name} has several values; {fix}")
@@ -42,12 +51,50 @@ def overrides_from(arguments: Iterable[str], keys: Mapping[str, Key], sweep: boo
     return overrides
 
 
-def name_of(argument: str) -> str:
-    return argument.partition("=")[0].lstrip("+~")
+def without_prefix(argument: str, keys: Mapping[str, Key]) -> str:
+    """Turns `runner.KEY=...` into `KEY=...` where the bare name is runner's too."""
+    bare = argument.removeprefix(PREFIX)
+    key = keys.get(bare.partition("=")[0])
+    is_the_tasks = key_for(argument.partition("=")[0], keys)
+    return bare if key and key.run_setting and not is_the_tasks else argument
 
 
-def uninterpolated(text: str) -> str:
-    """`text` as OmegaConf must be given it to leave `${` alone."""
+def literal(value: Any) -> str:
+    """Writes a plain value in Hydra's override grammar. `${...}` in text stays an interpolation."""
+    if isinstance(value, str):
+        return QuotedString(value, Quote.single).with_quotes()
+    if isinstance(value, Mapping):
+        names = (re.sub(r"([\\()\[\]{}:=, \t])", r"\\\1", str(name)) for name in value)
+        pairs = zip(names, map(literal, value.values()), strict=True)
+        return f"{{{','.join(map(':'.join, pairs))}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(literal, value))}]"
+    return repr(value) if isinstance(value, float) else json.dumps(value)
+
+
+def from_python(value: Any) -> Any:
+    """Returns the plain value for one that was given to `runner.run`."""
+    if isinstance(value, Record):
+        value = value.path
+    elif isinstance(value, Input):
+        value = value.specs
+    elif isinstance(value, SecretStr):
+        value = value.get_secret_value()
+    elif isinstance(value, Enum):
+        value = value.value
+    elif hasattr(value, "tolist"):  # numpy's
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: from_python(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [from_python(item) for item in value]
+    if isinstance(value, PurePath) or (isinstance(value, str) and is_path(value)):
+        return escape_interpolation(str(value))
+    return value
+
+
+def escape_interpolation(text: str) -> str:
+    """Returns `text` as OmegaConf must be given it to leave `${` alone."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
@@ -55,8 +102,13 @@ def is_path(text: str) -> bool:
     return os.path.lexists(os.path.expanduser(text))  # noqa: PTH111 (Path raises on `~nobody`)
 
 
+def is_odd_path(text: str) -> bool:
+    """Says whether text names a file that Hydra's grammar would reject or take for a number."""
+    return not re.fullmatch(r"[A-Za-z./][A-Za-z0-9_./-]*|[0-9]+", text) and is_path(text)
+
+
 def _gathered(arguments: Iterable[str], keys: Mapping[str, Key]) -> list[tuple[str, list[str]]]:
-    """Each argument with its further values: the shell turns `in={a,b}` into `in=a in=b`."""
+    """Pairs each argument with its further values: the shell turns `in={a,b}` into `in=a in=b`."""
     gathered: list[tuple[str, list[str]]] = []
     repeats: dict[str, list[str]] = {}
     for argument in arguments:
@@ -71,6 +123,8 @@ def _gathered(arguments: Iterable[str], keys: Mapping[str, Key]) -> list[tuple[s
 
 
 def _text(value: str, key: Key, whole: bool, sweep: bool) -> str:
+    if key.verbatim and (_reads_back(value) or (sweep and _NUMBER_SWEEP.fullmatch(value))):
+        return value
     if is_path(value):
         return _quoted(value)
     if sweep and _SWEEP_FUNCTION.fullmatch(value):
@@ -82,8 +136,16 @@ def _text(value: str, key: Key, whole: bool, sweep: bool) -> str:
         elif whole and key.takes_mapping and choice.startswith("{"):
             choices.append(choice)
         else:
-            choices.append(_quoted(choice))
+            choices.append(choice if key.verbatim and _reads_back(choice) else _quoted(choice))
     return ",".join(choices)
+
+
+def _reads_back(value: str) -> bool:
+    """Says whether text is a number or boolean that is written the same way again, unlike 1.10."""
+    with suppress(ValueError, RecursionError):
+        parsed = json.loads(value)
+        return isinstance(parsed, int | float) and literal(parsed) == value
+    return False
 
 
 def _is_list(value: str) -> bool:
@@ -97,16 +159,13 @@ def _items(value: str) -> list[str]:
 
 
 def _quoted(value: str) -> str:
-    value = pin_latest(value)  # or each job of a sweep could read the one before it
     if is_path(value):
-        value = uninterpolated(value)
-    elif value == "null" or _QUOTED.fullmatch(value):
-        return value
-    return QuotedString(value, Quote.single).with_quotes()
+        return literal(escape_interpolation(value))
+    return value if value == "null" or _QUOTED.fullmatch(value) else literal(value)
 
 
 def _split(value: str) -> list[str]:
-    """The parts between commas that lie outside all brackets and quotes."""
+    """Returns the parts between commas that lie outside all brackets and quotes."""
     parts, start, depth, position = [], 0, 0, 0
     while position < len(value):
         character = value[position]

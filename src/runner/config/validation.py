@@ -1,41 +1,45 @@
-"""Checks a composed config against the task's settings."""
+"""Checks a config's values against the task's settings and runner's."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from omegaconf import DictConfig, OmegaConf
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from runner.config.composer import config_errors
-from runner.config.secrets import masked_value
+from runner.config.stored import masked_value, parent_of
 from runner.errors import Refused, describe, nearest
-from runner.plugins.keys import REQUIRED, Key, key_for, keys_of, values_of
-from runner.task.declaration import Task
-from runner.task.settings import Config, RunSettings
+from runner.plugins.keys import PREFIX, REQUIRED, Key, key_for, values_of
+from runner.task.settings import RunSettings
 
-C = TypeVar("C", bound=Config)
+M = TypeVar("M", bound=BaseModel)
 
 
-def validate(task: Task, config: DictConfig) -> tuple[Config, RunSettings]:
-    """The task's own settings, and those that every run has."""
-    keys = keys_of(task)
-    with config_errors():
-        values: Any = OmegaConf.to_container(config, resolve=True)
-    del values["task"]
+def refuse_missing(task: str, values: Mapping[str, Any], keys: Mapping[str, Key]) -> None:
     for name, value in values_of(values):
         if value == REQUIRED:
             help_ = f" ({keys[name].help.rstrip('.')})" if name in keys and keys[name].help else ""
-            raise Refused(f"{task.name} needs {name}{help_}; add {name}=...")
-
-    shared = {name: values[name] for name in RunSettings.model_fields if name in values}
-    run_settings = _validated(RunSettings, shared, keys, context=None)
-    unseen = shared.keys() - task.settings.model_fields.keys()
-    own = {name: value for name, value in values.items() if name not in unseen}
-    return _validated(task.settings, own, keys, context=run_settings), run_settings
+            raise Refused(f"{task} needs {name}{help_}; add {name}=...")
 
 
-def _validated(model: type[C], values: object, keys: Mapping[str, Key], context: object) -> C:
+def split_settings(
+    values: dict[str, Any], keys: Mapping[str, Key]
+) -> tuple[dict[str, Any], RunSettings]:
+    """Returns the task's own values, and runner's settings, validated."""
+    own, ours = copy.deepcopy(values), {}
+    for key in keys.values():
+        if key.run_setting:
+            holder, last = parent_of(key.name, own)
+            if last in holder:
+                ours[key.run_setting] = holder[last] if key.own else holder.pop(last)
+    if own.get(PREFIX[:-1]) == {} and PREFIX[:-1] not in keys:
+        del own[PREFIX[:-1]]
+    run_keys = {key.run_setting: key for key in keys.values() if key.run_setting}
+    return own, validate(RunSettings, ours, run_keys)
+
+
+def validate(model: type[M], values: object, keys: Mapping[str, Key], context: object = None) -> M:
+    """Returns the settings, or raises `Refused` with a line for each key that is wrong."""
     try:
         return model.model_validate(values, context=context)
     except ValidationError as invalid:
@@ -51,7 +55,7 @@ def _validated(model: type[C], values: object, keys: Mapping[str, Key], context:
 
 
 def _complaint(name: str, key: Key | None, error: ErrorDetails, keys: Mapping[str, Key]) -> str:
-    if error["type"] == "extra_forbidden":
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         return f"there is no key {name!r}; {_advice(name, error['input'], keys)}"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if key is None:

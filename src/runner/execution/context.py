@@ -21,7 +21,7 @@ class Run:
     """The run that a task's function is part of."""
 
     path: Path
-    """The run's directory. Only logs that should be read live are written straight into it."""
+    """The run's directory."""
     log: logging.Logger
     """Writes to `run.log`, and from INFO up to the terminal too."""
     device: str
@@ -32,8 +32,14 @@ class Run:
     _mapper: Mapper
     _secrets: frozenset[str]
 
+    @property
+    def files(self) -> Path:
+        """A folder for anything, such as checkpoints. It is kept however the run ends."""
+        self._outputs.files.mkdir(exist_ok=True)
+        return self._outputs.files
+
     def output(self, name: str) -> Path:
-        """Where to write a declared output. It gets its final name when the task ends."""
+        """Returns where to write a declared output. It gets its final name when the task ends."""
         return self._outputs.stage(name)
 
     def map(
@@ -49,9 +55,9 @@ class Run:
     def progress(
         self, label: str, total: float | None = None
     ) -> AbstractContextManager[ProgressUpdate]:
-        """A progress bar for work outside `map`. Call what it yields with the amount done."""
+        """Shows a progress bar for work outside `map`. Call what it yields with the amount done."""
         return progress(label, total)
 
     def mask(self, text: str) -> str:
-        """`text` without credentials, fit to be written into an output."""
+        """Returns `text` without credentials, fit to be written into an output."""
         return mask(text, self._secrets)

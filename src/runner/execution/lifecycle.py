@@ -1,43 +1,43 @@
-"""Takes a checked plan through its run: directory, task, outputs, record."""
+"""Takes a plan through its run: GPUs, directory, task, outputs, record, summary."""
 
 import logging
 import math
-import numbers
+import os
 import shutil
 import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
-from omegaconf import OmegaConf
+from hydra.core.utils import env_override
 
 from runner.errors import Failed, Refused, describe, is_disk_full
-from runner.execution.context import Run
-from runner.execution.log import run_log
+from runner.execution.log import OutputRelay, run_log
 from runner.execution.mapping import Mapper
-from runner.execution.outputs import OutputFiles
+from runner.execution.recorder import LiveRun, Origin, Recorder
+from runner.leases import lease_gpus
 from runner.masking import mask
 from runner.plugins.registry import Plugins
-from runner.preflight.plan import Plan
+from runner.preflight.plan import Plan, Resolver
+from runner.preflight.target import Configuration
 from runner.signals import Signals
-from runner.storage.directory import claim_version, clear_dead_scratch, scratch_of, update_latest
-from runner.storage.files import write_atomically
-from runner.storage.record import Record, Status, now, this_process, write_stored
+from runner.storage.curves import CURVES_FILE, VARIABLE, Number, numbers_in, read_curves
+from runner.storage.directory import (
+    claim_version,
+    clear_dead_scratch,
+    group_writable,
+    scratch_of,
+    update_latest,
+)
+from runner.storage.liveness import keep_alive
+from runner.storage.record import Record, Status, now
+from runner.storage.requirements import check_requirements, unmet_message
+from runner.terminal import echo, format_duration, format_number, write_raw
 
-_HEARTBEAT_S = 20
-# Freed at the end, so that a run that filled the disk can still say so.
-_RESERVE_BYTES = 128 * 1024
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Who asked for a run."""
-
-    command: list[str]
-    sweep: str | None = None
-    on_start: Callable[[Record], None] = lambda _: None
+MAX_METRICS = 10_000
+_METRICS_SHOWN = 30
+_STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow"}
 
 
 @dataclass(frozen=True)
@@ -49,87 +49,105 @@ class RunResult:
 
 @dataclass(frozen=True)
 class _Outcome:
+    """How the task's function ended."""
+
     status: Status
     error: str | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
+    returned: Any = None
     whole: bool = True
     """Whether the task ended on its own terms, so that what it wrote can be trusted."""
 
 
+def launch(configuration: Configuration, plugins: Plugins, origin: Origin) -> RunResult:
+    """Resolves a configuration and runs it."""
+    return execute(Resolver(origin.jobs).resolve(configuration), plugins, origin)
+
+
 def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
-    with Signals(held=True) as signals:
-        record = _begin(plan, origin)
-        with run_log(record.path, plan.secrets) as log, _heartbeat(record.path):
-            log.debug("started: %s", " ".join(origin.command))
-            for complaint in plugins.notify("runner_run_started", record):
-                log.warning(complaint)
-            outputs = OutputFiles(record.path, plan.task.outputs)
-            with closing(
-                Mapper(plan.resources, plan.run_settings.reuse, record.path, outputs, log)
-            ) as mapper:
-                run = Run(
-                    path=record.path,
-                    log=log,
-                    device=plan.device,
-                    workers=plan.workers,
-                    seed=plan.run_settings.seed,
-                    _outputs=outputs,
-                    _mapper=mapper,
-                    _secrets=plan.secrets,
-                )
-                outcome = _call(plan, run, signals)
-            record = _end(record, outcome, outputs, mapper, plan.secrets)
-            log.debug("%s%s", record.status, f": {record.error}" if record.error else "")
-            _save(record, log)
-            for complaint in plugins.notify("runner_run_finished", record):
-                log.warning(complaint)
-    return RunResult(record, signals.received)
+    """Runs a plan and prints its summary. Raises `Refused` only if no directory was made."""
+    configuration, amount = plan.configuration, plan.configuration.run_settings.gpus
+    with ExitStack() as stack:
+        gpus = None if amount is None else stack.enter_context(lease_gpus(amount))
+        signals = stack.enter_context(Signals(held=True))
+        stack.enter_context(group_writable(plan.outputs))
+        recorder = _start(plan, origin, gpus, stack)
+        path = recorder.record.path
+        log = stack.enter_context(run_log(path, configuration.secrets))
+        log.debug("started: %s", " ".join(origin.command))
+        _notify(plugins, "runner_run_started", recorder.record, log)
+        mapper = Mapper(
+            plan.resources, configuration.run_settings.reuse, path, recorder.outputs, log
+        )
+        with _surroundings(recorder), closing(mapper):
+            run = LiveRun(
+                path=path,
+                log=log,
+                device=plan.device,
+                workers=plan.resources.workers,
+                seed=configuration.run_settings.seed,
+                _outputs=recorder.outputs,
+                _mapper=mapper,
+                _secrets=configuration.secrets,
+                recorder=recorder,
+            )
+            outcome = _call(plan, run, mapper, signals)
+        _end(recorder, outcome, mapper, log)
+        _notify(plugins, "runner_run_finished", recorder.record, log)
+    _summarise(recorder.record, origin.brief)
+    return RunResult(recorder.record, signals.received)
 
 
-def _begin(plan: Plan, origin: Origin) -> Record:
-    clear_dead_scratch(plan.outputs / plan.task.name)
-    path = claim_version(plan.outputs / plan.task.name).resolve()
-    record = Record(
-        path=path,
-        task=plan.task.name,
-        status="running",
-        units={"computed": 0, "reused": 0, "failed": 0},
-        inputs=plan.inputs,
-        settings=plan.flat_settings,
-        changed=plan.changed,
-        declared_metrics=dict(plan.task.metrics),
-        device=plan.device,
-        workers=plan.workers,
-        command=origin.command,
-        sweep=origin.sweep,
-        started=now(),
-        versions=plan.versions,
-        **this_process(),
-    )
+def _start(plan: Plan, origin: Origin, gpus: list[str] | None, stack: ExitStack) -> Recorder:
+    parent = plan.outputs / plan.configuration.name
+    clear_dead_scratch(parent)
+    path = claim_version(parent).resolve()
     try:
-        write_stored(record, path / "run.json")
-        write_atomically(path / "config.yaml", OmegaConf.to_yaml(plan.config))
-        (path / "run.log").touch()
-        scratch_of(path).mkdir(parents=True, exist_ok=True)
-        (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
-        origin.on_start(record)
-    except OSError as error:
+        stack.enter_context(keep_alive(path))
+        recorder = Recorder(path, plan, origin, gpus)
+        recorder.start()
+        if origin.on_start:
+            origin.on_start(recorder.record)
+    except Exception as error:
         for folder in (path, scratch_of(path)):
             shutil.rmtree(folder, ignore_errors=True)
-        raise Refused(f"can't start a run in {path.parent}: {describe(error)}") from None
-    return record
+        raise Refused(f"can't start a run in {parent}: {describe(error)}") from error
+    return recorder
 
 
-def _call(plan: Plan, run: Run, signals: Signals) -> _Outcome:
+@contextmanager
+def _surroundings(recorder: Recorder) -> Iterator[None]:
+    """Sets the task's variables and, where runs share the terminal, logs what it prints."""
+    record, configuration = recorder.record, recorder.plan.configuration
+    variables = {**configuration.environment, VARIABLE: str(recorder.curves)}
+    if record.gpus is not None:
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus)
+    with env_override(variables), ExitStack() as stack:
+        stack.callback(CURVES_FILE.reset, CURVES_FILE.set(variables[VARIABLE]))
+        if recorder.origin.jobs > 1:
+            reader, writer = os.pipe()
+            relay = OutputRelay(reader, write_raw)
+            relay.attach(record.path, configuration.secrets)
+            stack.callback(relay.finish)
+            for descriptor in (1, 2):
+                stack.callback(os.close, saved := os.dup(descriptor))
+                stack.callback(os.dup2, saved, descriptor)
+                os.dup2(writer, descriptor)
+            os.close(writer)
+        yield
+
+
+def _call(plan: Plan, run: LiveRun, mapper: Mapper, signals: Signals) -> _Outcome:
     try:
         try:
             signals.release()
-            metrics = plan.function(plan.settings, run)
+            outcome = _Outcome(
+                "succeeded", returned=plan.function(plan.configuration.settings, run)
+            )
+            mapper.finish()
         finally:
             signals.held = True
-        outcome = _Outcome("succeeded", metrics=_checked(metrics or {}, run.log))
     except Failed as error:
-        outcome = _Outcome("failed", str(error), _checked(error.metrics, run.log))
+        outcome = _Outcome("failed", str(error), error.metrics)
     except KeyboardInterrupt:
         signals.received = signals.received or signal.SIGINT
         outcome = _Outcome("interrupted", whole=False)
@@ -144,69 +162,86 @@ def _call(plan: Plan, run: Run, signals: Signals) -> _Outcome:
     return outcome
 
 
-def _end(
-    record: Record, outcome: _Outcome, outputs: OutputFiles, mapper: Mapper, secrets: frozenset[str]
-) -> Record:
+def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Logger) -> None:
     # A failed unit comes first: it is the likely cause of whatever the task then ran into.
     errors = [mapper.failure(), outcome.error]
-    recorded = {}
     try:
-        if outcome.whole:
-            outputs.publish()
-        shutil.rmtree(scratch_of(record.path), ignore_errors=True)
-        recorded = outputs.record()
+        recorder.close_files(outcome.whole)
     except OSError as error:
-        shutil.rmtree(scratch_of(record.path), ignore_errors=True)
         errors.append(describe(error))
-    if not any(errors) and (missing := outputs.missing()):
+    metrics, fault = _metrics(recorder, outcome.returned, log)
+    if not any(errors) and (missing := recorder.outputs.missing()):
         errors.append(f"the task didn't write its declared output {', '.join(missing)}")
+    requirements = check_requirements(recorder.plan.requirements, metrics)
+    if not any(errors):
+        errors.append(fault or unmet_message(requirements))
     message = "\n".join(dict.fromkeys(filter(None, errors)))
-    return replace(
-        record,
-        status="failed" if message and outcome.status == "succeeded" else outcome.status,
-        error=mask(message, secrets) or None,
-        metrics=outcome.metrics,
-        units=dict(mapper.counts),
-        outputs=recorded,
-        ended=now(),
-    )
-
-
-def _save(record: Record, log: logging.Logger) -> None:
+    status = "failed" if message and outcome.status == "succeeded" else outcome.status
+    message = mask(message, recorder.plan.configuration.secrets)
+    log.debug("%s%s", status, f": {message}" if message else "")
+    units = {name: count + mapper.counts[name] for name, count in recorder.record.units.items()}
+    path = recorder.record.path
     try:
-        write_stored(record, record.path / "run.json")
+        if status == "succeeded" and recorder.origin.on_end:
+            recorder.origin.on_end(recorder)
+        recorder.update(
+            status=status,
+            error=message or None,
+            metrics=metrics,
+            requirements=requirements,
+            units=units,
+            ended=now(),
+        )
     except OSError as error:
-        raise Failed(f"can't write the record of {record.path}: {describe(error)}") from None
+        raise Failed(f"can't write the record of {path}: {describe(error)}") from None
     try:
-        update_latest(record.path.parent)
+        update_latest(path.parent)
     except OSError as error:
         log.warning("can't update the link `latest` (%s); remove what is there", error.strerror)
 
 
-def _checked(metrics: Mapping[str, object], log: logging.Logger) -> dict[str, float]:
-    checked: dict[str, float] = {}
-    for name, value in metrics.items():
-        if isinstance(value, numbers.Integral):
-            checked[str(name)] = int(value)
-        elif isinstance(value, numbers.Real) and math.isfinite(value):
-            checked[str(name)] = float(value)
-        else:
-            log.warning("the metric %s is left out: %r is not a finite number", name, value)
-    return checked
+def _metrics(
+    recorder: Recorder, returned: object, log: logging.Logger
+) -> tuple[dict[str, Number], str | None]:
+    """Returns the finite metrics, returned or last logged, and the error if any isn't finite."""
+    final, others = numbers_in(returned)
+    for name in others:
+        log.warning("the metric %s is left out, since it is not one number", name)
+    logged: dict[str, Number] = {}
+    for _, values in read_curves(recorder.curves) if recorder.record.curves else ():
+        logged.update(values)
+        if len(logged) > MAX_METRICS:
+            log.warning("over %d names were logged, so the metrics stop there", MAX_METRICS)
+            break
+    final |= {name: value for name, value in logged.items() if name not in final}
+    bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}
+    fault = "; ".join(f"the metric {name} is {value}" for name, value in bad.items())
+    finite = {name: value for name, value in final.items() if name not in bad}
+    return finite, f"{fault}; a final value must be a finite number" if bad else None
 
 
-@contextmanager
-def _heartbeat(run: Path) -> Iterator[None]:
-    """Touches the record, by which other hosts tell that the run is alive."""
-    stopped = threading.Event()
+def _notify(plugins: Plugins, hook: str, record: Record, log: logging.Logger) -> None:
+    for complaint in plugins.notify(hook, record):
+        log.warning(complaint)
 
-    def beat() -> None:
-        while not stopped.wait(_HEARTBEAT_S):
-            with suppress(OSError):
-                (run / "run.json").touch()
 
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield
-    finally:
-        stopped.set()
+def _summarise(record: Record, brief: bool) -> None:
+    line = f"{record.name} {record.status} in {format_duration(record.seconds or 0)}"
+    if units := [f"{count:,} {what}" for what, count in record.units.items() if count]:
+        line += f"; units: {', '.join(units)}"
+    metrics = record.headlines if brief else record.metrics
+    shown = list(metrics.items())[: _METRICS_SHOWN if record.program else None]
+    width = max((len(name) for name, _ in shown), default=0)
+    echo(line, _STYLES[record.status])
+    for name, value in shown:
+        echo(f"  {name:<{width}}  {format_number(value)}")
+    if len(metrics) > len(shown):
+        echo(f"  `runner show {record.name}` has {len(metrics) - len(shown):,} more")
+    if record.status == "failed":
+        echo(f"error: {record.error}", "red")
+    elif record.status == "interrupted" and any(
+        o["path"] == "files/" for o in record.outputs.values()
+    ):
+        echo(f"`runner resume {record.name}` carries on with its files.")
+    elif record.status == "interrupted" and (units or record.steps):
+        echo("The same command carries on from here.")

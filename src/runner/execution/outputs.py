@@ -1,14 +1,15 @@
-"""A run's declared outputs: written in scratch space, then moved into place and summed."""
+"""A run's files. Declared outputs are written in scratch space, then moved into place."""
 
 import os
-from collections.abc import Mapping
+import stat
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from runner.errors import nearest
-from runner.storage.checksums import Checksum, combined, seal, write_manifest
+from runner.storage.checksums import Checksum, checksum_of, combined, seal, write_manifest
 from runner.storage.directory import scratch_of
 from runner.storage.files import files_in, link_or_copy
 from runner.storage.record import RecordedOutput
@@ -21,6 +22,11 @@ class OutputFiles:
         self._declared = declared
         self._staging = scratch_of(run) / "outputs"
         self._summed: dict[int, Checksum] = {}
+        self.files = run / self._undeclared("files")
+
+    def free_name(self, name: str) -> str:
+        """Returns one of runner's file names, or `runner.NAME` where the task uses that name."""
+        return f"runner.{name}" if os.path.lexists(self._run / name) else self._undeclared(name)
 
     def stage(self, name: str) -> Path:
         if name not in self._declared:
@@ -32,7 +38,7 @@ class OutputFiles:
         return path
 
     def link(self, source: Path, checksum: Checksum, destination: Path) -> None:
-        """A unit's file is already whole, so it gets its final name at once."""
+        """Makes a unit's file part of an output. It is whole, so gets its final name at once."""
         self._summed[checksum.inode] = checksum
         inside = str(destination).removeprefix(f"{self._staging}/")
         for path in {destination, self._run / inside}:
@@ -51,6 +57,16 @@ class OutputFiles:
                 self._checksum(staged := Path(folder, name))
                 staged.replace(final / name)
 
+    def keep_partial(self) -> str | None:
+        """Moves what the task left unfinished into a folder of its own, and returns its name."""
+        folder = self._run / self.free_name("partial")
+        for file in files_in(self._staging):
+            inside = file.relative_to(self._staging)
+            if not (self._run / inside).exists():  # as a unit's file does
+                (folder / inside).parent.mkdir(parents=True, exist_ok=True)
+                file.replace(folder / inside)
+        return folder.name if folder.exists() else None
+
     def missing(self) -> list[str]:
         return [
             output.path
@@ -58,33 +74,46 @@ class OutputFiles:
             if not output.optional and not (self._run / output.path).exists()
         ]
 
-    def record(self) -> dict[str, RecordedOutput]:
-        """Sums what is in place, and writes the manifest."""
+    def record(self, others: Iterable[str]) -> dict[str, RecordedOutput]:
+        """Sums the outputs and `files/`, and writes the manifest, which lists `others` too."""
         recorded: dict[str, RecordedOutput] = {}
         manifest: dict[str, Checksum] = {}
-        for name, output in self._declared.items():
+        free_key = "runner.files" if "files" in self._declared else "files"
+        free = Output(f"{self.files.name}/", "What the code saved.", optional=True)
+        for name, output in {**self._declared, free_key: free}.items():
             path = self._run / output.path
             if output.optional:
                 with suppress(OSError):
                     path.rmdir()  # a folder that was asked for and stayed empty
-            if not path.exists():
-                continue
-            start = len(str(self._run)) + 1
-            files = {str(file)[start:]: self._checksum(file) for file in files_in(path)}
-            manifest |= files
-            recorded[name] = RecordedOutput(
-                path=output.path,
-                description=output.description,
-                files=len(files),
-                size=sum(file.size for file in files.values()),
-                checksum=combined(files) if path.is_dir() else self._checksum(path).checksum,
-                show=[{"view": type(v).__name__, **msgspec.to_builtins(v)} for v in output.show],
-            )
+            if path.exists():
+                manifest |= (files := self._checksums(path))
+                recorded[name] = RecordedOutput(
+                    path=output.path,
+                    description=output.description,
+                    files=len(files),
+                    size=sum(file.size for file in files.values()),
+                    checksum=combined(files) if path.is_dir() else self._checksum(path).checksum,
+                    show=[
+                        {"view": type(v).__name__, **msgspec.to_builtins(v)} for v in output.show
+                    ],
+                )
+        for other in others:
+            manifest |= self._checksums(self._run / other)
         write_manifest(self._run, manifest)
         return recorded
 
+    def _undeclared(self, name: str) -> str:
+        taken = any(Path(output.path).parts[0] == name for output in self._declared.values())
+        return f"runner.{name}" if taken else name
+
+    def _checksums(self, path: Path) -> dict[str, Checksum]:
+        start = len(str(self._run)) + 1
+        return {str(file)[start:]: self._checksum(file) for file in files_in(path)}
+
     def _checksum(self, file: Path) -> Checksum:
         status = file.lstat()
+        if stat.S_ISLNK(status.st_mode) and file.is_relative_to(self.files):
+            return Checksum.known(checksum_of(file), file.stat())  # such as `last.ckpt`
         known = self._summed.get(status.st_ino)
         if known is None or Checksum.known(known.checksum, status) != known:
             known = seal(file)

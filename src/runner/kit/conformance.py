@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import Refused
-from runner.execution.launch import run
-from runner.inputs.input import Input
-from runner.plugins.keys import keys_of
 from runner.plugins.registry import LoadedTask, Plugins
 from runner.storage.record import Record
+from runner.targets import run
 from runner.task.declaration import Task, load_function
 
 # Every command loads every plugin's declaration, so each of these would slow all of them.
@@ -47,13 +45,13 @@ def check_task(task: str | Task, settings: Mapping[str, Any] | None = None) -> N
             (samples := Path(scratch, "samples")).mkdir()
             settings = load_function(task.demo)(samples)
         settings = {**settings, "outputs": Path(scratch, "outputs")}
-        faults = [*_declaration(loaded), *_running(task, settings), *_missing(task, settings)]
+        faults = [*_declaration(loaded), *_running(task, settings), *_missing(loaded, settings)]
     if faults:
         raise AssertionError("\n- ".join([f"{task.name} doesn't conform:", *faults]))
 
 
 def _declaration(loaded: LoadedTask) -> Iterator[str]:
-    for key in keys_of(loaded.task).values():
+    for key in loaded.keys.values():
         if not key.help:
             yield f"the key {key.name} isn't documented; put a docstring under its field"
     module = loaded.module or loaded.task.settings.__module__
@@ -77,12 +75,12 @@ def _running(task: Task, settings: Mapping[str, Any]) -> Iterator[str]:
             yield f"workers=3 changed {changed}"
 
 
-def _missing(task: Task, settings: Mapping[str, Any]) -> Iterator[str]:
-    names = {key.name for key in keys_of(task).values() if key.holds(Input)}
+def _missing(loaded: LoadedTask, settings: Mapping[str, Any]) -> Iterator[str]:
+    names = {key.name for key in loaded.keys.values() if "input" in key.kinds}
     names |= {name for name, value in settings.items() if _is_existing_path(value)}
     for name in sorted(names - {"outputs"}):
         try:
-            run(task, {**settings, name: settings["outputs"] / "no such input"})
+            run(loaded.task, {**settings, name: settings["outputs"] / "no such input"})
         except Refused:
             continue
         yield f"a missing {name} isn't refused before the run starts; give it the type Input"

@@ -1,107 +1,107 @@
 """A settings class as the flat list of keys that a user types."""
 
+import dataclasses
 from collections import abc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cache
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, SecretStr
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from runner.inputs.input import Input
-from runner.task.declaration import Task
-from runner.task.settings import RunSettings
+from runner.task.settings import RunSettings, SharedSettings
 
 REQUIRED = "???"
 """OmegaConf's mark for a value that has yet to be given."""
+PREFIX = "runner."
+"""Reaches one of runner's keys where the task has a key of the same name."""
+
+Kind = Literal["text", "path", "input", "secret", "any", "other"]
+_KINDS: dict[Kind, type] = {"text": str, "path": PurePath, "input": Input, "secret": SecretStr}
 
 
 @dataclass(frozen=True)
 class Key:
+    """One key, as plain values, so that it can come from another process."""
+
     name: str
-    annotation: Any
     default: Any
-    help: str
+    help: str = ""
+    kinds: frozenset[Kind] = frozenset({"any"})
+    """What the value, or an item of it, can be."""
+    takes_list: bool = False
+    takes_mapping: bool = False
+    choices: tuple[str, ...] = ()
+    """Every value, where there are only a few."""
+    verbatim: bool = False
+    """Whether the value must stay as it was typed, as a word of a command must."""
     in_absent_group: bool = False
     """Whether it lies in a group that is null until one of its keys is given."""
-
-    def holds(self, *kinds: type) -> bool:
-        """Whether the value, or an item of it, can be one of these types."""
-        return any(issubclass(leaf, kinds) for leaf in _leaves(self.annotation))
+    own: bool = True
+    """Whether the task is given it."""
+    run_setting: str | None = None
+    """The field of `RunSettings` that it sets."""
 
     @property
     def is_text(self) -> bool:
-        return all(
-            issubclass(leaf, str | PurePath | SecretStr | Input)
-            for leaf in _leaves(self.annotation)
-        )
-
-    @property
-    def takes_list(self) -> bool:
-        return self.holds(Input) or self._may_be(list, tuple, abc.Set, abc.MutableSequence)
-
-    @property
-    def takes_mapping(self) -> bool:
-        return self._may_be(Mapping)
-
-    @property
-    def choices(self) -> list[str]:
-        """Every value, where there are only a few."""
-        found: list[str] = []
-        for option in _options(self.annotation):
-            if option is bool:
-                found += ["true", "false"]
-            elif get_origin(option) is Literal:
-                found += map(str, get_args(option))
-            elif isinstance(option, type) and issubclass(option, Enum):
-                found += [str(member.value) for member in option]
-        return found
-
-    def _may_be(self, *kinds: type) -> bool:
-        origins = [get_origin(option) or option for option in _options(self.annotation)]
-        return any(
-            (origin is abc.Sequence and list in kinds)
-            or (isinstance(origin, type) and issubclass(origin, kinds))
-            for origin in origins
-        )
+        return self.verbatim or self.kinds <= _KINDS.keys()
 
 
-def keys_of(task: Task) -> dict[str, Key]:
-    """The task's own keys, then those that every task has."""
-    keys = {key.name: key for key in walk(task.settings)}
-    for shared in walk(RunSettings):
-        own = keys.setdefault(shared.name, shared)
-        default = shared.default if own.default == REQUIRED else own.default
-        keys[shared.name] = replace(own, default=default, help=own.help or shared.help)
+def task_keys(settings: type[BaseModel]) -> dict[str, Key]:
+    """Returns a plugin's keys, then runner's. Those of `SharedSettings` can be both at once."""
+    own = {key.name: key for key in keys_in(settings)}
+    for shared in map(_run_keys().__getitem__, SharedSettings.model_fields.keys() & own.keys()):
+        key = own[shared.name]
+        default = shared.default if key.default == REQUIRED else key.default
+        help_ = key.help or shared.help
+        own[key.name] = replace(key, default=default, help=help_, run_setting=key.name)
+    return with_run_keys(own.values())
+
+
+def with_run_keys(own: Iterable[Key]) -> dict[str, Key]:
+    """Adds runner's keys to a task's: each under its bare name, or else as `runner.KEY`."""
+    keys = {key.name: key for key in own}
+    groups = {name.partition(".")[0] for name in keys}
+    for bare, key in _run_keys().items():
+        name = PREFIX + bare if bare in groups else bare
+        is_taken = key_for(name, keys) or (bare in keys and keys[bare].run_setting)
+        if not is_taken:
+            keys[name] = replace(key, name=name)
     return keys
 
 
-def walk(model: type[BaseModel], prefix: str = "", preset: object = None) -> Iterator[Key]:
-    """The keys of one class. `preset` is an instance that stands as the group's default."""
-    for attribute, field in model.model_fields.items():
-        name = prefix + (field.alias or attribute.rstrip("_"))
+def keys_in(model: type, prefix: str = "", preset: object = None) -> Iterator[Key]:
+    """Yields the keys of a pydantic model or a dataclass. `preset` is the group's default."""
+    for attribute, typed, field in _fields(model):
         default = getattr(preset, attribute, field.get_default(call_default_factory=True))
         match _options(field.annotation):
-            case [type() as group] if issubclass(group, BaseModel):
-                for key in walk(group, f"{name}.", default if isinstance(default, group) else None):
+            case [type() as group] if is_group(group):
+                instance = default if isinstance(default, group) else None
+                for key in keys_in(group, f"{prefix}{typed}.", instance):
                     yield replace(key, in_absent_group=True) if default is None else key
             case _:
-                help_ = " ".join((field.description or "").split())
-                yield Key(name, field.annotation, _plain(default), help_)
+                yield _key(prefix + typed, field, default)
+
+
+def is_group(kind: type) -> bool:
+    return issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
 
 
 def key_for(name: str, keys: Mapping[str, Key]) -> Key | None:
-    """The key that `name` is, or is an entry or item of: `headers` for `headers.Accept`."""
+    """Returns the key that `name` is, or is an entry or item of: `headers` for `headers.Accept`."""
     while name and name not in keys:
         name = name.rpartition(".")[0]
     return keys.get(name)
 
 
 def values_of(settings: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each single value in validated settings, under its dotted name."""
+    """Yields each single value in settings or in a nested dict, under its dotted name."""
     items: Any
     if isinstance(settings, BaseModel):
         fields = type(settings).model_fields
@@ -117,14 +117,64 @@ def values_of(settings: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from values_of(value, f"{prefix}{name}.")
 
 
+@cache
+def _run_keys() -> Mapping[str, Key]:
+    return {key.name: replace(key, own=False, run_setting=key.name) for key in keys_in(RunSettings)}
+
+
+def _fields(model: type) -> Iterator[tuple[str, str, FieldInfo]]:
+    """Yields each field's attribute, the name that is typed for it, and its declaration."""
+    if issubclass(model, BaseModel):
+        for name, field in model.model_fields.items():
+            yield name, field.alias or name.rstrip("_"), field
+        return
+    hints = get_type_hints(model)
+    declared: Any = dataclasses.fields(cast(Any, model))
+    for each in (field for field in declared if field.init):
+        yield each.name, each.name, FieldInfo.from_annotated_attribute(hints[each.name], each)
+
+
+def _key(name: str, field: FieldInfo, default: object) -> Key:
+    options = _options(field.annotation)
+    kinds = frozenset(map(_kind, _leaves(field.annotation)))
+    origins = [get_origin(option) or option for option in options]
+    classes = [origin for origin in origins if isinstance(origin, type)]
+    lists = (list, tuple, abc.Set, abc.MutableSequence)
+    return Key(
+        name=name,
+        default=_plain(default),
+        help=" ".join((field.description or "").split()),
+        kinds=kinds,
+        takes_list="input" in kinds
+        or any(c is abc.Sequence or issubclass(c, lists) for c in classes),
+        takes_mapping=any(issubclass(each, Mapping) for each in classes),
+        choices=tuple(choice for option in options for choice in _choices(option)),
+    )
+
+
+def _kind(leaf: type) -> Kind:
+    otherwise: Kind = "any" if leaf in (object, Any) else "other"
+    return next((kind for kind, base in _KINDS.items() if issubclass(leaf, base)), otherwise)
+
+
+def _choices(option: Any) -> list[str]:
+    if option is bool:
+        return ["true", "false"]
+    if isinstance(option, type) and issubclass(option, Enum):
+        return [str(member.value) for member in option]
+    return list(map(str, get_args(option))) if get_origin(option) is Literal else []
+
+
 def _plain(default: object) -> Any:
     if default is PydanticUndefined:
         return REQUIRED
-    return "::".join(default.specs) if isinstance(default, Input) else to_jsonable_python(default)
+    if isinstance(default, Input):
+        return "::".join(default.specs)
+    return to_jsonable_python(default, fallback=lambda value: f"<{type(value).__name__}>")
 
 
 def _options(annotation: Any) -> list[Any]:
-    """The alternatives of a union, without None."""
+    """Returns the alternatives of a union, without None."""
     origin = get_origin(annotation)
     if origin is Annotated:
         return _options(get_args(annotation)[0])
@@ -138,7 +188,7 @@ def _leaves(annotation: Any) -> Iterator[type]:
         origin, parts = get_origin(option), get_args(option)
         if origin is Literal:
             yield from map(type, parts)
-        elif parts:
+        elif parts and isinstance(origin, type):
             for part in parts[1:] if issubclass(origin, Mapping) else parts:
                 yield from _leaves(part)
         else:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 from packaging.requirements import Requirement
@@ -12,11 +13,9 @@ from packaging.utils import canonicalize_name
 from runner.errors import Refused, describe, nearest
 from runner.libraries import version_of
 from runner.plugins.hooks import Hooks, call_isolated, misspellings
-from runner.plugins.keys import keys_of
+from runner.plugins.keys import Key, task_keys
+from runner.storage.record import Record
 from runner.task.declaration import Task, presets_in
-
-if TYPE_CHECKING:
-    from runner.storage.record import Record
 
 DISTRIBUTION = "hydra-task-runner"
 
@@ -25,13 +24,15 @@ hookimpl = pluggy.HookimplMarker("runner")
 
 @dataclass(frozen=True)
 class LoadedTask:
-    """A task and the installed package that brought it."""
+    """A task, its keys and the installed package that brought it."""
 
     task: Task
+    keys: dict[str, Key]
     package: metadata.Distribution | None = None
     module: str | None = None
-    """The one that its entry point names."""
+    """The module that its entry point names."""
 
+    @cached_property
     def versions(self) -> dict[str, str]:
         """The version of that package, and of each installed library that it asks for."""
         if self.package is None:
@@ -53,7 +54,7 @@ class Problem:
 
 @dataclass
 class Plugins:
-    """Everything that is installed."""
+    """The installed plugins: their tasks, their hooks, and what is wrong with any."""
 
     tasks: dict[str, LoadedTask] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -88,7 +89,7 @@ class Plugins:
         if isinstance(task, str):
             return self.find(task)
         if task.name not in self.tasks or self.tasks[task.name].task != task:
-            self.tasks[task.name] = LoadedTask(task)
+            self.tasks[task.name] = LoadedTask(task, task_keys(task.settings))
         return self.tasks[task.name]
 
     def find(self, name: str) -> LoadedTask:
@@ -100,7 +101,7 @@ class Plugins:
         advice = nearest(name, self.tasks, "`runner tasks` lists the tasks and any broken plugin")
         raise Refused(f"there is no task {name!r}; {advice}")
 
-    def notify(self, hook: str, record: "Record") -> Iterator[str]:
+    def notify(self, hook: str, record: Record) -> Iterator[str]:
         """Calls each plugin's run hook and yields what went wrong: a tracker can't fail a run."""
         for each, name, meant in misspellings(self.hooks):
             if meant == hook:
@@ -127,7 +128,9 @@ class Plugins:
         def check(implementation: pluggy.HookImpl, answers: list[Any]) -> None:
             entry = entries[implementation.plugin_name]
             for task in _checked_tasks(answers):
-                loaded.setdefault(id(task), LoadedTask(task, entry.dist, entry.module))
+                if id(task) not in loaded:
+                    keys = task_keys(task.settings)
+                    loaded[id(task)] = LoadedTask(task, keys, entry.dist, entry.module)
 
         answers, errors = call_isolated(self.hooks.hook.runner_tasks, {}, check)
         for implementation, error in errors.items():
@@ -155,7 +158,6 @@ def _checked_tasks(answers: list[Any] | None) -> list[Task]:
             raise Refused("runner_tasks must return a list of runner.Task")
         for task in tasks:
             # Commands that list or compose every task would otherwise fail on this one.
-            keys_of(task)
             for dotted in task.presets:
                 presets_in(dotted)
     return [task for tasks in answers for task in tasks]

@@ -5,17 +5,18 @@ import os
 from runner.errors import Refused
 from runner.machine import usable_gpus
 from runner.task.declaration import Task
-from runner.task.settings import Config
 
 
-def choose_device(task: Task, settings: Config, asked: str, cluster_gpus: int | None) -> str:
-    """On a cluster, its GPUs count and this machine's don't."""
+def choose_device(
+    name: str, task: Task, settings: object, asked: str, cluster_gpus: int | None
+) -> str:
+    """Returns "cpu" or "gpu". On a cluster, its GPUs count and this machine's don't."""
     declared = set(task.devices(settings) if callable(task.devices) else task.devices)
     if not declared:
         return "cpu" if asked == "auto" else asked
     if asked not in {"auto", *declared}:
         (only,) = declared
-        raise Refused(f"{task.name} runs only on a {only.upper()}; use device={only}")
+        raise Refused(f"{name} runs only on a {only.upper()}; use device={only}")
     if asked == "cpu" or "gpu" not in declared:
         return "cpu"
     if usable_gpus() if cluster_gpus is None else cluster_gpus:
@@ -25,8 +26,8 @@ def choose_device(task: Task, settings: Config, asked: str, cluster_gpus: int | 
     otherwise = ", or use device=cpu" if "cpu" in declared or asked == "gpu" else ""
     if cluster_gpus is not None:
         lack = "the Ray cluster has none; check `ray status`"
-        raise Refused(f"{task.name} needs a GPU and {lack}{otherwise}")
+        raise Refused(f"{name} needs a GPU and {lack}{otherwise}")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     hidden = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
     fix = f"check `nvidia-smi`{otherwise}"
-    raise Refused(f"{task.name} needs a GPU and there is none{hidden}; {fix}")
+    raise Refused(f"{name} needs a GPU and there is none{hidden}; {fix}")

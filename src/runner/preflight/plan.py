@@ -1,148 +1,147 @@
-"""Turns a composed config into a plan that is known to be able to start."""
+"""Holds a configuration against the files, the network and the devices, and makes a plan."""
 
-import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-
-from runner.config.composer import config_errors, defaults_of
-from runner.config.secrets import secrets_in
-from runner.config.stored import absolute, flattened, stored_config
-from runner.config.validation import validate
+from runner.config.stored import absolute
 from runner.engines.engine import Resources
 from runner.errors import Refused, describe
+from runner.inputs.file import File
 from runner.inputs.input import Input
+from runner.leases import check_gpus
 from runner.machine import usable_cpus
 from runner.masking import mask
-from runner.plugins.keys import keys_of, values_of
-from runner.plugins.registry import DISTRIBUTION, Plugins
 from runner.preflight.devices import choose_device
-from runner.storage.record import RecordedInput, RecordedRun
-from runner.task.declaration import Task, load_function
-from runner.task.settings import Config, RunSettings
+from runner.preflight.target import Configuration, RunPath
+from runner.storage.directory import locate
+from runner.storage.record import Record, RecordedInput, RecordedRun
+from runner.storage.requirements import Requirement, bound_requirements
+from runner.task.declaration import load_function
 from runner.units.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)
 class Plan:
-    task: Task
-    function: Callable[..., Mapping[str, float] | None]
-    settings: Config
-    run_settings: RunSettings
+    """A configuration that is known to be able to start."""
+
+    configuration: Configuration
+    function: Callable[..., Any]
     outputs: Path
     device: str
-    workers: int
     inputs: dict[str, RecordedInput]
-    config: dict[str, Any]
-    """As `config.yaml` will hold it."""
-    flat_settings: dict[str, Any]
-    changed: list[str]
-    secrets: frozenset[str]
-    libraries: dict[str, str]
-    """The versions of the plugin and of what it depends on."""
+    requirements: list[Requirement]
+    resources: Resources
 
     @property
-    def resources(self) -> Resources:
-        return Resources(
-            engine=self.run_settings.engine,
-            workers=self.workers,
-            cluster_cpus=self.run_settings.workers,
-            unit_cpus=self.task.unit_cpus,
-            unit_gpus=self.task.unit_gpus if self.device == "gpu" else 0,
-            module=self.function.__module__,
-            libraries=self.libraries,
+    def reads(self) -> list[RecordedRun]:
+        return [run for each in self.inputs.values() for run in each["runs"]]
+
+
+class Resolver:
+    """Makes plans. It looks at each distinct input, and at a cluster, only once."""
+
+    def __init__(self, jobs: int = 1) -> None:
+        """`jobs` runs share this machine's cores."""
+        self._workers = max(1, usable_cpus() // jobs)
+        self._inputs: dict[object, tuple[Input, RecordedInput]] = {}
+        self._checked_clusters: list[Resources] = []
+
+    def resolve(self, configuration: Configuration) -> Plan:
+        """Returns the plan, or raises `Refused` for the first thing that is wrong."""
+        try:
+            return self._plan(configuration)
+        except Refused as refusal:
+            raise Refused(mask(str(refusal), configuration.secrets)) from None
+        except Exception as error:
+            message = f"{configuration.name} can't start: {describe(error)}"
+            raise Refused(mask(message, configuration.secrets)) from error
+
+    def _plan(self, configuration: Configuration) -> Plan:
+        task, settings, ours = (
+            configuration.task,
+            configuration.settings,
+            configuration.run_settings,
         )
-
-    @property
-    def versions(self) -> dict[str, str]:
-        runner = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
-        return {"python": platform.python_version(), **runner, **self.libraries}
-
-
-def preflight(config: DictConfig, plugins: Plugins) -> Plan:
-    """Checks keys, values, inputs and devices, and raises `Refused` for the first that is wrong."""
-    config = OmegaConf.masked_copy(config, [str(name) for name in config if name != "hydra"])
-    if "task" not in config:
-        raise Refused(f"name a task with task=NAME: {', '.join(plugins.tasks)}")
-    loaded = plugins.find(config.task)
-    task, keys = loaded.task, keys_of(loaded.task)
-    if "outputs" not in config:  # a file gave `task` as a plain value, and not as a config group
-        with config_errors():
-            config = DictConfig(OmegaConf.merge(defaults_of(task), config))
-    settings, run_settings = validate(task, config)
-    secrets = secrets_in(settings, keys)
-    try:
-        cluster_gpus = _cluster_gpus() if run_settings.engine == "ray" else None
-        device = choose_device(task, settings, run_settings.device, cluster_gpus)
+        outputs = absolute(ours.outputs)
+        if ours.gpus:
+            check_gpus(ours.gpus)
+        cluster_gpus = _cluster_gpus() if ours.engine == "ray" else None
+        asked = "cpu" if ours.gpus == 0 and ours.device == "auto" else ours.device
+        device = choose_device(configuration.name, task, settings, asked, cluster_gpus)
         inputs = {
-            name: _resolved(name, value, run_settings.allow_partial)
-            for name, value in values_of(settings)
-            if isinstance(value, Input)
+            name: self._resolve_input(name, value, ours.allow_partial)
+            for name, value in configuration.inputs.items()
         }
+        baseline = _baseline(ours.baseline, outputs) if ours.baseline else None
+        if baseline:
+            name = next(k.name for k in configuration.keys.values() if k.run_setting == "baseline")
+            inputs[name] = _recorded([str(baseline.path)], [], [baseline])
+        texts = [ours.require] if isinstance(ours.require, str) else ours.require
+        requirements = bound_requirements(texts, baseline, task.metrics)
         function = load_function(task.function)
         if task.check:
             load_function(task.check)(settings)
-    except Refused as refusal:
-        raise Refused(mask(str(refusal), secrets)) from None
-    except Exception as error:
-        raise Refused(mask(f"{task.name} can't start: {describe(error)}", secrets)) from error
+        resources = Resources(
+            engine=ours.engine,
+            workers=ours.workers or self._workers,
+            cluster_cpus=ours.workers,
+            unit_cpus=task.unit_cpus,
+            unit_gpus=task.unit_gpus if device == "gpu" else 0,
+            module=function.__module__,
+            libraries=configuration.libraries,
+        )
+        if cluster_gpus is not None and resources not in self._checked_clusters:
+            from runner.preflight.cluster import check_cluster
 
-    stored = stored_config(config, keys)
-    flat = {name: value for name, value in flattened(stored, keys) if name != "task"}
-    plan = Plan(
-        task=task,
-        function=function,
-        settings=settings,
-        run_settings=run_settings,
-        outputs=absolute(run_settings.outputs),
-        device=device,
-        workers=run_settings.workers or usable_cpus(),
-        inputs=inputs,
-        config=stored,
-        flat_settings=flat,
-        changed=[k for k in flat if k != "outputs" and k in keys and flat[k] != keys[k].default],
-        secrets=secrets,
-        libraries=loaded.versions(),
-    )
-    if cluster_gpus is not None:
-        from runner.preflight.cluster import check_cluster
+            check_cluster(configuration.name, resources, outputs, configuration.inputs.values())
+            self._checked_clusters.append(resources)
+        return Plan(configuration, function, outputs, device, inputs, requirements, resources)
 
-        given = [value for _, value in values_of(settings) if isinstance(value, Input)]
-        check_cluster(task.name, plan.resources, plan.outputs, given)
-    return plan
-
-
-def _cluster_gpus() -> int | None:
-    """None where Ray is to be started on this machine."""
-    from runner.engines.ray.connection import join_cluster, nodes
-
-    return sum(node.gpus for node in nodes()) if join_cluster() else None
+    def _resolve_input(self, name: str, value: Input, allow_partial: bool) -> RecordedInput:
+        identity = (type(value), value.specs)
+        if identity in self._inputs:
+            vars(value).update(vars(self._inputs[identity][0]))  # so a task's check lists nothing
+        try:
+            files = value.files()
+        except Refused as refusal:
+            raise Refused(f"{name}: {refusal}") from None
+        for record in value.runs:
+            if record.status != "succeeded" and not allow_partial:
+                raise Refused(
+                    f"{name}: the run {record.name} has the status {record.status}; "
+                    "run it again, or add allow_partial=true to read what it has"
+                )
+        if value.damage and not allow_partial:
+            fix = "run its command again, or add allow_partial=true to read what is there"
+            raise Refused(f"{name}: {value.damage[0]}; {fix}")
+        if not files and not isinstance(value, RunPath):
+            raise Refused(f"{name}: {value} holds no files; check the path")
+        if identity not in self._inputs:
+            self._inputs[identity] = value, _recorded(value.specs, files, value.runs)
+        return self._inputs[identity][1]
 
 
-def _resolved(name: str, value: Input, allow_partial: bool) -> RecordedInput:
-    try:
-        files = value.files()
-    except Refused as refusal:
-        raise Refused(f"{name}: {refusal}") from None
-    for record in value.runs:
-        if record.status != "succeeded" and not allow_partial:
-            raise Refused(
-                f"{name}: the run {record.name} has the status {record.status}; "
-                "run it again, or add allow_partial=true to read what it has"
-            )
-    if value.damage and not allow_partial:
-        fix = "run its command again, or add allow_partial=true to read what is there"
-        raise Refused(f"{name}: {value.damage[0]}; {fix}")
-    if not files:
-        raise Refused(f"{name}: {value} holds no files; check the path")
+def _recorded(specs: Sequence[str], files: Sequence[File], runs: Sequence[Record]) -> RecordedInput:
     return RecordedInput(
-        spec=[mask(spec) for spec in value.specs],
+        spec=[mask(spec) for spec in specs],
         files=len(files),
         size=sum(file.size or 0 for file in files),
         fingerprint=fingerprint(files),
-        runs=[RecordedRun(run=r.name, path=str(r.path), status=r.status) for r in value.runs],
+        runs=[RecordedRun(run=run.name, path=str(run.path), status=run.status) for run in runs],
     )
+
+
+def _baseline(name: str, outputs: Path) -> Record:
+    try:
+        return Record.load(locate(name, outputs))
+    except Refused as refusal:
+        raise Refused(f"baseline: {refusal}") from None
+
+
+def _cluster_gpus() -> int | None:
+    """Returns how many GPUs the cluster has, or None where Ray is to start on this machine."""
+    from runner.engines.ray.connection import join_cluster, nodes
+
+    return sum(node.gpus for node in nodes()) if join_cluster() else None

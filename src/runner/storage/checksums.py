@@ -36,13 +36,13 @@ def checksum_of(path: str | Path) -> str:
 
 
 def current_checksum(path: str | Path, status: os.stat_result, recorded: Checksum) -> str:
-    """The file's checksum now. It is read only if it may have changed."""
+    """Returns the file's checksum now, and reads the file only if it may have changed."""
     untouched = Checksum.known(recorded.checksum, status) == recorded
     return recorded.checksum if untouched else checksum_of(path)
 
 
 def seal(path: Path) -> Checksum:
-    """Finishes a file: on the disk, read-only and summed."""
+    """Syncs a finished file to the disk, makes it read-only and returns its checksum."""
     status = path.lstat()
     if stat.S_ISLNK(status.st_mode) or (status.st_nlink > 1 and status.st_mode & 0o222):
         # Its other name is someone else's, who may change it and wouldn't want it read-only.
@@ -54,7 +54,7 @@ def seal(path: Path) -> Checksum:
 
 
 def combined(files: Mapping[str, Checksum]) -> str:
-    """One checksum for a folder: of its files' names and checksums."""
+    """Returns one checksum for a folder, from its files' names and checksums."""
     listing = json.dumps(sorted((name, file.checksum) for name, file in files.items()))
     return "xxh3:" + xxhash.xxh3_128_hexdigest(listing.encode())
 
@@ -64,7 +64,7 @@ def write_manifest(run: Path, files: Mapping[str, Checksum]) -> None:
 
 
 def read_manifest(run: Path) -> dict[str, Checksum]:
-    """Empty for a run that never got to its end."""
+    """Returns each file's checksum by its path; none for a run that never got to its end."""
     file = run / "manifest.json"
     try:
         return msgspec.convert(json.loads(file.read_bytes()), dict[str, Checksum])

@@ -11,7 +11,7 @@ from runner.errors import is_disk_full
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A hidden name to make the file under. It takes the place of `path` if all goes well."""
+    """Yields a hidden name to make the file under. It replaces `path` if all goes well."""
     draft = path.with_name(f".{os.urandom(8).hex()}.draft")
     try:
         yield draft
@@ -35,7 +35,7 @@ def sync(path: Path) -> None:
 
 
 def link_or_copy(source: str | Path, destination: str | Path) -> bool:
-    """Gives `source` a second name. False if that took a copy."""
+    """Gives `source` a second name. Returns False if that took a copy."""
     try:
         os.link(source, destination)
     except OSError as error:
@@ -49,7 +49,8 @@ def link_or_copy(source: str | Path, destination: str | Path) -> bool:
 
 
 def files_in(path: Path) -> list[Path]:
-    """Every file at or below `path`, sorted. Links to folders are not followed."""
+    """Returns every regular file at or below `path`, sorted. Links to folders aren't followed."""
     if path.is_file():
         return [path]
-    return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    found = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return sorted(filter(Path.is_file, found))

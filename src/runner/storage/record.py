@@ -2,8 +2,6 @@
 
 import json
 import os
-import socket
-import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,11 +11,10 @@ import msgspec
 
 from runner.errors import Refused
 from runner.storage.files import write_atomically
+from runner.storage.liveness import is_live
 from runner.task.outputs import Metric
 
 FORMAT = 1
-SILENCE_S = 300
-"""How long a run on another host may go without a heartbeat before it counts as interrupted."""
 
 Status = Literal["running", "succeeded", "failed", "interrupted"]
 T = TypeVar("T")
@@ -66,9 +63,11 @@ class RecordedProgram(TypedDict):
 
     kind: str
     words: list[str]
-    """The file and any flags, the function, or the command."""
+    """The file, the module and the function's name, or the command."""
+    flags: list[str]
+    """Hydra's `--config-...` flags."""
     overrides: list[str]
-    """The arguments that the program composes itself, masked."""
+    """The arguments of an app or a pipeline, masked, or the keys of a command."""
     cwd: str
 
 
@@ -131,20 +130,20 @@ class Record:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Record":
-        """The run in this directory. One whose process is gone reads as interrupted."""
+        """Reads the run in this directory. One whose process is gone reads as interrupted."""
         folder = Path(os.path.realpath(path))
-        record = read_stored(cls, folder, "run.json")
+        record = read_record(cls, folder, "run.json")
         process = (record.host, record.pid, record.pid_started)
-        if record.status == "running" and not is_live(*process, folder / "run.json"):
+        if record.status == "running" and not is_live(folder, *process, folder / "run.json"):
             # It may have ended between the read and the look at its process.
-            record = read_stored(cls, folder, "run.json")
+            record = read_record(cls, folder, "run.json")
             if record.status == "running":
                 return replace(record, status="interrupted", error="its process is gone")
         return record
 
     @property
     def name(self) -> str:
-        """Such as `wds_resize/v0007`."""
+        """The task and the version, such as `wds_resize/v0007`."""
         return f"{self.task}/{self.path.name}"
 
     @property
@@ -159,7 +158,7 @@ class Record:
 
 
 def is_run(folder: Path) -> bool:
-    """Other tools write a `run.json` too, but not beside the rest."""
+    """Says whether a folder is a run. Other tools write a `run.json` too, but not the rest."""
     return all((folder / name).is_file() for name in ("run.json", "config.yaml", "run.log"))
 
 
@@ -167,22 +166,18 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def this_process() -> dict[str, Any]:
-    return {"host": socket.gethostname(), "pid": os.getpid(), "pid_started": _start_of(os.getpid())}
-
-
 def as_json(stored: object) -> dict[str, Any]:
-    """A record as plain values."""
+    """Returns the record of a run or a sweep as plain values."""
     return {"format": FORMAT, **msgspec.to_builtins(stored, enc_hook=str)}
 
 
-def write_stored(stored: object, file: Path) -> None:
+def write_record(stored: object, file: Path) -> None:
     fields = as_json(stored)
     del fields["path"]  # so that the directory can be moved
     write_atomically(file, json.dumps(fields, indent=2) + "\n")
 
 
-def read_stored(kind: type[T], folder: Path, name: str) -> T:
+def read_record(kind: type[T], folder: Path, name: str) -> T:
     file = f"{folder}/{name}"
     try:
         with open(file, "rb") as stream:  # noqa: PTH123
@@ -198,21 +193,3 @@ def read_stored(kind: type[T], folder: Path, name: str) -> T:
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise Refused(f"{file} is damaged ({error}); restore it, or delete its folder") from None
     return stored
-
-
-def is_live(host: str, pid: int, pid_started: float, heartbeat: Path) -> bool:
-    if host != socket.gethostname():
-        return heartbeat.exists() and time.time() - heartbeat.stat().st_mtime < SILENCE_S
-    started = _start_of(pid)
-    return started is not None and abs(started - pid_started) < 2
-
-
-def _start_of(pid: int) -> float | None:
-    """Tells a process from a later one that has its number."""
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
-    except (psutil.Error, ValueError):
-        return None

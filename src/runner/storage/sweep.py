@@ -4,13 +4,16 @@ import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from runner.errors import Refused
 from runner.storage.files import write_atomically
-from runner.storage.ranking import Job, Objective, Point, Verdict, judge, points_of
-from runner.storage.record import Record, Status, is_live, read_stored
+from runner.storage.liveness import is_live
+from runner.storage.ranking import Job, Objective, Point, Verdict, points_of, rank
+from runner.storage.record import Record, Status, read_record
+from runner.storage.requirements import unmet_message
 from runner.task.outputs import Metric
 
 JOBS = ".jobs"
@@ -36,15 +39,24 @@ class Sweep:
     host: str = ""
     pid: int = 0
     pid_started: float = 0.0
+    deterministic: bool = True
+    reads: list[str] = field(default_factory=list)
+    """The runs that its jobs read, which `prune` must spare while it is live."""
+    pins: dict[str, str] = field(default_factory=dict)
+    """What each path through `latest` or a tag meant when it started."""
+    cwd: str | None = None
+    resumed_from: str | None = None
 
     @classmethod
     def load(cls, path: Path) -> "Sweep":
-        """Of one that hasn't ended, or was killed, as much as its jobs have done."""
-        sweep = read_stored(cls, path.resolve(), "sweep.json")
+        """Reads a sweep. One that is live or was killed has as much as its jobs have done."""
+        sweep = read_record(cls, path.resolve(), "sweep.json")
         if sweep.status != "running":
             return sweep
-        live = is_live(sweep.host, sweep.pid, sweep.pid_started, sweep.path / JOBS)
-        return replace(sweep.with_jobs(), status="running" if live else "interrupted")
+        if is_live(sweep.path, sweep.host, sweep.pid, sweep.pid_started, sweep.path / JOBS):
+            return sweep.with_jobs()
+        sweep = read_record(cls, sweep.path, "sweep.json")  # it may have ended meanwhile
+        return sweep if sweep.ended else replace(sweep.with_jobs(), status="interrupted")
 
     @property
     def name(self) -> str:
@@ -61,10 +73,12 @@ class Sweep:
         ]
 
     def with_jobs(self) -> "Sweep":
+        """Returns the sweep with the jobs that are on disk now, and their ranking."""
         files = sorted((self.path / JOBS).glob("*.json"))
         jobs = [self._current(msgspec.convert(json.loads(f.read_bytes()), Job)) for f in files]
         points = points_of(jobs)
-        return replace(self, jobs=jobs, points=points, verdict=judge(points, self.objective))
+        verdict = rank(points, self.objective, self.deterministic)
+        return replace(self, jobs=jobs, points=points, verdict=verdict)
 
     def _current(self, job: Job) -> Job:
         if job.run is None or job.status != "running":
@@ -76,11 +90,13 @@ class Sweep:
 
 
 def with_record(job: Job, record: Record) -> Job:
-    return replace(
-        job, status=record.status, run=record.name, error=record.error, metrics=record.metrics
-    )
+    """Returns the job with what its run has come to."""
+    only_unmet = record.error == unmet_message(record.requirements)
+    unmet = [each["text"] for each in record.requirements if only_unmet and not each["met"]]
+    facts: dict[str, Any] = {"status": record.status, "error": record.error, "unmet": unmet}
+    return replace(job, run=record.name, metrics=record.metrics, **facts)
 
 
-def note_job(sweep: Path, order: str, job: Job) -> None:
-    """Called by a job, wherever it runs, when it starts and when it ends."""
+def write_job(sweep: Path, order: str, job: Job) -> None:
+    """Stores a job's state. The job calls this, wherever it runs, when it starts and ends."""
     write_atomically(sweep / JOBS / f"{order}.json", json.dumps(msgspec.to_builtins(job)))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
@@ -10,47 +10,49 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import DictConfig
 
-from runner.config.composer import Composer, config_errors
-from runner.config.secrets import masked_command
+from runner.config.hydra_internals import config_errors, name_of
 from runner.errors import Refused
-from runner.preflight.plan import preflight
+from runner.plugins.keys import PREFIX
+from runner.preflight.plan import Plan, Resolver
+from runner.preflight.target import Target
 from runner.progress import progress
 from runner.storage.ranking import Objective, objective_of
-from runner.task.declaration import Task
+from runner.task.outputs import Metric
 
 MAX_JOBS = 10_000
+
+_SAME_FOR_ALL = {"repeat", "objective", "outputs", "jobs"}
 
 
 @dataclass(frozen=True)
 class SweepPlan:
-    tasks: list[Task]
+    names: list[str]
+    """The names of its runs' tasks."""
     outputs: Path
     keys: list[str]
-    jobs: int | None
-    """In one round. None where the sweeper decides as it goes."""
+    points: int | None
+    """The jobs of one round. None where the sweeper decides as it goes."""
     repeat: int
+    jobs: int
     objective: Objective | None
+    metrics: dict[str, Metric]
+    deterministic: bool
+    timed: bool
+    """Whether it exists to be timed, and so reuses nothing."""
+    isolated: bool
+    """Whether each job needs a new process, to get the GPU that it is given."""
+    reads: list[str]
 
-    @property
-    def timed(self) -> bool:
-        """Such a sweep exists to be timed, so it reuses nothing."""
-        return self.repeat > 1 or bool({"workers", "engine"} & set(self.keys))
 
-
-def check(composer: Composer, overrides: Sequence[str], config: DictConfig) -> SweepPlan:
+def check(target: Target, overrides: Sequence[str], config: DictConfig) -> SweepPlan:
+    """Returns the sweep's plan, or raises `Refused` for the first job that can't start."""
     sweeper = config.hydra.sweeper
     is_grid = sweeper._target_.endswith("BasicSweeper")
     preset = [f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()]
     with config_errors():
-        parsed = OverridesParser.create(composer.hydra.config_loader).parse_overrides(
-            [*preset, *overrides]
-        )
-    last = {override.key_or_group: override for override in parsed}
+        parser = OverridesParser.create(target.session.loader)
+        last = {each.key_or_group: each for each in parser.parse_overrides([*preset, *overrides])}
     swept = {key: _values(each, is_grid) for key, each in last.items() if each.is_sweep_override()}
-    fixed = [str(each.input_line) for key, each in last.items() if key not in swept]
-    for key in {"repeat", "objective", "outputs"} & swept.keys():
-        raise Refused(f"{key} is the same for a whole sweep; give it one value")
-
     if not is_grid:
         # The ends of each range and every choice, though not in every combination.
         most = max(map(len, swept.values()), default=1)
@@ -59,28 +61,61 @@ def check(composer: Composer, overrides: Sequence[str], config: DictConfig) -> S
         points = list(product(*swept.values()))
     else:
         raise Refused(f"a sweep can have {MAX_JOBS:,} jobs; sweep fewer values")
-    plan = _check_points(composer, fixed, points)
-    return replace(plan, keys=list(swept), jobs=len(points) if is_grid else None)
+
+    fixed = [str(each.input_line) for key, each in last.items() if key not in swept]
+    plans = _check_points(target, fixed, points, list(swept))
+    first = next(iter(plans.values()))
+    ours, tasks = first.configuration.run_settings, [p.configuration.task for p in plans.values()]
+    metrics = {name: each for task in tasks for name, each in task.metrics.items()}
+    return SweepPlan(
+        names=list(dict.fromkeys(plan.configuration.name for plan in plans.values())),
+        outputs=first.outputs,
+        keys=list(swept),
+        points=len(points) if is_grid else None,
+        repeat=ours.repeat,
+        jobs=ours.jobs,
+        objective=objective_of(ours.objective, metrics),
+        metrics=metrics,
+        deterministic=all(task.deterministic for task in tasks),
+        timed=ours.repeat > 1 or bool({"workers", "engine"} & _run_settings(first, list(swept))),
+        isolated=any(plan.configuration.needs_new_process for plan in plans.values()),
+        reads=sorted({run["run"] for plan in plans.values() for run in plan.reads}),
+    )
 
 
-def _check_points(composer: Composer, fixed: list[str], points: list[tuple[str, ...]]) -> SweepPlan:
-    tasks: dict[str, Task] = {}
+def _check_points(
+    target: Target, fixed: list[str], points: list[tuple[str, ...]], keys: list[str]
+) -> dict[object, Plan]:
+    """Returns one plan for each way in which the jobs differ for the sweep as a whole."""
+    plans: dict[object, Plan] = {}
+    resolver = Resolver()
     with progress("checking the jobs", len(points)) as update:
         for index, point in enumerate(points):
             try:
-                plan = preflight(composer.compose([*fixed, *point]), composer.plugins)
+                overrides = [*fixed, *point, "hydra.job.num=0", "hydra.job.id='0'"]
+                plan = resolver.resolve(target.configure(overrides, quick=True))
             except Refused as refusal:
-                shown = " ".join(masked_command(point, composer.keys))
+                shown = " ".join(target.masked(point))
                 raise Refused(f"{shown}: {refusal}" if point else str(refusal)) from None
-            tasks[plan.task.name] = plan.task
+            for key in _SAME_FOR_ALL & _run_settings(plan, keys):
+                raise Refused(f"{key} is the same for a whole sweep; give it one value")
+            reads = tuple(run["run"] for run in plan.reads)
+            plans.setdefault(
+                (plan.configuration.name, plan.configuration.needs_new_process, reads), plan
+            )
             update(index + 1)
-    declared = {name: each for task in tasks.values() for name, each in task.metrics.items()}
-    objective = objective_of(plan.run_settings.objective, declared)
-    return SweepPlan([*tasks.values()], plan.outputs, [], None, plan.run_settings.repeat, objective)
+    return plans
+
+
+def _run_settings(plan: Plan, names: list[str]) -> set[str | None]:
+    """Returns which of runner's settings these typed names set."""
+    keys = plan.configuration.keys
+    found = (keys.get(name) or keys.get(name_of(name).removeprefix(PREFIX)) for name in names)
+    return {key.run_setting for key in found if key}
 
 
 def _values(override: Override, is_grid: bool) -> list[str]:
-    """One override for each value."""
+    """Returns one override for each value."""
     key, sweep = override.get_key_element(), override.value()
     if isinstance(sweep, IntervalSweep):
         if is_grid:

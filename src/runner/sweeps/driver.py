@@ -3,49 +3,51 @@
 import os
 import shutil
 import signal
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, flag_override
 
-from runner.config.composer import Composer, config_errors
-from runner.config.quoting import uninterpolated
+from runner.config.hydra_internals import is_hydra_setting
 from runner.errors import Refused, describe
 from runner.masking import mask
+from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
 from runner.reports.summary import summary_csv
 from runner.signals import Interrupted, Signals
-from runner.storage.directory import claim_version, point_latest
+from runner.storage.directory import claim_version, group_writable, point_latest, prune_lock
 from runner.storage.files import write_atomically
-from runner.storage.ranking import Objective
-from runner.storage.record import now, this_process, write_stored
-from runner.storage.sweep import JOBS, Sweep
+from runner.storage.liveness import keep_alive, this_process
+from runner.storage.ranking import Job, Objective, sweep_failed
+from runner.storage.record import now, write_record
+from runner.storage.sweep import JOBS, Sweep, write_job
 from runner.sweeps.checking import SweepPlan, check
-from runner.sweeps.job import JobFunction
-from runner.terminal import echo
+from runner.sweeps.job import JobFunction, Launcher, job_key
+from runner.terminal import warn
 
 _DIRECTION = "hydra.sweeper.direction"
 
 
 def run_sweep(
-    composer: Composer, overrides: Sequence[str], command: list[str]
+    target: Target, overrides: Sequence[str], command: list[str], resumes: Sweep | None = None
 ) -> tuple[Sweep, int | None]:
-    """The finished sweep, and the signal that stopped it if one did."""
-    config = composer.compose(overrides, RunMode.MULTIRUN)
-    plan = check(composer, overrides, config)
+    """Returns the finished sweep, and the signal that stopped it if one did."""
+    target.pins.update(resumes.pins if resumes else {})
+    config = target.sweep_config(overrides, Path.cwd())
+    plan = check(target, overrides, config)
     if "direction" in config.hydra.sweeper:
         plan = replace(plan, objective=_optimised(plan, overrides, config))
-    _warn_if_side_by_side(plan, config)
+    _check_launcher(plan, config)
 
-    with Signals(held=True) as signals:
-        sweep = _begin(plan, command)
+    with Signals(held=True) as signals, group_writable(plan.outputs), ExitStack() as stack:
+        sweep = _begin(target, plan, command, resumes, stack)
         try:
             try:
                 signals.release()
-                _launch(composer, overrides, config, plan, sweep)
+                _launch(target, overrides, plan, sweep, resumes)
             finally:
                 signals.held = True
         except KeyboardInterrupt as stop:
@@ -58,81 +60,111 @@ def run_sweep(
 
 
 def _optimised(plan: SweepPlan, overrides: Sequence[str], config: DictConfig) -> Objective:
-    """A direction that the user gave the sweeper stands; otherwise the metric's own does."""
+    """Returns what an optimiser is to optimise. A direction that it was given stands."""
     direction = config.hydra.sweeper.direction
-    if plan.objective is None:
+    if plan.objective is None and plan.metrics:
         raise Refused("this sweeper needs a metric to optimise; add objective=max:NAME")
+    objective = plan.objective or Objective("result", "lower")  # the number that the code returns
     if (name := getattr(direction, "name", direction)) not in ("minimize", "maximize"):
         raise Refused(f"a sweep has one objective; give {_DIRECTION} one value")
     if name == "maximize" or any(each.startswith(f"{_DIRECTION}=") for each in overrides):
-        return Objective(plan.objective.metric, "higher" if name == "maximize" else "lower")
-    return plan.objective
+        return Objective(objective.metric, "higher" if name == "maximize" else "lower")
+    return objective
 
 
-def _warn_if_side_by_side(plan: SweepPlan, config: DictConfig) -> None:
+def _check_launcher(plan: SweepPlan, config: DictConfig) -> None:
     launcher = config.hydra.launcher
-    in_turn = launcher._target_.endswith("BasicLauncher") or launcher.get("n_jobs") == 1
-    if not in_turn and (plan.timed or not all(task.deterministic for task in plan.tasks)):
-        echo(
-            "warning: this launcher runs jobs side by side; where they share a machine or a "
-            "server, they disturb each other's timings",
-            "yellow",
+    is_basic = launcher._target_.endswith("BasicLauncher")
+    if plan.jobs > 1 and not is_basic:
+        raise Refused("jobs= and a launcher both say how jobs run; give only one of them")
+    in_turn = plan.jobs == 1 if is_basic else launcher.get("n_jobs") == 1
+    if not in_turn and (plan.timed or (plan.metrics and not plan.deterministic)):
+        warn(
+            "the jobs run side by side; where they share a machine or a server, they disturb "
+            "each other's timings"
         )
 
 
-def _begin(plan: SweepPlan, command: list[str]) -> Sweep:
+def _begin(
+    target: Target, plan: SweepPlan, command: list[str], resumes: Sweep | None, stack: ExitStack
+) -> Sweep:
+    path = claim_version(plan.outputs / "sweeps").resolve()
+    stack.enter_context(keep_alive(path))
+    taken_over = [job.run for job in resumes.jobs if job.run] if resumes else []
     sweep = Sweep(
-        path=claim_version(plan.outputs / "sweeps").resolve(),
-        task=",".join(task.name for task in plan.tasks),
+        path=path,
+        task=",".join(plan.names),
         status="running",
         command=command,
         keys=plan.keys,
         repeat=plan.repeat,
         objective=plan.objective,
-        declared_metrics={name: each for t in plan.tasks for name, each in t.metrics.items()},
+        declared_metrics=plan.metrics,
+        deterministic=plan.deterministic,
+        reads=[*plan.reads, *taken_over],
+        pins={path: pinned for path, pinned in target.pins.items() if path != pinned},
+        cwd=str(Path.cwd()),
+        resumed_from=resumes.name if resumes else None,
         started=now(),
         **this_process(),
     )
-    write_stored(sweep, sweep.path / "sweep.json")
-    (sweep.path / JOBS).mkdir()
+    (path / JOBS).mkdir()
+    with prune_lock(plan.outputs, shared=True):
+        write_record(sweep, path / "sweep.json")
     with suppress(OSError):
         # Hydra would store the arguments here, credentials and all.
-        (sweep.path / "multirun.yaml").symlink_to(os.devnull)
+        (path / "multirun.yaml").symlink_to(os.devnull)
     return sweep
 
 
 def _launch(
-    composer: Composer, overrides: Sequence[str], config: DictConfig, plan: SweepPlan, sweep: Sweep
+    target: Target, overrides: Sequence[str], plan: SweepPlan, sweep: Sweep, resumes: Sweep | None
 ) -> None:
-    folder = QuotedString(uninterpolated(str(sweep.path)), Quote.single).with_quotes()
-    # Also where the user's own primary config has left them as Hydra has them.
-    ours = ["mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false"]
-    overrides = [*overrides, *(f"hydra.{each}" for each in [f"sweep.dir={folder}", *ours])]
-    if plan.objective and "direction" in config.hydra.sweeper:
-        direction = "maximize" if plan.objective.better == "higher" else "minimize"
-        overrides.append(f"{_DIRECTION}={direction}")
+    config, earlier = target.sweep_config(overrides, sweep.path), _by_key(resumes, plan)
+    target.close()
+    sweeper = config.hydra.sweeper
+    with flag_override(config.hydra, "readonly", False):
+        if plan.objective and "direction" in sweeper:
+            sweeper.direction = "maximize" if plan.objective.better == "higher" else "minimize"
+        if plan.jobs > 1 and "n_jobs" in sweeper:
+            sweeper.n_jobs = plan.jobs
+        if earlier and "n_trials" in sweeper and not _replays(sweeper):
+            done = [job for job in earlier.values() if job.status == "succeeded"]
+            for index, job in enumerate(done):
+                write_job(sweep.path, f"0000-+{index:06}", job)
+            sweeper.n_trials = max(1, sweeper.n_trials - len(done) // plan.repeat)
+            earlier = {}
     # A grid is swept once for each repeat, so that drift in the machine hits every point alike.
     # An optimiser needs a point's median before it picks the next.
-    passes = [range(n, n + 1) for n in range(plan.repeat)] if plan.jobs else [range(plan.repeat)]
-    total = plan.jobs and plan.jobs * plan.repeat
+    passes = [range(n, n + 1) for n in range(plan.repeat)] if plan.points else [range(plan.repeat)]
+    ours = list(filter(is_hydra_setting, overrides))
     for rounds in passes:
-        function = JobFunction(
-            sweep=sweep.path,
-            command=sweep.command,
-            keys=plan.keys,
-            timed=plan.timed,
-            objective=plan.objective,
-            rounds=rounds,
-            points=plan.jobs,
-            total=total,
+        function = JobFunction(target, plan, sweep.path, sweep.command, ours, rounds, earlier)
+        target.session.sweep(
+            config, function, Launcher(function, plan.jobs) if plan.jobs > 1 else None
         )
-        with config_errors():
-            composer.hydra.multirun(composer.config_name, function, overrides, False)
+
+
+def _replays(sweeper: DictConfig) -> bool:
+    """Says whether an optimiser will choose the same points again, given the same results."""
+    sampler = sweeper.get("sampler") or {}
+    return sampler.get("seed") is not None or "Grid" in sampler.get("_target_", "")
+
+
+def _by_key(sweep: Sweep | None, plan: SweepPlan) -> dict[tuple[str, int], Job]:
+    """Returns an earlier sweep's jobs whose runs are still there, by their key and round."""
+    rounds: Counter[str] = Counter()
+    jobs = {}
+    for job in sweep.jobs if sweep else ():
+        if job.run and (plan.outputs / job.run).exists():
+            jobs[job_key(job), rounds[job_key(job)]] = job
+        rounds[job_key(job)] += 1
+    return jobs
 
 
 def _end(sweep: Sweep, interrupted: bool) -> Sweep:
     sweep = sweep.with_jobs()
-    failed = sweep.error or any(job.status != "succeeded" for job in sweep.jobs)
+    failed = sweep.error or sweep_failed(sweep.jobs)
     sweep = replace(
         sweep,
         status="interrupted" if interrupted else "failed" if failed else "succeeded",
@@ -143,7 +175,7 @@ def _end(sweep: Sweep, interrupted: bool) -> Sweep:
         leftover.unlink(missing_ok=True)
     write_atomically(sweep.path / "summary.csv", summary_csv(sweep))
     write_atomically(sweep.path / "report.html", sweep_page(sweep))
-    write_stored(sweep, sweep.path / "sweep.json")
+    write_record(sweep, sweep.path / "sweep.json")
     shutil.rmtree(sweep.path / JOBS, ignore_errors=True)
     with suppress(OSError):
         point_latest(sweep.path)

@@ -1,8 +1,9 @@
-"""The function that a Hydra launcher calls for each job, in any process on any host."""
+"""One job of a sweep, in any process on any host, and the launcher that runs several at once."""
 
 import json
 import math
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,77 +11,181 @@ from statistics import median
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig
+from hydra.core.utils import JobReturn, JobStatus
+from omegaconf import DictConfig, OmegaConf
 
-from runner.config.composer import assign
-from runner.config.secrets import masked_value
+from runner.config.hydra_internals import parse_override
+from runner.config.stored import masked_value
 from runner.errors import Failed, Refused
-from runner.execution.launch import launch
-from runner.execution.lifecycle import Origin
-from runner.masking import MASK, mask
-from runner.plugins.keys import Key, keys_of
-from runner.plugins.registry import Plugins
+from runner.execution.lifecycle import launch
+from runner.execution.pool import JobPool
+from runner.execution.recorder import Origin
+from runner.masking import mask
+from runner.plugins.keys import PREFIX
+from runner.preflight.target import Target
 from runner.signals import Interrupted, ending_with_parent
-from runner.storage.ranking import Job, Objective, label_of
-from runner.storage.sweep import note_job, with_record
+from runner.storage.directory import group_writable
+from runner.storage.ranking import Job, label_of, point_of
+from runner.storage.record import Record
+from runner.storage.sweep import with_record, write_job
+from runner.sweeps.checking import SweepPlan
 from runner.terminal import echo
 
 
 @dataclass(frozen=True)
+class Request:
+    """One point, as the sweeper gives it."""
+
+    overrides: list[str]
+    number: int
+    launcher_id: str
+
+
+@dataclass(frozen=True)
 class JobFunction:
+    """What a launcher calls for each point."""
+
+    target: Target
+    plan: SweepPlan
     sweep: Path
     command: list[str]
-    keys: list[str]
-    timed: bool
-    objective: Objective | None
+    hydra_overrides: list[str]
     rounds: range
-    """Which repeats of its point this call runs."""
-    points: int | None
-    total: int | None
+    """Which repeats of its point one call runs."""
+    earlier: dict[tuple[str, int], Job] = field(default_factory=dict)
+    """The jobs of the sweep that this one resumes, by `job_key` and round."""
+    jobs: int = 1
     driver: int = field(default_factory=os.getpid)
 
     def __call__(self, config: DictConfig) -> float:
-        """Never raises for a failed job, which would hide the others. Returns the objective."""
+        """Returns the objective. It never raises for a failed job, which would hide the others."""
+        hydra = HydraConfig.get()
+        overrides: Any = OmegaConf.to_container(hydra.overrides.task)
+        request = Request(overrides, hydra.job.num, str(hydra.job.id))
         with ending_with_parent() if os.getppid() == self.driver else nullcontext():
-            jobs = [self._run(config, round_) for round_ in self.rounds]
-        if self.objective is None:
+            if self.plan.isolated:
+                return Launcher(self, 1).objectives([request])[0]
+            jobs, signal_number = self.run(request)
+        if signal_number:
+            raise Interrupted(signal_number)
+        return self.objective(jobs)
+
+    def run(self, request: Request) -> tuple[list[Job], int | None]:
+        """Runs a point's rounds. Returns the jobs, and the signal that stopped them if one did."""
+        jobs = []
+        for round_ in self.rounds:
+            with group_writable(self.plan.outputs):
+                job, signal_number = self._run(request, round_)
+                self.store(request, round_, job)
+            jobs.append(job)
+            if signal_number:
+                return jobs, signal_number
+        return jobs, None
+
+    def objective(self, jobs: Sequence[Job]) -> float:
+        """Returns the median of the jobs' objective, or the worst value if any has none."""
+        if self.plan.objective is None:
             return math.inf
-        name = self.objective.metric
+        name = self.plan.objective.metric
         if all(job.status == "succeeded" and name in job.metrics for job in jobs):
             return median(job.metrics[name] for job in jobs)
-        return -math.inf if self.objective.better == "higher" else math.inf
+        return -math.inf if self.plan.objective.better == "higher" else math.inf
 
-    def _run(self, config: DictConfig, round_: int) -> Job:
-        plugins, index = Plugins.load(), HydraConfig.get().job.num
-        values = self._values(keys_of(plugins.find(config.task).task))
-        point = json.dumps(values)
-        # Points that differ only in a credential look alike once it is masked.
-        job = Job(values, f"{point} {index}" if MASK in point else point, "running")
-        order = f"{round_:04}-{index:06}"
-        count = f"{round_ * self.points + index + 1}/{self.total}" if self.points else index + 1
-        echo(f"[{count}] {label_of(values)}", "bold")
-        if self.timed:
-            assign(config, "reuse", False)
-        origin = Origin(
-            self.command,
-            f"sweeps/{self.sweep.name}",
-            lambda record: note_job(self.sweep, order, with_record(job, record)),
-        )
+    def new_job(self, request: Request) -> Job:
+        given = {each.key_or_group: each.value() for each in map(parse_override, request.overrides)}
+        values = {
+            key: masked_value(key, given.get(key), self.target.keys) for key in self.plan.keys
+        }
+        return Job(values, point_of(values, request.number), "running")
+
+    def label(self, request: Request, round_: int) -> str:
+        count, points = f"{request.number + 1}", self.plan.points
+        if points:
+            count = f"{round_ * points + request.number + 1}/{points * self.plan.repeat}"
+        return f"[{count}] {label_of(self.new_job(request).values)}"
+
+    def store(self, request: Request, round_: int, job: Job) -> None:
+        write_job(self.sweep, f"{round_:04}-{request.number:06}", job)
+
+    def _run(self, request: Request, round_: int) -> tuple[Job, int | None]:
+        job = self.new_job(request)
+        earlier = self.earlier.get((job_key(job), round_))
+        if earlier and (earlier.status == "succeeded" or earlier.unmet):
+            echo(f"{self.label(request, round_)}: taken over as {earlier.run}")
+            return earlier, None
+        echo(self.label(request, round_), "bold")
+        place = [f"hydra.job.num={request.number}", f"hydra.job.id='{request.launcher_id}'"]
+        timed = [f"{PREFIX}reuse=false"] * self.plan.timed
         try:
-            ended = launch(config, plugins, origin)
+            with self.target as target:
+                origin = Origin(
+                    self.command,
+                    sweep=f"sweeps/{self.sweep.name}",
+                    jobs=self.jobs,
+                    resumes=self._interrupted_run(earlier),
+                    brief=True,
+                    on_start=lambda record: self.store(request, round_, with_record(job, record)),
+                )
+                overrides = [*self.hydra_overrides, *request.overrides, *place]
+                configuration = target.configure([*overrides, *target.overrides(timed, False)])
+                result = launch(configuration, target.plugins, origin)
         except (Refused, Failed) as error:
             echo(f"error: {error}", "red")
-            note_job(
-                self.sweep, order, job := replace(job, status="failed", error=mask(str(error)))
-            )
-            return job
-        note_job(self.sweep, order, job := with_record(job, ended.record))
-        if ended.signal_number:
-            raise Interrupted(ended.signal_number)
-        return job
+            return replace(job, status="failed", error=mask(str(error))), None
+        return with_record(job, result.record), result.signal_number
 
-    def _values(self, keys: dict[str, Key]) -> dict[str, Any]:
-        overrides = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
-        given = {override.key_or_group: override.value() for override in overrides}
-        return {key: masked_value(key, given.get(key), keys) for key in self.keys}
+    def _interrupted_run(self, earlier: Job | None) -> Record | None:
+        if earlier and earlier.run and earlier.status == "interrupted":
+            return Record.load(self.plan.outputs / earlier.run)
+        return None
+
+
+class Launcher:
+    """Takes the place of Hydra's basic launcher, and runs `size` jobs at once."""
+
+    def __init__(self, function: JobFunction, size: int) -> None:
+        self._function, self._size = replace(function, jobs=max(size, function.jobs)), size
+
+    def launch(
+        self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
+    ) -> list[JobReturn]:
+        numbered = enumerate(job_overrides, initial_job_idx)
+        objectives = self.objectives([Request([*each], n, str(n)) for n, each in numbered])
+        return [JobReturn(status=JobStatus.COMPLETED, _return_value=each) for each in objectives]
+
+    def objectives(self, requests: list[Request]) -> list[float]:
+        function, waiting, objectives = self._function, list(reversed(range(len(requests)))), {}
+        with JobPool(function.run, self._size, fresh=function.plan.isolated) as pool:
+            try:
+                while waiting or pool.is_busy:
+                    if waiting and pool.has_room:
+                        request = requests[index := waiting.pop()]
+                        pool.submit(index, function.label(request, function.rounds[0]), request)
+                    else:
+                        index, result = pool.next_result()
+                        objectives[index] = self._finish(requests[index], result)
+            except KeyboardInterrupt as stop:
+                pool.interrupt(stop)
+                raise
+        return [objectives[index] for index in range(len(requests))]
+
+    def _finish(self, request: Request, result: tuple[list[Job], int | None] | Failed) -> float:
+        function, round_ = self._function, self._function.rounds[0]
+        if isinstance(result, Failed):
+            job = replace(function.new_job(request), status="failed", error=str(result))
+            function.store(request, round_, job)
+            result = [job], None
+        jobs, signal_number = result
+        if self._size > 1:
+            job = jobs[-1]
+            cause = f": {job.error.splitlines()[0]}" if job.error else ""
+            line = f"{function.label(request, round_)}: {job.run or 'the job'} {job.status}{cause}"
+            echo(line, "red" if cause else "green")
+        if signal_number:
+            raise Interrupted(signal_number)
+        return function.objective(jobs)
+
+
+def job_key(job: Job) -> str:
+    """Returns what tells a job from the others of its round: its point, and its seed."""
+    return json.dumps([job.point, job.values])

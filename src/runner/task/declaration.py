@@ -39,6 +39,8 @@ class Task:
     """Writes samples into a folder and returns the settings that run the task on them."""
     presets: Sequence[str] = ()
     """Folders of YAML presets, as dotted paths: "my_task.conf.model" gives `model=small`."""
+    live: bool = False
+    """Whether it measures a live system, so that a pipeline must run it every time."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name) or self.name in NOT_TASKS:
@@ -58,12 +60,12 @@ class Task:
 
 
 def load_function(function: Callable[..., Any] | str) -> Callable[..., Any]:
-    """The function itself, however a `Task` gives it."""
+    """Returns the function, which a `Task` may give as "module:name"."""
     return resolve_name(function) if isinstance(function, str) else function
 
 
 def presets_in(dotted: str) -> list[str]:
-    """The names in one of a `Task`'s folders of presets."""
+    """Returns the names in one of a `Task`'s folders of presets."""
     package, *inside = dotted.split(".")
     names = [file.name for file in resources.files(package).joinpath(*inside).iterdir()]
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))

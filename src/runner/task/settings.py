@@ -20,8 +20,8 @@ class Config(BaseModel):
     )
 
 
-class RunSettings(Config):
-    """The keys that every task has. A task declares one again to see it or change its default."""
+class SharedSettings(Config):
+    """The keys of runner's that a plugin may declare again, to read one or change its default."""
 
     outputs: Path = Path("outputs")
     """Root of the run directories; `$RUNNER_OUTPUTS` where that is set."""
@@ -48,3 +48,22 @@ class RunSettings(Config):
         if outputs == "":
             raise ValueError("name a folder; is a shell variable unset?")
         return outputs
+
+
+class RunSettings(SharedSettings):
+    """All of runner's keys. A task's own key with one of these names is the task's alone."""
+
+    name: str | None = None
+    """The run's folder under `outputs`; by default the name of the task or script."""
+    grace: float = Field(30, ge=0)
+    """Seconds that your own code has to save its work after a signal, before it is killed."""
+    jobs: int = Field(1, ge=1, le=1024)
+    """How many of a sweep's jobs or a pipeline's steps run at once."""
+    gpus: float | None = Field(None, ge=0)
+    """How many GPUs the run gets to itself; 0.5 shares one between two runs."""
+    require: str | list[str] = []
+    """What the metrics must meet, such as `accuracy>=0.9` or `loss<baseline+1%`, or a list."""
+    baseline: str | None = None
+    """The run that `baseline` means in `require`, such as `train/prod`."""
+    until: str | None = None
+    """In a pipeline, run only this step and those that it needs."""

@@ -4,7 +4,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from runner import Refused
-from runner.config.composer import Composer
+from runner.config.composer import Composer, ConfigFlags
 from runner.config.quoting import overrides_from
 from runner.plugins.registry import Plugins
 
@@ -12,11 +12,13 @@ from runner.plugins.registry import Plugins
 @pytest.fixture
 def composer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Composer(Plugins.load(), ["shout", "score"])
+    return Composer.for_plugins(
+        [Plugins.load().find(each) for each in ("shout", "score")], ConfigFlags()
+    )
 
 
 def composed(composer, key, *arguments, task="shout"):
-    config = composer.compose(composer.overrides([f"task={task}", *arguments], sweep=False))
+    config = composer.session.compose(composer.overrides([f"task={task}", *arguments], sweep=False))
     value = OmegaConf.select(config, key)
     return OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
 

@@ -1,0 +1,53 @@
+"""`runner resume RUN|SWEEP [key=value ...]`."""
+
+import argparse
+from contextlib import chdir
+from pathlib import Path
+
+from runner.cli.rerun import run_again
+from runner.cli.start import start
+from runner.config.composer import masked_setting
+from runner.config.hydra_internals import is_hydra_setting, name_of
+from runner.errors import Refused
+from runner.history.finding import is_sweep
+from runner.masking import MASK
+from runner.plugins.keys import PREFIX
+from runner.storage.directory import locate
+from runner.storage.record import Record
+from runner.storage.sweep import Sweep
+
+_CHANGE_NO_RESULT = ("jobs", "gpus", "grace", "workers")
+
+
+def main(options: argparse.Namespace) -> int:
+    folder = locate(options.run, options.outputs)
+    earlier = Sweep.load(folder) if is_sweep(folder) else Record.load(folder)
+    if earlier.status == "running":
+        raise Refused(f"{earlier.name} is still running; stop it first")
+    if isinstance(earlier, Sweep):
+        return _resume_sweep(earlier, options.overrides)
+    return run_again(earlier, options.overrides, resume=True)
+
+
+def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
+    words = sweep.command[1:]
+    end = words.index("--") if "--" in words else len(words)
+    words, command = words[:end], words[end:]
+    masked = {name_of(word) for word in words if MASK in word}
+    typed = set(map(name_of, arguments))
+    for name in typed - masked:
+        if name.removeprefix(PREFIX) not in _CHANGE_NO_RESULT and not is_hydra_setting(name):
+            raise Refused(f"{name} would make the jobs of one sweep differ; start a new sweep")
+    for name in masked - typed:
+        raise masked_setting(name)
+    if any(MASK in word for word in command):
+        raise Refused("the command held a credential, which was not stored; type it again")
+    folder = Path(sweep.cwd or ".")
+    if not folder.is_dir():
+        raise Refused(f"{sweep.name} ran in {folder}, which is gone; start it by its command")
+    ours = {*typed, f"{PREFIX}outputs"}
+    kept = [word for word in words if name_of(word) not in ours]
+    with chdir(folder):
+        return start(
+            [*kept, *arguments, f"{PREFIX}outputs={sweep.path.parents[1]}", *command], sweep
+        )

@@ -1,0 +1,1 @@
+"""Pipelines: steps that are ordinary runs, each started only if something about it has changed."""

@@ -1,0 +1,137 @@
+"""A pipeline's file as a target."""
+
+import argparse
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from runner.config.hydra_internals import is_hydra_setting, name_of, parse_override
+from runner.config.quoting import escape_interpolation, is_odd_path, literal
+from runner.config.stored import absolute, masked_value, secrets_in
+from runner.errors import Refused
+from runner.pipelines import definition
+from runner.pipelines.scheduling import PipelineSettings, run_pipeline
+from runner.pipelines.steps import StepRunner
+from runner.plugins.keys import PREFIX
+from runner.plugins.registry import Plugins
+from runner.preflight.forwarding import ForwardingTarget
+from runner.preflight.target import Configuration
+from runner.scripts.program import Program
+from runner.scripts.running import record_program
+from runner.task.declaration import Task
+from runner.task.settings import Config
+
+_TASK = Task("pipeline", run_pipeline, Config, check=PipelineSettings.decisions)  # type: ignore[arg-type]
+_FOR_STEPS = ("device", "workers", "engine", "reuse", "allow_partial", "grace", "gpus")
+"""The keys of runner's that a pipeline passes on to its steps, as it does `seed`."""
+
+
+class Pipeline(ForwardingTarget):
+    def __init__(self, plugins: Plugins, program: Program, content: Any = None) -> None:
+        """All jobs of a sweep get the `content` that the file had when the sweep started."""
+        self._program, self._file = program, absolute(program.words[0])
+        with self._naming_the_file():
+            self._content = content or definition.read_file(self._file)
+        super().__init__(plugins, program, self._content)
+        self._runner: StepRunner | None = None
+
+    def own_names(self, arguments: Sequence[str]) -> Collection[str]:
+        return [*definition.own_keys(self._content), *self._content["steps"]]
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        return "hydra.mode=MULTIRUN" in arguments
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        return [_readable(each) for each in super().overrides(arguments, sweep)]
+
+    def configure(
+        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+    ) -> Configuration:
+        theirs, texts = self.split([each for each in overrides if not is_hydra_setting(each)])
+        ours, run_settings = self.run_settings(texts)
+        with self._naming_the_file():
+            content, typed = definition.with_overrides(self._content, theirs)
+            self.session  # noqa: B018 (it registers resolvers such as `now`)
+            resolved = definition.resolve(content)
+            steps = definition.steps_of(resolved, typed)
+            if run_settings.until:
+                steps = definition.up_to(run_settings.until, steps)
+        shared = [f"{PREFIX}{name}={texts[name]}" for name in _FOR_STEPS if name in texts]
+        shared += [f"seed={texts['seed']}"] if "seed" in texts else []
+        outputs = absolute(run_settings.outputs)
+        if self._runner is None or self._runner.outputs != outputs:
+            self._runner = StepRunner(self.plugins, outputs, self.pins)
+        own = _with_typed(content, typed)
+        config, keys = self.with_run_values(own, list(own), ours)
+        here = {"device": "auto", "engine": "local", "gpus": None}
+        configuration = Configuration(
+            task=_TASK,
+            settings=PipelineSettings(self._file, steps, shared, run_settings.jobs, self._runner),
+            run_settings=run_settings.model_copy(update=here),
+            keys=keys,
+            unresolved=config,
+            values=resolved,
+            default_name=self._program.name,
+            secrets=secrets_in(_with_typed(resolved, typed), {}),
+            changed=list(map(name_of, theirs)),
+            sources=[str(self._file)],
+            program=record_program(self._program, self.stored_overrides(theirs, ours)),
+            in_process=False,
+        )
+        self.check_name(configuration)
+        return configuration
+
+    def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
+        if flags.info or flags.hydra_help or flags.cfg in ("hydra", "all"):
+            return self.session.show(flags, list(filter(is_hydra_setting, overrides)))
+        with self._naming_the_file():
+            content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
+            shown = _with_typed(definition.resolve(content) if flags.resolve else content, typed)
+        return OmegaConf.to_yaml(masked_value("", shown, {}))
+
+    def dry_run(self, overrides: Sequence[str]) -> str:
+        decisions = self.configure(overrides).settings.decisions()
+        width = max(map(len, decisions))
+        verdicts = {
+            name: f"reused   {each.reused.name}" if each.reused else f"will run: {each.reason}"
+            for name, each in decisions.items()
+        }
+        return "".join(f"{name:<{width}}  {verdict}\n" for name, verdict in verdicts.items())
+
+    def close(self) -> None:
+        if self._runner:
+            self._runner.forget()
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            raise Refused(f"{self._program}: {refusal}") from None
+
+
+def _readable(override: str) -> str:
+    """Quotes a value that is a path or a pattern, which Hydra's grammar would mangle or reject."""
+    key, _, value = override.partition("=")
+    if is_odd_path(value):
+        return f"{key}={literal(escape_interpolation(value))}"
+    with suppress(Refused):
+        parse_override(override)
+        return override
+    return f"{key}={literal(value)}"
+
+
+def _with_typed(content: dict[str, Any], typed: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Returns the pipeline's keys and its steps' side by side, as they are typed: `STEP.KEY`."""
+    values = {name: value for name, value in content.items() if name != "steps"}
+    for step, keys in content["steps"].items():
+        values[step] = {name.lstrip("+"): value for name, value in keys.items()}
+        values[step] |= {name_of(each): _value_of(each) for each in typed[step]}
+    return values
+
+
+def _value_of(override: str) -> Any:
+    parsed = parse_override(override)
+    return override.partition("=")[2] if parsed.is_sweep_override() else parsed.value()

@@ -1,0 +1,191 @@
+"""A trace says all that a step's run depended on. A later step reuses the run while that holds."""
+
+import json
+import os
+import platform
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import metadata
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from runner.errors import Refused
+from runner.libraries import installed_versions, reach_of, version_of
+from runner.libraries.reach import digest_of
+from runner.libraries.syntax import mentions_in
+from runner.machine import usable_gpus
+from runner.pipelines.content import Content, Digests, digest
+from runner.pipelines.definition import REFERENCE, with_runs
+from runner.preflight.target import Pins
+from runner.storage.checksums import current_checksum, read_manifest
+from runner.storage.directory import versions
+from runner.storage.files import write_atomically
+from runner.storage.record import Record
+
+TRACE = ".trace.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace:
+    """Paths are relative to the pipeline's folder, or start with `${step:NAME}`."""
+
+    step: str
+    program: str
+    arguments: str
+    """The digest of the step's keys as they were typed."""
+    settings: dict[str, str]
+    paths: dict[str, Digests]
+    variables: dict[str, str]
+    """The digest of each environment variable that the config reads."""
+    has_gpu: bool | None
+    """None for a task that can't use one."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The digest of each file of code or config; None for one that was looked for in vain."""
+    libraries: dict[str, str] = field(default_factory=dict)
+    modules: list[str] = field(default_factory=list)
+    """A plugin's modules, and in `reach` all that they can reach."""
+    reach: dict[str, str] = field(default_factory=dict)
+
+    def write(self, run: Path) -> None:
+        write_atomically(run / TRACE, json.dumps(msgspec.to_builtins(self)))
+
+
+class TraceIndex:
+    """The traces under one outputs root. It reads each run's once."""
+
+    def __init__(self, outputs: Path) -> None:
+        self._outputs = outputs
+        self._traces: dict[Path, Trace] = {}
+
+    def of_tasks(self, names: Iterable[str]) -> list[tuple[Path, Trace]]:
+        """Returns each of these tasks' runs that has a trace, newest first."""
+        runs = [run for name in names for run in versions(self._outputs / name)]
+        for run in runs:
+            if run not in self._traces:
+                with suppress(OSError, ValueError):
+                    self._traces[run] = msgspec.convert(
+                        json.loads((run / TRACE).read_bytes()), Trace
+                    )
+        return [(run, self._traces[run]) for run in runs if run in self._traces]
+
+
+class Present:
+    """The files, libraries and devices as they are now. It looks at each once."""
+
+    def __init__(self, outputs: Path, pins: Pins) -> None:
+        self._outputs, self._pins = outputs, pins
+        self._contents: dict[tuple[str, bool], Content] = {}
+        self._files: dict[str, str | None] = {}
+        self._versions: dict[str, str] = {}
+        self._reaches: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def change_since(self, trace: Trace, runs: Mapping[str, str]) -> str | None:
+        """Returns the first thing that has changed. Paths in a step that isn't in `runs` pass."""
+        return next(chain(self._code_changes(trace), self._data_changes(trace, runs)), None)
+
+    def content(self, path: str, is_input: bool) -> Content:
+        if (path, is_input) not in self._contents:
+            self._contents[path, is_input] = Content(self._pins[path], is_input, self._outputs)
+        return self._contents[path, is_input]
+
+    def file(self, path: str) -> str | None:
+        if path not in self._files:
+            self._files[path] = digest_of(path)
+        return self._files[path]
+
+    def version(self, library: str) -> str:
+        """Returns the version of a library, of "python", or under "*" a digest of them all."""
+        if library not in self._versions:
+            self._versions[library] = "none"
+            if library == "python":
+                self._versions[library] = platform.python_version()
+            elif library == "*":
+                self._versions[library] = digest(sorted(installed_versions().items()))
+            else:
+                with suppress(metadata.PackageNotFoundError):
+                    self._versions[library] = version_of(metadata.distribution(library))
+        return self._versions[library]
+
+    def reach(self, modules: list[str]) -> dict[str, str]:
+        if modules and tuple(modules) not in self._reaches:
+            self._reaches[tuple(modules)] = reach_of(*modules).parts
+        return self._reaches.get(tuple(modules), {})
+
+    @cached_property
+    def has_gpu(self) -> bool:
+        return bool(usable_gpus())
+
+    def _code_changes(self, trace: Trace) -> Iterator[str]:
+        for path, earlier in trace.files.items():
+            if self.file(path) != earlier:
+                yield f"{path} {'changed' if earlier else 'is new'}"
+        for name, earlier in trace.variables.items():
+            if variable_digest(name) != earlier:
+                yield f"the variable {name} changed"
+        for library, earlier in trace.libraries.items():
+            if (now := self.version(library)) != earlier:
+                moved = f"{library} changed from {earlier} to {now}"
+                yield "the installed libraries changed" if library == "*" else moved
+        if trace.has_gpu is not None and trace.has_gpu != self.has_gpu:
+            yield "the device changed"
+        for part in differing(trace.reach, self.reach(trace.modules)):
+            yield f"the {part} changed"
+
+    def _data_changes(self, trace: Trace, runs: Mapping[str, str]) -> Iterator[str]:
+        for path, digests in trace.paths.items():
+            named = with_runs(path, runs)
+            if not REFERENCE.search(named) and not self.content(named, digests.is_input).matches(
+                digests
+            ):
+                yield f"{path} changed"
+
+
+def differing(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [name for name in {**now, **earlier} if earlier.get(name) != now.get(name)]
+
+
+def variable_digest(name: str) -> str:
+    return digest([os.environ.get(name)])
+
+
+def variables_in(config: object) -> dict[str, str]:
+    names = re.findall(r"\$\{(?:oc\.)?env:\s*['\"]?(\w+)", repr(config))
+    return {name: variable_digest(name) for name in names}
+
+
+def intact_run(path: Path) -> Record | None:
+    """Returns the run if it succeeded and its files are as it left them."""
+    with suppress(Refused, OSError):
+        if (record := Record.load(path)).status == "succeeded" and (
+            path / "manifest.json"
+        ).exists():
+            files = ((f"{path}/{name}", each) for name, each in read_manifest(path).items())
+            if all(current_checksum(f, os.stat(f), each) == each.checksum for f, each in files):  # noqa: PTH116
+                return record
+    return None
+
+
+def with_imports(files: Iterable[str]) -> set[str]:
+    """Adds the modules beside these files that their source imports anywhere.
+
+    Those that only a worker process or a command imports are known in no other way.
+    """
+    found, waiting = set(), [(file, Path(file).parent) for file in files]
+    while waiting:
+        file, root = waiting.pop()
+        if file in found:
+            continue
+        found.add(file)
+        if file.endswith(".py") and Path(file).is_file():
+            package = ".".join(Path(file).parent.relative_to(root).parts)
+            for module in mentions_in(Path(file).read_bytes(), Path(file).stem, package).modules:
+                parts = module.split(".")
+                stems = (root.joinpath(*parts[:n]) for n in range(1, len(parts) + 1))
+                paths = (f"{stem}{end}" for stem in stems for end in (".py", "/__init__.py"))
+                waiting += ((path, root) for path in paths if Path(path).is_file())
+    return found

@@ -1,0 +1,145 @@
+"""Targets whose config runner's own Hydra composes, and the first of them: a plugin's task."""
+
+import argparse
+import inspect
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from runner.config.composer import Composer, ConfigFlags, task_values
+from runner.config.hydra_internals import HydraSession, assign, config_errors, name_of
+from runner.config.quoting import escape_interpolation, from_python, without_prefix
+from runner.config.stored import secrets_in
+from runner.config.validation import refuse_missing, split_settings, validate
+from runner.errors import Refused
+from runner.inputs.input import Input
+from runner.masking import mask
+from runner.plugins.keys import values_of
+from runner.plugins.registry import Plugins
+from runner.preflight.target import Configuration, Target
+from runner.storage.record import Record
+
+
+class ComposedTarget(Target):
+    composer: Composer
+    chosen: Sequence[str] = ()
+    """The override that selects the task, where there are several."""
+
+    @property
+    def session(self) -> HydraSession:
+        return self.composer.session
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        return self.composer.overrides(arguments, sweep)
+
+    def from_python(self, values: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+        values = {without_prefix(name, self.keys): value for name, value in values.items()}
+        is_value = self.session.loader.is_value
+        presets = [k for k, v in values.items() if isinstance(v, str) and not is_value(f"{k}={v}")]
+        for name in values.keys() - presets:
+            self.composer.check_key(f"{name}=")
+        overrides = self.overrides([*self.chosen, *(f"{k}={values[k]}" for k in presets)], False)
+        return overrides, {k: from_python(v) for k, v in values.items() if k not in presets}
+
+    def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+        overrides = self.overrides([*arguments, *self.chosen], sweep=False)
+        return overrides, self.composer.restore(record, [*self.chosen], overrides)
+
+    def configure(
+        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+    ) -> Configuration:
+        config = (self.session.recompose if quick else self.session.compose)(overrides)
+        for name, value in (values or {}).items():
+            assign(config, name, value)
+        unresolved = resolved = task_values(config)
+        if "${" in repr(unresolved):
+            resolved = task_values(config, resolve=True)
+        named = resolved
+        if pinned := self.pins.changes(resolved, self.keys):
+            for name, path in pinned.items():
+                assign(config, name, escape_interpolation(path))
+            unresolved, resolved = task_values(config), task_values(config, resolve=True)
+        configuration = self._validate(unresolved, resolved)
+        self.check_name(configuration)
+        with config_errors():
+            environment = {str(k): str(v) for k, v in config.hydra.job.env_set.items()}
+        sources = () if quick else [*configuration.sources, *self.session.config_files()]
+        named = configuration.named | {k: named[k] for k in configuration.values}
+        return replace(configuration, environment=environment, sources=sources, named=named)
+
+    def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
+        shown, config = self.session.show(flags, overrides), self.session.compose(overrides)
+        values = {
+            name: OmegaConf.select(config, name, throw_on_resolution_failure=False)
+            for name, _ in values_of(OmegaConf.to_container(config, resolve=False))
+        }
+        return mask(shown, secrets_in(values, self.keys))
+
+    @abstractmethod
+    def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
+        """Returns the configuration for a composed config, or raises `Refused`."""
+
+
+class PluginTarget(ComposedTarget):
+    """The named tasks of plugins or, where a preset or a file is to name the task, any of them."""
+
+    def __init__(self, plugins: Plugins, names: Sequence[str], flags: ConfigFlags) -> None:
+        super().__init__(plugins, names, flags)
+        self._flags = flags
+        self._narrow(names)
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        if not self._arguments[0]:
+            # Keys of one name can differ between tasks, so the task must be known first.
+            groups = [each for each in arguments if name_of(each) not in self._presets]
+            self._narrow([self._name_in(task_values(self.session.skeleton(groups)))])
+        return super().overrides(arguments, sweep)
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        with suppress(Refused):  # a preset may need a `+`, which `overrides` adds
+            return super().is_sweep(arguments)
+        return False
+
+    def _narrow(self, names: Sequence[str]) -> None:
+        tasks = [self.plugins.find(name) for name in names or self.plugins.tasks]
+        self._arguments = (names, self._flags)
+        self._presets = {p.rpartition(".")[2] for t in tasks for p in t.task.presets} - {"sweep"}
+        self.composer = Composer.for_plugins(tasks, self._flags)
+        self.keys = self.composer.keys
+        self.chosen = [f"task={name}" for name in names[:1]]
+
+    def _name_in(self, values: Mapping[str, Any]) -> str:
+        if not isinstance(values.get("task"), str):
+            raise Refused(
+                f"name a task with task=NAME ({', '.join(self.plugins.tasks)}), or a script, as in "
+                "`runner train.py`"
+            )
+        return str(values["task"])
+
+    def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
+        loaded = self.plugins.find(self._name_in(resolved))
+        task, keys = loaded.task, loaded.keys
+        refuse_missing(task.name, resolved, keys)
+        values, run_settings = split_settings(resolved, keys)
+        del values["task"]
+        settings = validate(task.settings, values, keys, context=run_settings)
+        module = inspect.getmodule(
+            task.settings if isinstance(task.function, str) else task.function
+        )
+        return Configuration(
+            task=task,
+            settings=settings,
+            run_settings=run_settings,
+            keys=keys,
+            unresolved=unresolved,
+            values=values,
+            default_name=task.name,
+            inputs={name: each for name, each in values_of(settings) if isinstance(each, Input)},
+            secrets=secrets_in(settings, keys),
+            libraries=loaded.versions,
+            sources=[file] if (file := getattr(module, "__file__", None)) else [],
+        )

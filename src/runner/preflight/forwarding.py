@@ -1,0 +1,126 @@
+"""Targets that compose their own config, and are handed every argument that isn't runner's."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from runner.config.composer import defaults_of, masked_setting
+from runner.config.hydra_internals import HydraSession, config_errors, name_of, parse_override
+from runner.config.quoting import escape_interpolation, from_python, literal, overrides_from
+from runner.config.stored import parent_of
+from runner.config.validation import validate
+from runner.errors import Refused
+from runner.masking import MASK
+from runner.plugins.keys import PREFIX, Key, with_run_keys
+from runner.preflight.target import Target
+from runner.storage.record import Record
+from runner.task.settings import RunSettings
+
+
+class ForwardingTarget(Target):
+    @cached_property
+    def keys(self) -> Mapping[str, Key]:  # type: ignore[override]
+        return with_run_keys([])
+
+    @cached_property
+    def session(self) -> HydraSession:
+        return HydraSession.create(None, None)
+
+    @abstractmethod
+    def own_names(self, arguments: Sequence[str]) -> Collection[str]:
+        """Returns the dotted keys and the groups that the task has, given these arguments."""
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        for argument in arguments:
+            if "=" not in argument and not argument.startswith("~"):
+                raise Refused(f"{argument!r} is not key=value; quote a value that has spaces")
+        theirs, _ = self.split(arguments)
+        keys = {**self.keys, **{PREFIX + name: key for name, key in self.keys.items()}}
+        typed = {name_of(each): keys[name_of(each)] for each in arguments if each not in theirs}
+        return overrides_from(arguments, {n: replace(k, name=n) for n, k in typed.items()}, sweep)
+
+    def from_python(self, values: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+        return [f"{name}={literal(from_python(value))}" for name, value in values.items()], {}
+
+    def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+        assert record.program
+        root = literal(escape_interpolation(str(record.path.parents[1])))
+        stored = [*record.program["overrides"], f"{PREFIX}outputs={root}", f"{PREFIX}repeat=1"]
+        overrides = layered(stored, self.overrides(arguments, sweep=False))
+        for each in overrides:
+            if MASK in each:
+                raise masked_setting(name_of(each))
+        return overrides, {}
+
+    def split(self, overrides: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        """Returns the task's overrides, and the text of each of runner's values by its key."""
+        either = [each for each in overrides if self._bare(each) in self.keys]
+        sure = [each for each in overrides if each not in either]
+        taken = _with_groups([*self.own_names(sure), *map(name_of, sure)]) if either else set()
+        ours = [each for each in either if name_of(each) not in taken]
+        values = {self._bare(each): each.partition("=")[2] for each in ours}
+        return [each for each in overrides if each not in ours], values
+
+    def run_settings(self, texts: Mapping[str, str]) -> tuple[dict[str, Any], RunSettings]:
+        """Returns runner's values as they are to be stored, and validated."""
+        values = defaults_of(self.keys)
+        for name, text in texts.items():
+            if (override := parse_override(f"{name}={text}")).is_sweep_override():
+                raise Refused(f"{name} has several values; add -m to run each in turn")
+            values[name] = override.value()
+        with config_errors():
+            resolved = _resolved(values)
+            for name, path in self.pins.changes(resolved, self.keys).items():
+                values[name], resolved[name] = escape_interpolation(path), path
+        return values, validate(RunSettings, resolved, self.keys)
+
+    @staticmethod
+    def with_run_values(
+        own: dict[str, Any], names: Collection[str], ours: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Key]]:
+        """Returns the task's config with runner's values added, and the keys of those."""
+        clashes = {n if n.startswith(PREFIX) else n.partition(".")[0] for n in names}
+        keys = {n: k for n, k in with_run_keys(Key(n, None) for n in clashes).items() if not k.own}
+        config = copy.deepcopy(own)
+        for key in keys.values():
+            holder, last = parent_of(key.name, config)
+            holder[last] = ours[key.run_setting or ""]
+        return config, keys
+
+    def stored_overrides(self, theirs: Sequence[str], ours: Mapping[str, Any]) -> list[str]:
+        """Returns the overrides that give this configuration again, masked."""
+        changed = {n: v for n, v in ours.items() if v != self.keys[n].default and n != "outputs"}
+        return self.masked([*theirs, *(f"{PREFIX}{n}={literal(v)}" for n, v in changed.items())])
+
+    @staticmethod
+    def _bare(override: str) -> str:
+        return override.partition("=")[0].removeprefix(PREFIX)
+
+
+def layered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+    """Returns both lists of overrides, where a later one takes the place of one for its key."""
+    replacements = {name_of(each): each for each in later}
+    merged = []
+    for each in earlier:
+        new = replacements.pop(name_of(each), None) if each[0] != "~" else None
+        added = each[: len(each) - len(each.lstrip("+"))]
+        if new is not None or name_of(each) not in map(name_of, later) or each[0] == "~":
+            merged.append(each if new is None else new if new[0] in "+~" else added + new)
+    return [*merged, *replacements.values()]
+
+
+def _with_groups(names: Collection[str]) -> set[str]:
+    """Returns each dotted name, and each start of it."""
+    splits = [name.split(".") for name in names]
+    return {".".join(parts[:count]) for parts in splits for count in range(1, len(parts) + 1)}
+
+
+def _resolved(values: dict[str, Any]) -> Any:
+    if "${" not in repr(values):
+        return dict(values)
+    return OmegaConf.to_container(OmegaConf.create(values), resolve=True)

@@ -1,0 +1,211 @@
+"""What can be typed after `runner`, and the validated configuration that each kind comes to."""
+
+import argparse
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from runner.config.hydra_internals import HydraSession
+from runner.config.quoting import escape_interpolation, literal
+from runner.config.stored import flattened, masked_arguments, stored_config
+from runner.errors import Refused
+from runner.inputs.input import Input
+from runner.plugins.keys import Key, values_of
+from runner.plugins.registry import Plugins
+from runner.storage.directory import pin
+from runner.storage.record import Record, RecordedProgram, is_run
+from runner.task.declaration import Task
+from runner.task.outputs import NOT_TASKS
+from runner.task.settings import RunSettings
+
+_LONGEST_PATH = 4096
+_NO_JOB_FOLDERS = ("mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Configuration:
+    """A task with valid settings. Nothing that the settings name has been looked at yet."""
+
+    task: Task
+    settings: Any
+    """What the task's function is given."""
+    run_settings: RunSettings
+    keys: Mapping[str, Key]
+    unresolved: dict[str, Any]
+    """The whole config, with `${...}` as it was typed."""
+    values: dict[str, Any]
+    """The task's own part of it, resolved."""
+    named: dict[str, Any] = field(default_factory=dict)
+    """All that may name a file, before `latest` and tags were pinned."""
+    default_name: str
+    inputs: dict[str, Input] = field(default_factory=dict)
+    secrets: frozenset[str] = frozenset()
+    changed: list[str] | None = None
+    """The keys that differ from their defaults, where `keys` can't tell."""
+    choices: dict[str, str] = field(default_factory=dict)
+    """The preset of each config group, where the config doesn't show it."""
+    libraries: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    sources: Sequence[str] = ()
+    """The files of the task's code and config that are known so far, the main one first."""
+    program: RecordedProgram | None = None
+    in_process: bool = True
+    """Whether the task computes in this process, whose GPU can't change once it is in use."""
+
+    @property
+    def name(self) -> str:
+        return self.run_settings.name or self.default_name
+
+    @property
+    def needs_new_process(self) -> bool:
+        return self.in_process and self.run_settings.gpus is not None
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+        """Returns the config to store, its value for each dotted key, and the changed keys."""
+        config = stored_config(self.unresolved, self.keys)
+        flat = dict(flattened(config, self.keys))
+        flat = {**self.choices, **flat}
+        if "task" not in self.keys and not self.program:
+            del flat["task"]
+        known = (self.keys[name] for name in flat if name in self.keys)
+        changed = [
+            k.name for k in known if k.run_setting != "outputs" and flat[k.name] != k.default
+        ]
+        return config, flat, [name for name in self.changed or () if name in flat] + changed
+
+
+class RunPath(Input):
+    """A path inside a run that a value of the user's own code names. It may hold no file."""
+
+
+class Pins(dict[str, str]):
+    """What each path through `latest` or a tag means. The first answer holds for a whole sweep."""
+
+    def __missing__(self, text: str) -> str:
+        self[text] = "::".join(map(pin, text.split("::"))) if "/" in text else text
+        return self[text]
+
+    def changes(self, values: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[str, str]:
+        """Returns each value that pinning changes, under its dotted name."""
+        paths = {name: text for name, text in path_like(values).items() if "/" in text}
+        pinned = {name: self[text] for name, text in paths.items()}
+        home = {key.run_setting: key.name for key in keys.values()}
+        if (name := home.get("baseline")) in paths and not os.path.lexists(paths[name]):
+            # A baseline may be named from the outputs root, as `train/prod` is.
+            root = f"{path_like(values).get(home['outputs'])}/"
+            pinned[name] = self[root + paths[name]].removeprefix(root)
+        return {name: path for name, path in pinned.items() if path != paths[name]}
+
+
+class Target(ABC):
+    """A plugin's task, an app, a function, a command or a pipeline, ready to be configured.
+
+    It can be pickled, so that a sweep's jobs can configure it in any process.
+    """
+
+    keys: Mapping[str, Key]
+    """The keys that are known before anything is composed."""
+
+    def __init__(self, plugins: Plugins, *arguments: object) -> None:
+        self.plugins = plugins
+        self.pins = Pins()
+        self._arguments = arguments
+
+    @property
+    @abstractmethod
+    def session(self) -> HydraSession:
+        """The Hydra that runs its sweeps."""
+
+    @abstractmethod
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        """Returns Hydra's overrides for typed arguments."""
+
+    @abstractmethod
+    def from_python(self, values: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+        """Returns what `configure` takes, for Python values under dotted keys."""
+
+    @abstractmethod
+    def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+        """Returns what `configure` takes to repeat a run, with these arguments on top."""
+
+    @abstractmethod
+    def configure(
+        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+    ) -> Configuration:
+        """Composes and validates. With `quick`, the result is only for checking a sweep."""
+
+    @abstractmethod
+    def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
+        """Returns the answer to `--help`, `--cfg` or `--info`, masked."""
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        """Says whether the config asks for a sweep, though `-m` wasn't typed."""
+        return bool(self.session.skeleton(arguments).hydra.mode == RunMode.MULTIRUN)
+
+    def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
+        """Returns the config that names the sweeper and the launcher, which write to `folder`."""
+        ours = [f"sweep.dir={literal(escape_interpolation(str(folder)))}", *_NO_JOB_FOLDERS]
+        return self.session.compose([*overrides, *(f"hydra.{o}" for o in ours)], RunMode.MULTIRUN)
+
+    def dry_run(self, overrides: Sequence[str]) -> str:
+        """Returns what a run would do."""
+        raise Refused("--dry-run is for pipelines; --cfg job shows any task's config")
+
+    def masked(self, arguments: Sequence[str]) -> list[str]:
+        return masked_arguments(arguments, self.keys)
+
+    def close(self) -> None:  # noqa: B027
+        """Ends any process that was started for checking. The target can still be used."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (type(self), self._arguments), {"pins": self.pins}
+
+    def check_name(self, configuration: Configuration) -> None:
+        """Refuses a name that can't be a folder of runs, or that holds another task's."""
+        name, fix = configuration.name, "choose another with runner.name=NAME"
+        is_own = name == configuration.default_name and not configuration.program
+        if not re.fullmatch(r"[^./\0][^/\0]{0,99}", name) or name in NOT_TASKS:
+            raise Refused(f"a run can't be named {name!r}; {fix}")
+        if name in self.plugins.tasks and not is_own:
+            raise Refused(f"{name} is the name of a plugin's task; {fix}")
+        if configuration.run_settings.until and configuration.task.name != "pipeline":
+            raise Refused(f"until is for pipelines, and {name} has no steps; remove it")
+
+
+def path_like(values: Mapping[str, Any]) -> dict[str, str]:
+    """Returns each value that could be a path, under its dotted name."""
+    return {
+        name: value
+        for name, value in values_of(values)
+        if isinstance(value, str) and 0 < len(value) < _LONGEST_PATH and "\0" not in value
+    }
+
+
+def paths_in_runs(values: Mapping[str, Any]) -> dict[str, Input]:
+    """Returns each value that names a path inside a run, as an input."""
+    return {name: RunPath(text) for name, text in path_like(values).items() if is_in_run(text)}
+
+
+def is_in_run(text: str) -> bool:
+    path = os.path.expanduser(text)  # noqa: PTH111
+    if not (os.path.lexists(path) or ("/" in path and os.path.isdir(path.split("/")[0] or "/"))):  # noqa: PTH112
+        return False
+    real = Path(os.path.realpath(path))
+    return any(os.path.isdir(folder) and is_run(folder) for folder in (real, *real.parents))  # noqa: PTH112
+
+
+def _reopen(kind: Any, arguments: tuple[object, ...]) -> Any:
+    return kind(Plugins.load(), *arguments)

@@ -1,0 +1,150 @@
+"""An unmodified Hydra app as a target. Its own Hydra, in its own process, composes its config."""
+
+import argparse
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, flag_override
+
+from runner.config.composer import read_config
+from runner.config.hydra_internals import is_hydra_setting, name_of
+from runner.config.quoting import escape_interpolation, literal
+from runner.config.stored import absolute, flattened, secrets_in
+from runner.errors import Refused, nearest
+from runner.execution.recorder import LiveRun
+from runner.masking import MASK, mask
+from runner.modules import project_files
+from runner.plugins.keys import PREFIX
+from runner.plugins.registry import Plugins
+from runner.preflight.forwarding import ForwardingTarget
+from runner.preflight.target import Configuration, paths_in_runs
+from runner.scripts.process import CodeProcess
+from runner.scripts.program import Program
+from runner.scripts.running import TASK, Call, Script
+from runner.storage.record import Record
+
+
+class App(ForwardingTarget):
+    def __init__(self, plugins: Plugins, program: Program, process: CodeProcess | None = None):
+        super().__init__(plugins, program)
+        self._script = Script(program, process)
+
+    def own_names(self, arguments: Sequence[str]) -> Collection[str]:
+        names: list[str] = self._ask("names", arguments)
+        return names
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        return bool(self._ask("is_sweep", self.split(arguments)[0]))
+
+    def configure(
+        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+    ) -> Configuration:
+        self._script.process(overrides)
+        theirs, texts = self.split(overrides)
+        ours, run_settings = self.run_settings(texts)
+        composed = self._compose(theirs, quick)
+        named = composed["resolved"]
+        if pinned := self.pins.changes(named, {}):
+            typed = {name_of(each): each for each in theirs}
+            for name, path in pinned.items():
+                key = typed.get(name, name).partition("=")[0]
+                typed[name] = f"{key}={literal(escape_interpolation(path))}"
+            composed = self._compose(theirs := list(typed.values()), quick)
+        resolved = composed["resolved"]
+        flat = dict(flattened(composed["unresolved"], {}))
+        config, keys = self.with_run_values(
+            composed["unresolved"], [*flat, *composed["choices"]], ours
+        )
+        secrets = secrets_in(resolved, {})
+
+        def arguments(run: LiveRun) -> list[object]:
+            folder = literal(escape_interpolation(str(run.files)))
+            return [theirs, [f"hydra.run.dir={folder}", "hydra.mode=RUN"], secrets]
+
+        script = str(absolute(self._script.program.words[0]))
+        configuration = Configuration(
+            task=TASK,
+            settings=Call(self._script, arguments, theirs),
+            run_settings=run_settings,
+            keys=keys,
+            unresolved=config,
+            values=resolved,
+            named=named,
+            default_name=self._script.program.name,
+            inputs=paths_in_runs(resolved),
+            secrets=secrets,
+            changed=[name_of(each) for each in theirs],
+            choices=composed["choices"],
+            sources=[script, *project_files(composed["modules"]), *composed["config_files"]],
+            program=self._script.recorded(self.stored_overrides(theirs, ours)),
+            in_process=False,
+        )
+        self.check_name(configuration)
+        return configuration
+
+    def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+        """Also sets each value that the app's config files have changed since."""
+        overrides, _ = super().restore(record, arguments)
+        assert record.program
+        stored = dict(flattened(read_config(record), {}))
+        given, typed = self._flat(overrides), list(map(name_of, arguments))
+        before = given
+        with suppress(Refused):
+            before = self._flat(record.program["overrides"]) if arguments else given
+        for name, value in given.items():
+            is_typed = before.get(name, self) != value or any(
+                f"{name}.".startswith(f"{t}.") for t in typed
+            )
+            old = stored.get(name, value)
+            if not is_typed and repr(old) != repr(value) and MASK not in repr(old):
+                overrides.append(f"{name}={literal(old)}")
+        return overrides, {}
+
+    def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
+        directory = f"hydra.sweep.dir={literal(escape_interpolation(str(folder)))}"
+        theirs = self._ask("sweeper", [*self.split(overrides)[0], directory])
+        self.session.loader.foreign_options = theirs["options"]
+        config = super().sweep_config([o for o in overrides if not is_hydra_setting(o)], folder)
+        with flag_override(config.hydra, ["readonly", "struct"], False):
+            config.hydra.sweeper, config.hydra.launcher = theirs["sweeper"], theirs["launcher"]
+        return config
+
+    def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
+        theirs, _ = self.split(overrides)
+        secrets = secrets_in(self._compose(theirs, quick=True)["resolved"], {})
+        return mask(self._script.process().ask("show", vars(flags), theirs), secrets)
+
+    def close(self) -> None:
+        self._script.close()
+
+    def _ask(self, question: str, overrides: Sequence[str], *arguments: object) -> Any:
+        return self._script.process(overrides).ask(question, list(overrides), *arguments)
+
+    def _compose(self, overrides: Sequence[str], quick: bool) -> dict[str, Any]:
+        try:
+            composed: dict[str, Any] = self._ask("compose", overrides, quick)
+        except Refused as refusal:
+            raise self._explained(refusal, overrides) from None
+        return composed
+
+    def _flat(self, overrides: Sequence[str]) -> dict[str, Any]:
+        return dict(flattened(self._compose(self.split(overrides)[0], True)["unresolved"], {}))
+
+    def _explained(self, refusal: Refused, overrides: Sequence[str]) -> Refused:
+        """Adds the nearest key to Hydra's complaint of an unknown one, and masks credentials."""
+        message = str(refusal)
+        for typed, masked in zip(overrides, self.masked(overrides), strict=True):
+            message, name = message.replace(typed, masked), name_of(typed)
+            if message.startswith(f"Could not override '{name}'") and not is_hydra_setting(name):
+                others = [each for each in overrides if each != typed]
+                known = [
+                    *self.own_names(others),
+                    *self.keys,
+                    *(PREFIX + each for each in self.keys),
+                ]
+                if name not in known:
+                    advice = nearest(name, known, f"+{name}=... adds it")
+                    return Refused(f"there is no key {name!r}; {advice}")
+        return Refused(message)

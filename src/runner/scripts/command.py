@@ -1,0 +1,136 @@
+"""Any command as a target. Its keys are the `{key}`s in its words that are given a value."""
+
+import argparse
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.config.composer import Composer, ConfigFlags
+from runner.config.hydra_internals import name_of
+from runner.config.stored import absolute, flattened, secret_words, secrets_in
+from runner.config.validation import split_settings
+from runner.errors import Refused, nearest
+from runner.execution.recorder import LiveRun
+from runner.masking import MASK
+from runner.modules import is_installed
+from runner.plugins.keys import PREFIX, Key, with_run_keys
+from runner.plugins.registry import Plugins
+from runner.preflight.composed import ComposedTarget
+from runner.preflight.target import Configuration, paths_in_runs
+from runner.scripts.program import Program, check_exists
+from runner.scripts.running import TASK, Call, Script, record_program
+from runner.storage.record import Record
+from runner.terminal import format_value
+
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
+_CODE = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".pl", ".rb", ".lua", ".yaml", ".yml", ".toml")
+
+
+class Command(ComposedTarget):
+    def __init__(self, plugins: Plugins, program: Program, typed: Iterable[str] = ()) -> None:
+        """`typed` are the names that have been given a value."""
+        super().__init__(plugins, program)
+        self._script = Script(program)
+        self._placeholders = [name for word in program.words for name in _PLACEHOLDER.findall(word)]
+        self._declare(typed)
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        self._declare(map(name_of, arguments))
+        own = [each.lstrip("+") if name_of(each) in self._typed else each for each in arguments]
+        for name in map(name_of, own):
+            is_runners = name.removeprefix(PREFIX).partition(".")[0] in with_run_keys([])
+            if name not in self.keys and not is_runners and self.session.loader.is_value(name):
+                known = [*self._placeholders, *self.keys]
+                advice = nearest(name, known, f"write {{{name}}} in the command to use it")
+                raise Refused(f"there is no key {name!r}; {advice}")
+        return super().overrides(own, sweep)
+
+    def from_python(self, values: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+        self._declare(values)
+        return super().from_python(values)
+
+    def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+        if any(MASK in word for word in self._script.program.words):
+            raise Refused("the command held a credential, which was not stored; type it again")
+        assert record.program
+        self._declare(map(name_of, record.program["overrides"]))
+        return super().restore(record, arguments)
+
+    def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
+        if flags.help:
+            return f"Keys: {', '.join(dict.fromkeys(self._placeholders)) or 'none'}\n"
+        return super().show(flags, overrides)
+
+    def close(self) -> None:
+        self._script.close()
+
+    def _declare(self, names: Iterable[str]) -> None:
+        known = getattr(self, "_typed", None)
+        typed = [name for name in names if name in self._placeholders and name != "files"]
+        self._typed: list[str] = list(dict.fromkeys([*(known or ()), *typed]))
+        if self._typed != known:
+            program = self._script.program
+            self._arguments = (program, self._typed)
+            self.keys = with_run_keys(Key(name, None, verbatim=True) for name in self._typed)
+            self.composer = Composer.for_keys(self.keys, ConfigFlags.from_words(program.flags))
+
+    def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
+        script = self._script
+        values, run_settings = split_settings(resolved, self.keys)
+        texts = {name: format_value(value) for name, value in flattened(values, self.keys)}
+        template = [flag + self.pins[path] for flag, path in map(_parts, script.program.words)]
+        words = _filled(template, texts)
+        _check_program(words)
+        paths, typed = _paths(words, texts), _paths(_filled(script.program.words, texts), texts)
+        code = [path for path in paths.values() if path.lower().endswith(_CODE) or path == words[0]]
+        files = [str(absolute(path)) for path in code if os.path.isfile(path)]  # noqa: PTH113
+
+        def arguments(run: LiveRun) -> list[object]:
+            ours = {"files": str(run.files), "seed": str(run.seed), "device": run.device}
+            return [_filled(template, ours | texts)]
+
+        return Configuration(
+            task=TASK,
+            settings=Call(script, arguments),
+            run_settings=run_settings,
+            keys=self.keys,
+            unresolved=unresolved,
+            values=values,
+            named=values | typed,
+            default_name=script.program.name,
+            inputs=paths_in_runs(values | paths),
+            secrets=secrets_in(values, self.keys) | secret_words(words),
+            changed=self._typed,
+            sources=[file for file in files if not is_installed(file)] or [str(Path.cwd())],
+            program=record_program(replace(script.program, words=tuple(template)), self._typed),
+            in_process=False,
+        )
+
+
+def _check_program(words: Sequence[str]) -> None:
+    program, script = words[0], "".join(words[1:2])
+    if not shutil.which(program):
+        fix = "make it executable" if Path(program).is_file() else "check its name, and PATH"
+        raise Refused(f"there is no program {program!r}; {fix}")
+    if re.fullmatch(r"python[\d.]*", Path(program).name) and script.endswith(".py"):
+        check_exists(script)
+
+
+def _paths(words: Sequence[str], texts: Mapping[str, str]) -> dict[str, str]:
+    """Returns what may be a path in each word, other than a key's value."""
+    paths = {f"word {number}": _parts(word)[1] for number, word in enumerate(words, 1)}
+    return {name: path for name, path in paths.items() if path not in texts.values()}
+
+
+def _filled(words: Sequence[str], texts: Mapping[str, str]) -> list[str]:
+    return [_PLACEHOLDER.sub(lambda match: texts.get(match[1], match[0]), word) for word in words]
+
+
+def _parts(word: str) -> tuple[str, str]:
+    """Splits `--flag=value` or `key=value` after the equals sign; any other word is all value."""
+    flag = re.match(r"[-+]*[\w.-]+=", word)
+    return (flag[0], word[flag.end() :]) if flag and not os.path.lexists(word) else ("", word)

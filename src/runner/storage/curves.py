@@ -1,0 +1,103 @@
+"""Metrics as code gives them, and `metrics.jsonl`, which holds a line for each `log_metrics`."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+VARIABLE = "RUNNER_METRICS"
+CURVES_FILE: ContextVar[str] = ContextVar("curves_file")
+"""Keeps runs in two threads apart, which the environment variable can't."""
+
+MAX_LINE_BYTES = 1 << 20
+MAX_DEPTH = 32
+
+Number = int | float
+
+
+def log_metrics(metrics: Mapping[str, Any], step: Any = None) -> None:
+    """Adds a point to the run's curves. Outside a run it does nothing.
+
+    Nested names are joined with a dot. Values that aren't one number are left out.
+    """
+    if file := CURVES_FILE.get(None) or os.environ.get(VARIABLE):
+        values, _ = numbers_in(metrics)
+        line = json.dumps(values if step is None else {"step": _as_number(step), **values})
+        # One write of a whole line, so that the lines of many processes never mix.
+        descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
+            os.write(descriptor, f"{line}\n".encode())
+        finally:
+            os.close(descriptor)
+
+
+def numbers_in(returned: Any) -> tuple[dict[str, Number], list[str]]:
+    """Returns the metrics in a mapping or in one number, and the names of what is no number."""
+    numbers, others = {}, []
+    for name, value in () if returned is None else _leaves(returned, "", 0):
+        if (number := _as_number(value)) is None:
+            others.append(name)
+        else:
+            numbers[name] = number
+    return numbers, others
+
+
+def read_curves(file: Path) -> Iterator[tuple[Number, dict[str, Number]]]:
+    """Yields each line's step and values, and skips torn lines. A missing step counts on by one."""
+    import msgspec
+
+    step: Number = -1
+    with suppress(FileNotFoundError), file.open("rb") as stream:
+        while line := stream.readline(MAX_LINE_BYTES):
+            try:
+                row = msgspec.json.decode(line)
+            except (ValueError, RecursionError):
+                row = _salvage(line)
+            if isinstance(row, dict):
+                given = row.pop("step", None)
+                step = given if type(given) in (int, float) else step + 1
+                is_flat = all(type(value) in (int, float) for value in row.values())
+                yield step, row if is_flat else numbers_in(row)[0]
+
+
+def _salvage(line: bytes) -> object:
+    """Reads a line with NaN or a BOM, or one that was appended to the torn end of another."""
+    for text in (line, line[line.rfind(b'{"step"') :]):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return None
+
+
+def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    if not isinstance(value, Mapping) or depth >= MAX_DEPTH:
+        yield name or "result", value
+        return
+    for key, item in value.items():
+        inner = f"{name}.{key}" if name else str(key)
+        if type(item) in (int, float):
+            yield inner, item
+        else:
+            yield from _leaves(item, inner, depth + 1)
+
+
+def _as_number(value: Any) -> Number | None:
+    """Returns the one numeric element of a number, array, tensor or list; else None."""
+    if type(value) in (int, float):
+        return value  # type: ignore[no-any-return]
+    with suppress(TypeError, ValueError, RuntimeError):
+        if isinstance(value, list | tuple):
+            (value,) = value
+        value = value.item() if hasattr(value, "item") else value
+        if isinstance(value, int):
+            return int(value)
+        if hasattr(value, "__float__"):
+            return float(value)
+    return None

@@ -1,0 +1,70 @@
+"""Turns what was typed, or given to `runner.run`, into a target. It imports each kind on demand."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from runner.errors import Refused
+from runner.scripts.opening import open_script
+from runner.scripts.program import Program, is_program
+from runner.signals import Interrupted
+
+if TYPE_CHECKING:
+    from runner.plugins.registry import Plugins
+    from runner.preflight.target import Target
+    from runner.storage.record import Record
+    from runner.task.declaration import Task
+
+
+def run(
+    task: "str | Task | PurePath | Sequence[str]", settings: Mapping[str, Any] | None = None
+) -> "Record":
+    """Runs a task with settings under dotted keys, such as `{"data.in": "photos"}`.
+
+    The task is a plugin's, `"train.py"`, `"score.py:evaluate"`, `"flow.yaml"`, or a command as a
+    list of words. Returns the record, of a failed run too. Raises `Refused` if the run can't start,
+    and `KeyboardInterrupt` once an interrupted run has been recorded.
+    """
+    from runner.config.stored import masked_words
+    from runner.execution.lifecycle import launch
+    from runner.execution.recorder import Origin
+    from runner.plugins.registry import Plugins
+    from runner.task.declaration import Task
+
+    plugins = Plugins.load()
+    what: Program | list[str]
+    if isinstance(task, Task):
+        what = words = [plugins.including(task).task.name]
+    elif isinstance(task, str | PurePath):
+        words = [os.fspath(task)]
+        what = Program.named(words[0]) if is_program(words[0]) else words
+    elif words := list(map(os.fspath, task)):
+        what = Program("command", tuple(words))
+    else:
+        raise Refused("a command needs at least one word")
+    with open_target(what, lambda: plugins) as target:
+        configuration = target.configure(*target.from_python(settings or {}))
+        result = launch(configuration, plugins, Origin(["runner.run", *masked_words(words)]))
+    if result.signal_number:
+        raise Interrupted(result.signal_number)
+    return result.record
+
+
+def open_target(
+    what: Program | Sequence[str],
+    load_plugins: "Callable[[], Plugins]",
+    arguments: Sequence[str] = (),
+    flags: Sequence[str] = (),
+) -> "Target":
+    """Returns the target for a program, or for the named tasks of plugins, which take `flags`."""
+    if not isinstance(what, Program):
+        from runner.config.composer import ConfigFlags
+        from runner.preflight.composed import PluginTarget
+
+        return PluginTarget(load_plugins(), what, ConfigFlags.from_words(flags))
+    if what.kind == "pipeline":
+        from runner.pipelines.target import Pipeline
+
+        return Pipeline(load_plugins(), what)
+    return open_script(what, load_plugins, arguments)
