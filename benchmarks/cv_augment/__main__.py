@@ -64,7 +64,7 @@ def time_epochs(root: Path, count: int, peers: str, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = photos.parser(("task", "loader", "epochs", "memory", "presets"))
+    parser = photos.parser(("task", "disk", "loader", "epochs", "memory", "presets"))
     parser.add_argument("--disk", type=Path, default=DATA, help="where the task's batches go")
     parser.add_argument("--count", type=int, default=5120, help="photos, repeated as needed")
     options = parser.parse_args()
@@ -76,7 +76,8 @@ def main() -> None:
         scratch = options.disk / SCRATCH.name
         commands = {"usual script": script("queue", root, scratch), "runner": ours(root, scratch)}
         commands["runner, uint8"] = ours(root, scratch, "dtype=uint8")
-        commands["writing alone"] = script("zeros", root, scratch)
+        if "disk" in options.work:
+            commands["writing alone"] = script("zeros", root, scratch)
         timings = in_turns(commands, rounds=options.rounds, scratch=scratch)
         print_ratios(f"{count:,} photos into batches on disk", timings, baseline="usual script")
     if "loader" in options.work:
