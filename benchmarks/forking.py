@@ -3,11 +3,15 @@
 Starting interpreters would take nine tenths of the time of thousands of small runs.
 """
 
+import atexit
 import gc
+import hashlib
 import importlib
 import os
+import pickle
 import pkgutil
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,13 +19,17 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+import pydantic
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+
 from runner import cli, processes
+from runner.libraries import reach_of
 
 _TIMEOUT_S = 90
 _FILE_EVENTS = {"open", "os.chmod", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
@@ -45,9 +53,29 @@ def preload(*packages: str) -> None:
         ):
             if not {"__main__", "ray", "cluster", "testing", "reports"} & {*found.name.split(".")}:
                 importlib.import_module(found.name)
-    with tempfile.TemporaryFile("w") as nowhere, redirect_stdout(nowhere):
+                if found.name.endswith(".task") and package != "runner":
+                    reach_of(found.name)  # each source's syntax is read once
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
         cli.main(["task=wds_resize", "data.in=a", "--cfg", "job"])
+        cli.main(["tasks"])
+        importlib.import_module("rich.progress")
+    _compose_once()
+    pydantic.TypeAdapter(int)  # looks for its plugins
     gc.freeze()
+
+
+def _compose_once() -> None:
+    """Has Hydra compose each command line once for all forks, as that is half of a small run."""
+    compose, folder = ConfigLoaderImpl.load_configuration, Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+
+    def remembered(loader: ConfigLoaderImpl, **options: Any) -> Any:
+        file = folder / hashlib.sha256(repr(options).encode()).hexdigest()
+        if not file.exists():
+            file.write_bytes(pickle.dumps(compose(loader, **options)))
+        return pickle.loads(file.read_bytes())
+
+    ConfigLoaderImpl.load_configuration = remembered
 
 
 def run_forked(
@@ -84,7 +112,7 @@ def run_forked(
 
 @dataclass
 class Tripwire:
-    """Makes the runner, or one worker, signal itself at its nth operation on a file below `root`.
+    """Signals the runner, or one worker, at the nth operation on a file below `root`.
 
     The count starts with the first unit. With a delay, the signal falls between two operations.
     """
@@ -96,9 +124,12 @@ class Tripwire:
     nth: int | None = None
     signal_number: int = signal.SIGKILL
     delay_s: float = 0
+    counted: str | None = None
+    """Whose operations count, if not the victim's."""
 
     def install(self) -> None:
         self._is_armed = False
+        self._runner = os.getpid()
         self._note = os.fspath(self.note)
         self.note.write_text("")
         sys.addaudithook(self._see)
@@ -107,7 +138,7 @@ class Tripwire:
         if event not in _FILE_EVENTS or not (path := str(arguments[0])).startswith(str(self.root)):
             return
         self._is_armed |= path.endswith("/.units")
-        if self._is_armed and os.environ[_ROLE] == self.victim:
+        if self._is_armed and os.environ[_ROLE] == (self.counted or self.victim):
             with open(self._note, "ab", buffering=0) as note:  # noqa: PTH123
                 note.write(f"{event:<15}\n".encode())
                 is_due = note.tell() == 16 * (self.nth or 0)  # the workers count together
@@ -118,7 +149,7 @@ class Tripwire:
 
     def _strike(self) -> None:
         os.symlink(self.victim, f"{self._note}.struck")  # noqa: PTH211
-        os.kill(os.getpid(), self.signal_number)
+        os.kill(self._runner if self.victim == "runner" else os.getpid(), self.signal_number)
 
     def operations(self) -> list[str]:
         return self.note.read_text().split()

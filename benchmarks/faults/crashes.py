@@ -27,11 +27,12 @@ def crash(job: Job, number: int, outputs: Path, operations: dict[str, int]) -> C
     chance = random.Random(number)
     victim, blow = BLOWS[number % len(BLOWS)]
     while True:
-        nth, delay = (
-            chance.randint(1, operations[victim]),
-            chance.choice([0, chance.random() / 100]),
-        )
-        tripwire = Tripwire(victim, outputs, outputs.with_name("operations"), nth, blow, delay)
+        # The runner mostly waits during the work, so the workers' operations time half its kills.
+        counted = chance.choice([victim, "worker"])
+        nth = chance.randint(1, operations[counted])
+        delay = chance.choice([0, chance.random() / 100])
+        note = outputs.with_name("operations")
+        tripwire = Tripwire(victim, outputs, note, nth, blow, delay, counted)
         status = _start(job, outputs, tripwire)
         if tripwire.take_struck():
             break

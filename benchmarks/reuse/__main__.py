@@ -3,6 +3,7 @@
 Histories are seeded by their number, so any one can be run again. The first fault ends it.
 """
 
+import shutil
 import statistics
 import subprocess
 import sys
@@ -30,9 +31,10 @@ print(time.perf_counter() - start, len(reach.modules), len(reach.libraries))
 
 def histories(name: str, seeds: range) -> None:
     tally = Counter[str]()
-    for seed in seeds:
-        with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-            tally += ORACLES[name][0](seed, Path(scratch).resolve())
+    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+        for seed in seeds:
+            tally += ORACLES[name][0](seed, folder := Path(scratch, "project").resolve())
+            shutil.rmtree(folder)
     counts = ", ".join(f"{what} {count}" for what, count in sorted(tally.items()))
     print(f"{name}: all {len(seeds) * STEPS} steps held; {counts}")
 

@@ -19,13 +19,14 @@ _Step = Callable[[Project, random.Random], object]
 def never_stale(seed: int, folder: Path, steps: int = STEPS) -> Counter[str]:
     """After any step, a run gives the bytes of one with `reuse=false`. Returns what happened."""
     rng, project, tally = random.Random(seed), Project(folder), Counter[str]()
-    project.run()
+    _, expected = project.run("reuse=false")
     for number in range(steps):
         step = rng.choice([*_CHANGES, *_CHANGES, *_FAULTS, *_HARMLESS])
         step(project, rng)
         record, found = project.run()
-        _, expected = project.run("reuse=false", f"outputs={folder / 'fresh'}")
-        shutil.rmtree(folder / "fresh")
+        if step not in _OUTPUT_STEPS:
+            _, expected = project.run("reuse=false", f"outputs={folder / 'fresh'}")
+            shutil.rmtree(folder / "fresh")
         expect(found == expected, f"history {seed} is stale after step {number}, {step.__name__}")
         tally.update({step.__name__: 1}, **record.units)
     return tally
@@ -107,7 +108,7 @@ def touch_the_code(project: Project, rng: random.Random) -> None:
 
 
 def change_an_idle_setting(project: Project, rng: random.Random) -> None:
-    project.settings[rng.choice(["unused", "workers", "seed"])] = rng.randint(1, 3)
+    project.settings[rng.choice(["unused", "workers", "seed"])] = rng.randint(1, 2)
 
 
 def prune(project: Project, rng: random.Random) -> None:
@@ -146,6 +147,8 @@ _CHANGES: list[_Step] = [
     change_the_device,
 ]
 _FAULTS: list[_Step] = [*[kill_after_a_change, damage_an_output] * 3, delete_a_run]
+_OUTPUT_STEPS = (damage_an_output, delete_a_run, prune, damage_the_index)
+"""They change only the outputs root, which a fresh run doesn't see."""
 _HARMLESS: list[_Step] = [
     edit_what_no_unit_reaches,
     upgrade_another_library,

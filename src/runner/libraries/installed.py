@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from importlib import metadata, util
 from pathlib import Path
 
@@ -82,6 +83,16 @@ class Site:
         return [name for library in found for name in _fields(library, "Name")]
 
 
+def site_at(folder: str) -> Site:
+    """Returns the folder's libraries, which are read again only after an installation."""
+    return _site(folder, Path(folder).stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=16)
+def _site(folder: str, _modified: int) -> Site:
+    return Site(folder)
+
+
 def installed_versions() -> dict[str, str]:
     """Returns the version number of every installed library, by its canonical name."""
     versions: dict[str, str] = {}
@@ -101,7 +112,7 @@ def versions_of_modules(modules: Iterable[str]) -> dict[str, str]:
         with suppress(OSError):
             entries = os.listdir(folder or ".")  # noqa: PTH208
             if found := wanted & {entry.partition(".")[0] for entry in entries}:
-                names |= Site(folder).owners_of_any(found)
+                names |= site_at(folder or ".").owners_of_any(found)
     return {_canonical(name): version_of(metadata.distribution(name)) for name in sorted(names)}
 
 

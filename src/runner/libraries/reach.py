@@ -21,8 +21,8 @@ from pathlib import Path
 import xxhash
 
 from runner.libraries.installed import (
-    Site,
     files_below,
+    site_at,
     source_fingerprint,
     versions_with_dependencies,
 )
@@ -147,7 +147,6 @@ class _Search:
         self._own, self._declared = own, declared
         self._sources: dict[str, tuple[str, Mentions]] = {}
         self._project: dict[str, Location | None] = {}
-        self._sites: dict[str, Site] = {}
         self._waiting: list[str] = []
 
     def follow(self, modules: Iterable[str]) -> None:
@@ -186,9 +185,7 @@ class _Search:
         if top == self._own or location.file is None:
             return False
         site = location.parent.rsplit("/", module.count("."))[0]
-        if site not in self._sites:
-            self._sites[site] = Site(site)
-        owners = self._sites[site].owners(module.replace(".", "/") + "./"[bool(location.folders)])
+        owners = site_at(site).owners(module.replace(".", "/") + ("/" if location.folders else "."))
         self.libraries.update(owners)
         return bool(owners)
 
