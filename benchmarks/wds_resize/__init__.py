@@ -1,1 +1,1 @@
-"""wds_resize against the usual script, and against that script with faster resizers."""
+"""wds_resize against the usual script and against `datasets`, and its cost in each layout."""

@@ -12,9 +12,8 @@ from runner_tasks.imaging.formats import BadImage, Colour
 _WHITE_IS_ZERO = 0
 
 
-def to_rgb(image: Image.Image, fill: Colour, srgb: bool = False) -> Image.Image:
-    """Returns the image on a background of `fill`. With `srgb`, its colour profile is applied."""
-    profile = image.info.get("icc_profile") if srgb else None
+def to_rgb(image: Image.Image, fill: Colour, profile: bytes | None = None) -> Image.Image:
+    """Returns the image on a background of `fill`. With an ICC `profile`, it is made sRGB."""
     image = _eight_bit(image)
     if profile:
         image = _in_srgb(image, profile)

@@ -42,6 +42,7 @@ class _Jpeg:
     stored: Size
     orientation: int
     fill: Colour
+    profile_applied = False
 
     @property
     def size(self) -> Size:
@@ -64,6 +65,7 @@ class _Jpeg:
 class _Decoded:
     image: Image.Image
     orientation: int
+    profile_applied: bool = False
 
     @property
     def size(self) -> Size:
@@ -135,4 +137,5 @@ def _jpeg_orientation(data: bytes) -> int:
 def _through_pillow(data: bytes, fill: Colour, max_pixels: float, srgb: bool) -> _Decoded:
     image = load(data, max_pixels)
     with as_bad_image(data, image.size):
-        return _Decoded(to_rgb(image, fill, srgb), exif_orientation(image))
+        profile = image.info.get("icc_profile") if srgb else None
+        return _Decoded(to_rgb(image, fill, profile), exif_orientation(image), bool(profile))

@@ -9,6 +9,7 @@ import contextlib
 import gzip
 import io
 import lzma
+import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -23,7 +24,6 @@ _ZEROS = bytes(BLOCK)
 _FILES, _FOLDERS, _EXTENSIONS = (b"0", b"\0", b"7"), (b"5", b"D"), b"xXgLK"
 _VOLUME_LABEL, _WITHOUT_DATA = b"V", (b"1", b"5")
 _MAX_EXTENSION = 1 << 20
-_DECOMPRESSORS = ((b"\x1f\x8b", gzip.open), (b"BZh", bz2.open), (b"\xfd7zXZ", lzma.open))
 _UNSUPPORTED = (
     (b"\x28\xb5\x2f\xfd", "is compressed with zstd; read it as 'pipe:zstd -dc FILE'"),
     (b"PK\x03\x04", "is a zip file, not a tar; unpack it and give the folder"),
@@ -35,6 +35,27 @@ Read = Callable[[int, int], bytes]
 
 class BadTar(Exception):
     """An unreadable tar. The message continues a sentence that starts with its name."""
+
+
+class _Gzip(gzip.GzipFile):
+    """Ignores bytes after the end, as gzip itself does. A cut tar is still noticed."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(fileobj=stream)
+
+    def read(self, size: int | None = -1) -> bytes:
+        parts, left = [], size or 0
+        try:
+            while left > 0 and (part := self.read1(left)):
+                parts.append(part)
+                left -= len(part)
+        except gzip.BadGzipFile as error:
+            if not str(error).startswith("Not a gzipped file"):
+                raise
+        return b"".join(parts)
+
+
+_DECOMPRESSORS = ((b"\x1f\x8b", _Gzip), (b"BZh", bz2.open), (b"\xfd7zXZ", lzma.open))
 
 
 class Member(NamedTuple):
@@ -74,7 +95,7 @@ def open_archive(file: File, scratch: Path | None = None) -> Iterator[Archive]:
                 yield Archive(_random_reader(source), file.size, seekable=True)
             else:
                 unpacked = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-                _unpack(plain, unpacked)
+                shutil.copyfileobj(plain, unpacked)
                 yield Archive(_random_reader(unpacked), unpacked.tell(), seekable=True)
     except BadTar as error:
         raise Failed(f"{file} {error}") from None
@@ -211,16 +232,6 @@ def _decompressed(stream: "io.BufferedReader[io.RawIOBase]") -> IO[bytes]:
             if start.startswith(magic):
                 raise BadTar(message)
     return stream
-
-
-def _unpack(source: IO[bytes], target: IO[bytes]) -> None:
-    try:
-        while chunk := cast(io.BufferedIOBase, source).read1(1 << 20):
-            target.write(chunk)
-    except gzip.BadGzipFile as error:
-        # Bytes after the end, which gzip itself ignores. A cut tar is still noticed.
-        if not (target.tell() and str(error).startswith("Not a gzipped file")):
-            raise
 
 
 def _random_reader(stream: IO[bytes]) -> Read:

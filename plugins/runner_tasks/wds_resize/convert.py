@@ -38,8 +38,10 @@ def render(data: bytes, recipe: Recipe) -> tuple[Array, Geometry]:
         size = "×".join(map(str, image.size))
         raise BadImage(TOO_SMALL, f"{size} is under image.drop_below={recipe.drop_below}")
     scaled, window, _ = layout = recipe.layout(image.size)
-    _check_storable(layout, recipe)
-    if recipe.exact:
+    # A conversion leaves sharp, clipped edges, where SIMD can be three levels from Pillow.
+    exact = recipe.exact or image.profile_applied
+    _check_storable(layout, recipe, scales_whole=exact or bool(recipe.masks))
+    if exact:
         content = resample_exactly(image.decode("RGBX"), scaled, window)
     else:
         content = resample(image.decode("RGBX", scaled, recipe.draft), scaled, window)
@@ -84,8 +86,8 @@ def _has_size(data: bytes, size: Size) -> bool:
     return sorted(size_of(data) or ()) == sorted(size)
 
 
-def _check_storable(layout: Layout, recipe: Recipe) -> None:
-    width, height = layout.scaled if recipe.exact or recipe.masks else layout.window[2:]
+def _check_storable(layout: Layout, recipe: Recipe, scales_whole: bool) -> None:
+    width, height = layout.scaled if scales_whole else layout.window[2:]
     if width * height > recipe.max_pixels:
         raise BadImage("too many pixels", f"it would become {width}×{height}")
     if max(layout.canvas) > _LONGEST_SIDE[recipe.format]:

@@ -62,7 +62,7 @@ def test_what_is_written_is_ustar_with_pax_only_where_a_name_needs_it(tmp_path):
     with tarfile.open(tmp_path / shard.name) as tar:
         assert {each.name: tar.extractfile(each).read() for each in tar} == flat(expected)
         assert {(m.mtime, m.uid, m.gid, m.uname, m.mode) for m in tar} == {(0, 0, 0, "", 0o644)}
-        assert not any(m.pax_headers for m in tar if m.name.isascii() and len(m.name) <= 100)
+        assert not any(m.pax_headers for m in tar if len(m.name.encode()) <= 100)
     assert read(tmp_path / shard.name) == expected
 
 
@@ -136,3 +136,29 @@ def test_a_changed_header_byte_is_noticed(tmp_path):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         with pytest.raises(Failed, match="no tar header at byte 1,024"):
             read(path)
+
+
+def test_a_folder_entry_with_a_size_has_no_data(tmp_path):
+    folder = tarfile.TarInfo("dir")
+    folder.type, folder.size = tarfile.DIRTYPE, 4096
+    rest = write_tar(tmp_path / "a.tar", flat(WHOLE)).read_bytes()
+    (tmp_path / "a.tar").write_bytes(folder.tobuf() + rest)
+    assert read(tmp_path / "a.tar") == WHOLE
+
+
+@pytest.mark.parametrize(
+    ("mode", "piped"), [("w", False), ("w", True), ("w:gz", False), ("w:gz", True)]
+)
+def test_bytes_after_the_end_are_ignored(tmp_path, mode, piped):
+    path = write_tar(tmp_path / "a.tar", flat(WHOLE), mode)
+    path.write_bytes(path.read_bytes() + b"signature\n" * 200)
+    assert read(path, piped) == WHOLE
+
+
+def test_a_hole_of_zeros_is_not_taken_for_the_end(tmp_path):
+    whole = write_tar(
+        path := tmp_path / "a.tar", {"a.jpg": b"1" * 4096, "b.jpg": b"2"}
+    ).read_bytes()
+    path.write_bytes(bytes(2048) + whole[2048:])
+    with pytest.raises(Failed, match="no tar header at byte 2,048"):
+        read(path)

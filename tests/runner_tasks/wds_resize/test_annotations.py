@@ -1,0 +1,105 @@
+"""Masks and boxes, held against Pillow and against where the image's own pixels went."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from tests.runner_tasks.pictures import encoded, jpeg, opened
+from tests.runner_tasks.wds_resize.test_pixels import MODES, converted
+
+IDS = np.random.default_rng(0).integers(0, 4, (200, 300), np.uint8)
+PALETTE = [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0]
+
+
+def with_palette():
+    (mask := Image.fromarray(IDS)).putpalette(PALETTE)
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("mask", "kind", "fill"),
+    [
+        (with_palette(), "PNG", 255),
+        (with_palette(), "GIF", 255),
+        (Image.fromarray(IDS), "PNG", 7),
+        (Image.fromarray(IDS > 1), "PNG", 255),
+        (Image.fromarray(IDS * np.uint16(1000)), "PNG", 65_535),
+        (Image.fromarray(IDS * np.int32(100_000)), "TIFF", 255),
+        (with_palette().convert("RGB"), "PNG", 255),
+    ],
+)
+def test_a_mask_keeps_its_ids_and_palette_and_is_padded(mask, kind, fill):
+    fields = {"jpg": jpeg(), "seg.png": encoded(mask, kind)}
+    stored = opened(converted(fields, masks=["seg.png"], mask_fill=fill).find("seg").data)
+    ids = np.asarray(stored)
+    assert np.array_equal(ids[37:186], mask.resize((224, 149), Image.Resampling.NEAREST))
+    assert (ids[:37] == fill).all() and (ids[186:] == fill).all()
+    assert mask.mode != "P" or stored.getpalette()[:12] == PALETTE
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_mask_and_a_box_end_where_their_pixels_do(mode, orientation):
+    rng = random.Random(f"{mode}{orientation}")
+    size = (rng.randint(150, 300), rng.randint(150, 300))
+    box = [rng.randint(0, 60), rng.randint(0, 60), rng.randint(100, 150), rng.randint(100, 150)]
+    (mask := Image.new("L", size)).paste(200, box)
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    box_format = rng.choice(["xyxy", "xywh"])
+    if box_format == "xywh":
+        box[2:] = box[2] - box[0], box[3] - box[1]
+    fields = {
+        "png": encoded(mask, "PNG", exif=exif),
+        "seg.png": encoded(mask, "PNG"),
+        "json": json.dumps({"objects": [{"box": [*box, "cat"]}]}).encode(),
+    }
+    keys = {"masks": ["seg.png"], "boxes": "objects.box", "box_format": box_format, "mask_fill": 0}
+    sample = converted(fields, mode=mode, size=100, fill=(0, 0, 0), format="png", **keys)
+    bright = opened(sample.get("png").data).convert("L").point(lambda level: level > 100).getbbox()
+    x0, y0, x1, y1, name = json.loads(sample.get("json").data)["objects"][0]["box"]
+    corners = (x0, y0, x0 + x1, y0 + y1) if box_format == "xywh" else (x0, y0, x1, y1)
+    assert corners == pytest.approx(bright, abs=0.6) and name == "cat"
+    assert opened(sample.get("seg.png").data).getbbox() == pytest.approx(bright, abs=1)
+
+
+def test_boxes_are_clipped_to_the_picture_and_none_is_dropped():
+    notes = json.dumps({"boxes": "[[-9, -9, 900, 900], [0, 0, 10, 10]]"}).encode()
+    for mode, expected in (("pad", [0, 37, 224, 186]), ("crop", [0, 0, 224, 224])):
+        sample = converted({"jpg": jpeg(600, 400), "json": notes}, boxes="boxes", mode=mode)
+        whole, corner = json.loads(sample.get("json").data)["boxes"]
+        assert whole == expected and (corner[0] == corner[2]) == (mode == "crop")
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"seg.png": encoded(Image.new("L", (9, 9)), "PNG")}, "mask of another size"),
+        ({"seg.png": b"<html>"}, "unreadable mask"),
+        ({"json": b'{"boxes": [[1, 2, 3]]}'}, "bad box"),
+        ({"json": b'{"boxes": [[50, 50, 10, 10]]}'}, "bad box"),
+    ],
+)
+def test_an_annotation_that_cannot_be_moved_rejects_its_sample(fields, reason):
+    sample = converted({"jpg": jpeg(), **fields}, masks=["seg.png"], boxes="boxes")
+    assert sample.fault.reason == reason
+
+
+def test_what_is_missing_or_left_at_the_old_size_is_warned_of():
+    fields = {"jpg": jpeg(), "depth.png": encoded(with_palette(), "PNG"), "icon.jpg": jpeg(9, 9)}
+    warnings = converted(fields, masks=["seg.png"], boxes="boxes").warnings
+    assert [warning.partition(",")[0] for warning in warnings] == [
+        "have no seg.png",
+        "have a depth.png of the original's size",
+        "have no boxes at boxes",
+    ]
+
+
+def test_an_only_image_is_resized_under_any_name_and_several_when_named():
+    assert opened(converted({"0.png": jpeg()}).get("0.jpg").data).size == (224, 224)
+    pair = {"left.png": jpeg(), "right.png": jpeg(seed=1)}
+    assert converted(pair).fault.reason == "several image fields"
+    sizes = {f.name: opened(f.data).size for f in converted(pair, field=list(pair)).fields[:2]}
+    assert sizes == {"left.jpg": (224, 224), "right.jpg": (224, 224)}
