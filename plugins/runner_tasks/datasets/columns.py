@@ -2,19 +2,21 @@
 
 import re
 import string
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from runner_tasks.datasets.files import extension
-from runner_tasks.datasets.labels import as_text, dig, some
+from runner_tasks.datasets.labels import Tag, as_text, dig, some
 from runner_tasks.imaging.formats import EXTENSIONS
 
 PATH_COLUMN = re.compile(r"(?:image|img|file)?[ _]?(?:path|file|filename|name)|image|img", re.I)
 LABEL_COLUMN = re.compile(r"(?:labels?|class|cls|target|category)(?:[ _]?(?:id|idx|index))?", re.I)
 CAPTION_COLUMNS = ("text", "caption", "txt")
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 Cells = dict[str, Any]
 """One row, by column name."""
@@ -53,29 +55,41 @@ class Columns:
             raise BadTable(f"the label could be in any of {some(found)}; name one with data.label")
         return cls(tuple(found), lowered.get("split"), caption)
 
-    def take(
-        self, cells: Cells, default_split: str | None
-    ) -> tuple[tuple[str | None, str | None], str | None]:
-        """Removes and returns a row's split and label, and its caption. The rest is for JSON.
+    def reader(self, default_split: str | None) -> Callable[[Cells], tuple[Tag, str | None]]:
+        """Returns a function that removes a row's tag and caption, and leaves the rest for JSON.
 
-        Raises ValueError, whose message follows the row's number, for an odd label.
+        It raises ValueError, whose message follows the row's number, for an odd label.
         """
-        split = as_text(cells.pop(self.split, None)) if self.split else None
-        label = caption = None
-        if self.label:
+        path, split_column, caption_column = self.label, self.split, self.caption
+        own_column = (
+            path[0] if len(path) == 1 and path[0] not in (self.split, self.caption) else None
+        )
+
+        def new_tag(split: object, label: object) -> Tag:
             try:
-                label = as_text(dig(cells, self.label))
+                return Tag(as_text(split) or default_split, as_text(label))
             except ValueError as error:
                 raise ValueError(f"has the label {error}") from None
-        if self.caption and isinstance(cells.get(self.caption), str | None):
-            caption = cells.pop(self.caption, None)
-        if len(self.label) == 1:
-            cells.pop(self.label[0], None)
-        return (split or default_split, label), caption
+
+        shared_tag = lru_cache(1 << 16, typed=True)(new_tag)
+
+        def take(cells: Cells) -> tuple[Tag, str | None]:
+            label = (
+                cells.pop(own_column, None) if own_column else dig(cells, path) if path else None
+            )
+            split = cells.pop(split_column, None) if split_column else None
+            is_text = caption_column and isinstance(cells.get(caption_column), str | None)
+            caption = cells.pop(caption_column, None) if caption_column and is_text else None
+            try:
+                return shared_tag(split, label), caption
+            except TypeError:  # a list or an object
+                return new_tag(split, label), caption
+
+        return take
 
 
 def as_json(cells: Cells) -> bytes:
-    return msgspec.json.encode(cells, enc_hook=str) if cells else b""
+    return _ENCODER.encode(cells) if cells else b""
 
 
 def column(wanted: str, names: Sequence[str], key: str) -> str:
@@ -131,9 +145,9 @@ def path_reader(image: str, names: Sequence[str]) -> Callable[[Cells], str]:
 
 
 def _path(cell: object) -> str:
-    if isinstance(cell, Mapping):  # Hugging Face's image without its bytes
+    if isinstance(cell, dict):  # Hugging Face's image without its bytes
         cell = cell.get("path")
-    return cell if isinstance(cell, str) else "" if cell is None else str(cell)
+    return "" if cell is None else str(cell)
 
 
 def _label_path(label: str, names: Sequence[str]) -> tuple[str, ...]:

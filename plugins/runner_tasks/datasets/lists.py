@@ -4,9 +4,11 @@ import csv
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, filterfalse, islice
+from operator import itemgetter
+from typing import IO, NamedTuple
 
 import msgspec
 
@@ -42,11 +44,13 @@ class Table(NamedTuple):
     """Each with the number of its line."""
     is_list: bool = False
     """Whether each line was taken as a `path` and then a `label`, whatever a header said."""
+    unit: str = "line"
+    """What its rows' numbers count."""
 
 
-def read_text(data: bytes, exists: Exists, image: str | None, label: str | None) -> Table:
+def read_text(stream: IO[bytes], exists: Exists, image: str | None, label: str | None) -> Table:
     """Reads a table in UTF-8. Comments and empty rows are skipped."""
-    lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=""), 1)
+    lines = enumerate(io.TextIOWrapper(stream, "utf-8-sig", newline=""), 1)
     start = next(((n, line) for n, line in lines if not _is_blank(line, exists)), None)
     if start is None:
         return Table(iter(()))
@@ -95,35 +99,34 @@ def _csv_rows(
         raise BadTable(f"its header has a name twice: {some(names)}")
     width = len(names)
     for number, cells in _records(lines, separator):
-        if not any(cells) or (cells[0][:1] == "#" and not _is_data(cells, width, exists)):
+        if not "".join(cells).strip() or (
+            cells[0][:1] == "#" and not _is_data(cells, width, exists)
+        ):
             continue
-        if len(cells) != width and (len(cells) < width or any(cells[width:])):
+        if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
             whose = "the header's" if any(header) else "the first line's"
             found = separator.join(cells)[:80]
             raise BadTable(f"line {number} should be {whose} {width} columns, not {found!r}")
-        yield number, dict(zip(names, cells, strict=False))
+        yield number, dict(zip(names, map(str.strip, cells)))  # noqa: B905 (a keyword is slow)
 
 
 def _records(lines: Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Yields CSV's records. A quote that is never closed is an error, or it would swallow rows."""
-    taken: list[tuple[int, str]] = []
-
-    def remembered() -> Iterator[str]:
-        for line in lines:
-            taken.append(line)
-            yield line[1]
-
-    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True, strict=True)
+    last, done = deque[tuple[int, str]](maxlen=1), 0
+    texts = map(itemgetter(1), filterfalse(last.append, lines))  # it remembers the last line
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
         try:
             for cells in reader:
-                yield taken[0][0], list(map(str.strip, cells))
-                taken.clear()
+                done = reader.line_num
+                yield last[0][0], cells
             return
         except csv.Error as error:
-            number, line = taken.pop(0)
-            if taken or "expected after" not in str(error):
-                raise BadTable(f"line {number} is not CSV ({error}); check its quotes") from None
+            number, line = last[0]
+            if (taken := reader.line_num - done) > 1 or "expected after" not in str(error):
+                place = f"line {number - taken + 1}"
+                raise BadTable(f"{place} is not CSV ({error}); check its quotes") from None
+            done += 1
             # Text follows a closing quote. In TSV, such quotes are part of the text.
             yield number, _cells(line, separator, quoted=separator != "\t", trimmed=False)
 

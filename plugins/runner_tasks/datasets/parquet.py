@@ -42,22 +42,25 @@ class RowGroups:
 
     def read(self) -> Iterator[tuple[Tag, Sample]]:
         try:
-            rows = _rows(self.file, self.groups, _IMAGES_AT_ONCE)
+            rows, take = (
+                _rows(self.file, self.groups, _IMAGES_AT_ONCE),
+                self.columns.reader(self.split),
+            )
             for number, cells in zip(self.rows, rows, strict=True):
-                split_and_label, caption = self.columns.take(cells, self.split)
-                if tag := self.tags.get(Tag(*split_and_label)):
+                stated, caption = take(cells)
+                if tag := self.tags.get(stated):
                     yield tag, self._sample(number, cells, caption)
         except Refused as error:
             raise Failed(str(error)) from None
 
     def count_tags(self) -> tuple[Counter[Tag], dict[Tag, str]]:
         """Returns how often each tag occurs, and the key of its first row. Reads no image."""
-        counts, keys = Counter[Tag](), dict[Tag, str]()
+        counts, keys, take = Counter[Tag](), dict[Tag, str](), self.columns.reader(self.split)
         names = [*self.columns.label[:1], *filter(None, [self.columns.split])]
         rows = _rows(self.file, self.groups, _ROWS_AT_ONCE, list(dict.fromkeys(names)))
         for number, cells in zip(self.rows, rows, strict=True):
             try:
-                tag = Tag(*self.columns.take(cells, self.split)[0])
+                tag = take(cells)[0]
             except ValueError as error:
                 raise Refused(f"{self.file}: row {number + 1} {error}") from None
             if tag not in counts:

@@ -1,28 +1,30 @@
 """Tables of paths, in text or in Parquet, as lists of image files."""
 
 import csv
+import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from runner import File, Refused
 from runner_tasks.datasets import parquet
 from runner_tasks.datasets.columns import (
     BadTable,
-    Cells,
     Columns,
     as_json,
     path_column,
     path_reader,
 )
+from runner_tasks.datasets.columns import Cells
 from runner_tasks.datasets.files import Listing, Row, extension, is_missing, look_up
 from runner_tasks.datasets.labels import Tag, as_number, some
 from runner_tasks.datasets.lists import ADVICE, Table, read_text
 from runner_tasks.datasets.splits import splits_of_files
 
+_ROWS_SAMPLED = 1000
 _FRACTION = re.compile(r"^[-+\d.eE\s]*\d$")
 _MORE_COLUMNS = re.compile(r"[,;|\t]|(?:\s[-+]?[\d.]+){2}$")
 
@@ -77,80 +79,75 @@ def _read(file: File, folder: str, split: str | None, options: Options) -> Listi
     def exists(path: str) -> bool:
         return not is_missing(look_up(folder, path))
 
-    class_names: dict[str, dict[str, int]] = {}
     if extension(file.name) == "parquet":
-        table, class_names, unit = Table(parquet.rows(file)), parquet.class_names(file), "row"
-    else:
-        table, unit = read_text(file.read_bytes(), exists, options.image, options.label), "line"
-    if not (start := next(table.rows, None)):
+        table = Table(parquet.rows(file), unit="row")
+        return _list(table, file, folder, split, options, parquet.class_names(file))
+    with file.open() if file.path else io.BytesIO(file.read_bytes()) as stream:
+        table = read_text(stream, exists, options.image, options.label)
+        return _list(table, file, folder, split, options, {})
+
+
+def _list(
+    table: Table,
+    file: File,
+    folder: str,
+    split: str | None,
+    options: Options,
+    class_names: Mapping[str, dict[str, int]],
+) -> Listing:
+    if not (head := list(islice(table.rows, _ROWS_SAMPLED))):
         return Listing()
-    first = dict(start[1])
+    first: Cells = {}  # in JSON Lines, a row may leave out a column
+    for _, cells in head:
+        first |= {name: cell for name, cell in cells.items() if first.get(name) is None}
     image = options.image or ("path" if table.is_list else path_column(first))
     path_of = path_reader(image, list(first))
     columns = Columns.choose(first, options.label, [n for n in class_names if n in first], [image])
-
-    listing, first_lines = Listing(), dict[Tag, int]()
-    for number, path, tag, cells, caption in _parse(
-        chain([start], table.rows), path_of, columns, split, unit
-    ):
+    take, rows, first_lines = columns.reader(split), list[Row](), dict[Tag, int]()
+    for number, cells in chain(head, table.rows):
+        try:
+            if not (path := path_of(cells)):
+                raise ValueError("names no image")
+            tag, caption = take(cells)
+        except ValueError as error:
+            raise BadTable(f"{table.unit} {number} {error}") from None
         first_lines.setdefault(tag, number)
-        listing.rows.append(Row(path, folder, tag, as_json(cells), caption))
-    _check_labels(first_lines, unit, table.is_list, options.has_classes)
-    if not options.is_metadata and all(is_missing(row.image) for row in listing.rows):
+        rows.append(Row(path, folder, tag, as_json(cells), caption))
+    _check_labels(first_lines, table, options.has_classes)
+    if not options.is_metadata and all(is_missing(row.image) for row in rows):
         raise BadTable(
-            f"none of its images exists; {unit} {start[0]} stands for {listing.rows[0].image}. "
+            f"none of its images exists; {table.unit} {head[0][0]} stands for {rows[0].image}. "
             f"Paths come first on a line, and start at the table's folder or at data.root; {ADVICE}"
         )
 
-    if columns.label:
-        listing.label_source = (
-            "the list" if table.is_list else f"the column {'.'.join(columns.label)}"
-        )
-    elif not columns.caption and len(first) > 1 + bool(columns.split):
+    listing, where = Listing(rows), ".".join(columns.label)
+    if any(tag.label is not None for tag in first_lines):
+        listing.label_source = "the list" if table.is_list else f"the column {where}"
+    elif not (where or columns.caption or options.is_metadata) and len(first) > 1 + bool(
+        columns.split
+    ):
         listing.warnings.append(
             f"{file} has no labels unless data.label names one of {some(first)}"
         )
-    if classes := class_names.get(".".join(columns.label)):
+    if classes := class_names.get(where):
         listing.class_lists.append(classes)
         named = parquet.named_tags(first_lines, classes)
-        for row in listing.rows:
+        for row in rows:
             row.tag = named[row.tag]
     return listing
 
 
-def _parse(
-    rows: Iterable[tuple[int, Cells]],
-    path_of: Callable[[Cells], str],
-    columns: Columns,
-    split: str | None,
-    unit: str,
-) -> Iterator[tuple[int, str, Tag, Cells, str | None]]:
-    """Yields each row's number, path, tag, remaining cells and caption."""
-    tags: dict[tuple[str | None, str | None], Tag] = {}  # rows share them, to save memory
-    for number, cells in rows:
-        try:
-            if not (path := path_of(cells)):
-                raise ValueError("names no image")
-            split_and_label, caption = columns.take(cells, split)
-        except ValueError as error:
-            raise BadTable(f"{unit} {number} {error}") from None
-        tag = tags.get(split_and_label) or tags.setdefault(split_and_label, Tag(*split_and_label))
-        yield number, path, tag, cells, caption
-
-
-def _check_labels(
-    first_lines: Mapping[Tag, int], unit: str, is_list: bool, has_classes: bool
-) -> None:
+def _check_labels(first_lines: Mapping[Tag, int], table: Table, has_classes: bool) -> None:
     """Refuses a label that is likely a mistake: a name among numbers, a fraction, more columns."""
     labels = [(tag.label, line) for tag, line in first_lines.items() if isinstance(tag.label, str)]
     numbers = any(as_number(label) is not None for label, _ in labels)
     for label, line in () if has_classes else labels:
-        odd = numbers or _FRACTION.search(label) or (is_list and _MORE_COLUMNS.search(label))
+        odd = numbers or _FRACTION.search(label) or (table.is_list and _MORE_COLUMNS.search(label))
         if odd and as_number(label) is None:
             kind = "a whole number, like the others" if numbers else "one whole number or name"
-            advice = ADVICE if is_list else "if it is a class's name, give data.classes"
+            advice = ADVICE if table.is_list else "if it is a class's name, give data.classes"
             raise BadTable(
-                f"{unit} {line} has the label {label[:80]!r}; it should be {kind}; {advice}"
+                f"{table.unit} {line} has the label {label[:80]!r}; it should be {kind}; {advice}"
             )
 
 
