@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -13,12 +13,12 @@ from runner import File, Refused
 from runner_tasks.datasets import parquet
 from runner_tasks.datasets.columns import (
     BadTable,
+    Cells,
     Columns,
     as_json,
     path_column,
     path_reader,
 )
-from runner_tasks.datasets.columns import Cells
 from runner_tasks.datasets.files import Listing, Row, extension, is_missing, look_up
 from runner_tasks.datasets.labels import Tag, as_number, some
 from runner_tasks.datasets.lists import ADVICE, Table, read_text
@@ -97,9 +97,7 @@ def _list(
 ) -> Listing:
     if not (head := list(islice(table.rows, _ROWS_SAMPLED))):
         return Listing()
-    first: Cells = {}  # in JSON Lines, a row may leave out a column
-    for _, cells in head:
-        first |= {name: cell for name, cell in cells.items() if first.get(name) is None}
+    first = _first_cells(cells for _, cells in head)
     image = options.image or ("path" if table.is_list else path_column(first))
     path_of = path_reader(image, list(first))
     columns = Columns.choose(first, options.label, [n for n in class_names if n in first], [image])
@@ -135,6 +133,14 @@ def _list(
         for row in rows:
             row.tag = named[row.tag]
     return listing
+
+
+def _first_cells(rows: Iterable[Cells]) -> Cells:
+    """Returns each column's first value. In JSON Lines, a row may leave a column out."""
+    first: Cells = {}
+    for cells in rows:
+        first |= {name: cell for name, cell in cells.items() if first.get(name) is None}
+    return first
 
 
 def _check_labels(first_lines: Mapping[Tag, int], table: Table, has_classes: bool) -> None:

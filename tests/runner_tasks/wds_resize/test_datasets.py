@@ -161,6 +161,7 @@ def test_the_shuffled_order_is_a_permutation_without_a_favourite_place():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:String specifications")
 def test_wids_reads_keys_that_are_not_ascii(resize, tmp_path, monkeypatch):
     record = resize(write_files(tmp_path / "in", {"猫/é.jpg": PHOTO, "犬/ß.jpg": PHOTO}))
     # wids imports PyTorch for its samplers alone.

@@ -23,7 +23,8 @@ from runner_tasks.imaging.decode import open_image
 Image.init()
 for kind, options in [
     ("JPEG", {"progressive": True}), ("WEBP", {"method": 0}), ("WEBP", {"lossless": True}),
-    ("JPEG2000", {}), ("TIFF", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
+    ("TIFF", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
+    ("JPEG2000", {}),  # last, since the heap that it frees stays with the process
 ]:
     Image.new("RGB", (1500, 1500)).save(stream := io.BytesIO(), kind, **options)
     outcomes = set()
