@@ -1,6 +1,7 @@
 """The promised names. `api.txt` may gain lines; losing or changing one breaks users' programs."""
 
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -57,4 +58,5 @@ def test_the_public_names_are_the_promised_ones():
 
 def test_the_reference_has_every_exported_name():
     reference = (ROOT / "docs/api.md").read_text()
-    assert [name for name, _ in exported() if name.rpartition(".")[2] not in reference] == []
+    named = set(re.findall(r"`@?(\w+)[`(]", reference))
+    assert [name for name, _ in exported() if name.rpartition(".")[2] not in named] == []

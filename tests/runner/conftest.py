@@ -1,4 +1,13 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from unittest import mock
+
 import pytest
+
+from runner.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -23,3 +32,30 @@ def faults(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setenv("TOY_FAULTS", str(folder))
     return folder
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes files into the test's folder, by their relative paths."""
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(textwrap.dedent(text))
+
+    return write
+
+
+@pytest.fixture
+def typed(tmp_path, monkeypatch, capfd):
+    """The `runner` command in this process, which saves loading Hydra for each call."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr("runner.cli.announcing.atexit", mock.Mock())
+
+    def typed(*arguments):
+        capfd.readouterr()
+        status = main([*map(str, arguments)])
+        return subprocess.CompletedProcess(arguments, status, *capfd.readouterr())
+
+    return typed

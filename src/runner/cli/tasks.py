@@ -80,7 +80,7 @@ def _print_task(task: dict[str, Any]) -> None:
     print_table(None, facts)
     print_heading("Keys")
     print_table(None, key_rows(task, own=True))
-    print_heading("Keys that every task has")
+    print_heading("Runner's keys")
     print_table(None, key_rows(task, own=False))
     if task["outputs"]:
         print_heading("Outputs")

@@ -324,6 +324,10 @@ class _SavedFiles(FileConfigSource):
 
 def _apply(overrides: Sequence[str], config: DictConfig, mode: RunMode) -> None:
     parsed = list(map(parse_override, overrides))
+    for each in parsed if mode == RunMode.RUN else ():
+        if each.is_sweep_override():
+            fix = "add -m to run each in turn, or put a list in brackets and text in quotes"
+            raise Refused(f"{each.key_or_group} has several values; {fix}")
     ConfigLoaderImpl.validate_sweep_overrides_legal(parsed, mode, from_shell=True)
     single = [each for each in parsed if not each.is_sweep_override()]
     ConfigLoaderImpl._apply_overrides_to_config(single, config)

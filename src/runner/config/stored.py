@@ -23,7 +23,8 @@ def stored_config(unresolved: Mapping[str, Any], keys: Mapping[str, Key]) -> dic
     stored = dict(masked_value("", unresolved, keys))
     for name, value in flattened(stored, keys):
         key = keys.get(name)
-        if key and key.kinds & {"input", "path"} and "text" not in key.kinds:
+        kinds = (key.kinds if isinstance(value, list) else key.single_kinds) if key else set()
+        if key and kinds & {"input", "path"} and "text" not in kinds:
             holder, last = parent_of(name, stored)
             holder[last] = _anchored(value, key)
     return stored

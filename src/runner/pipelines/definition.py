@@ -130,6 +130,9 @@ def own_keys(content: Mapping[str, Any]) -> dict[str, Any]:
 
 def resolve(content: dict[str, Any]) -> dict[str, Any]:
     """Returns the content with every `${...}` filled in, except `${step:NAME}`."""
+    for name, value in own_keys(content).items():
+        if value == REQUIRED:
+            raise Refused(f"it needs {name}; add {name}=...")
     if "${" not in REFERENCE.sub("", repr(content)):
         return content
     kept = _each_text(content, lambda text: REFERENCE.sub(r"\\\g<0>", text))
@@ -140,9 +143,6 @@ def resolve(content: dict[str, Any]) -> dict[str, Any]:
 
 def steps_of(content: dict[str, Any], typed: Mapping[str, Sequence[str]]) -> dict[str, Step]:
     """Returns the steps of resolved content, each after those that it needs."""
-    for name, value in own_keys(content).items():
-        if value == REQUIRED:
-            raise Refused(f"it needs {name}; add {name}=...")
     steps = {}
     for name, keys in content["steps"].items():
         values = {key: value for key, value in keys.items() if key not in _STEP_KEYS}

@@ -35,6 +35,8 @@ class Key:
     help: str = ""
     kinds: frozenset[Kind] = frozenset({"any"})
     """What the value, or an item of it, can be."""
+    single_kinds: frozenset[Kind] = frozenset()
+    """What it can be when it is no list or mapping."""
     takes_list: bool = False
     takes_mapping: bool = False
     choices: tuple[str, ...] = ()
@@ -145,6 +147,7 @@ def _key(name: str, field: FieldInfo, default: object) -> Key:
         default=_plain(default),
         help=" ".join((field.description or "").split()),
         kinds=kinds,
+        single_kinds=frozenset(_kind(each) for each in options if isinstance(each, type)),
         takes_list="input" in kinds
         or any(c is abc.Sequence or issubclass(c, lists) for c in classes),
         takes_mapping=any(issubclass(each, Mapping) for each in classes),

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import SourceFileLoader
+from itertools import takewhile
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from types import ModuleType
@@ -42,10 +43,12 @@ def host_app(
     def handle(
         session: HydraSession, main: Callable[[DictConfig], Any], parsed: list[str], run: AppRunner
     ) -> None:
-        added = [each for each in parsed if each not in given]  # by the script, to `sys.argv`
-        overrides, ours, secrets = host.answer(_Questions(session, added))
+        # The script may have put overrides of its own into `sys.argv`, before or after ours.
+        before = list(takewhile(lambda each: each not in given, parsed)) if given else []
+        after = [each for each in parsed[len(before) :] if each not in given]
+        overrides, ours, secrets = host.answer(_Questions(session, before, after))
         sys.argv[:] = [*argv, *overrides]
-        run([*added, *overrides, *ours], _reporting(main, host, secrets))
+        run([*before, *overrides, *after, *ours], _reporting(main, host, secrets))
 
     with host.running():
         intercept_app(handle)
@@ -64,22 +67,23 @@ def host_app(
 class _Questions:
     """What runner can ask about the app's config."""
 
-    def __init__(self, session: HydraSession, added: list[str]) -> None:
-        self._session, self._added = session, added
+    def __init__(self, session: HydraSession, before: list[str], after: list[str]) -> None:
+        self._session = session
+        self._all = lambda overrides: [*before, *overrides, *after]
 
     def names(self, arguments: list[str]) -> list[str]:
         """Returns every key and config group."""
-        config = self._session.skeleton([*self._added, *arguments])
+        config = self._session.skeleton(self._all(arguments))
         keys = _dotted(_plain(config, resolve=False), "")
         return [*keys, *self._session.loader.list_groups(""), *config.hydra.runtime.choices]
 
     def is_sweep(self, arguments: list[str]) -> bool:
-        config = self._session.skeleton([*self._added, *arguments])
+        config = self._session.skeleton(self._all(arguments))
         return bool(config.hydra.mode == RunMode.MULTIRUN)
 
     def compose(self, overrides: list[str], quick: bool) -> dict[str, Any]:
         session = self._session
-        config = (session.recompose if quick else session.compose)([*self._added, *overrides])
+        config = (session.recompose if quick else session.compose)(self._all(overrides))
         with read_write(config.hydra):
             config.hydra.runtime.output_dir = FILES
         unresolved = _plain(config, resolve=False)
@@ -102,7 +106,7 @@ class _Questions:
 
     def sweeper(self, overrides: list[str]) -> dict[str, Any]:
         """Returns the sweeper, the launcher, and the options of each group that is swept."""
-        hydra = self._session.compose([*self._added, *overrides], RunMode.MULTIRUN).hydra
+        hydra = self._session.compose(self._all(overrides), RunMode.MULTIRUN).hydra
         with config_errors():
             nodes: dict[str, Any] = {
                 name: OmegaConf.to_container(hydra[name], resolve=True, enum_to_str=True)
@@ -113,7 +117,7 @@ class _Questions:
         return {**nodes, "options": {group: self._session.options(group) for group in groups}}
 
     def show(self, flags: dict[str, Any], overrides: list[str]) -> str:
-        return self._session.show(argparse.Namespace(**flags), [*self._added, *overrides])
+        return self._session.show(argparse.Namespace(**flags), self._all(overrides))
 
 
 def _reporting(

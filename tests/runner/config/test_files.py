@@ -1,8 +1,10 @@
 """Config files as people save them."""
 
 import pytest
+import yaml
 
-from tests.runner.watching import record_in
+from runner import Config, Task
+from tests.runner.watching import all_text, record_in
 
 PRESET = "# @package _global_\nx: 3\n"
 
@@ -56,3 +58,47 @@ def test_a_preset_typed_in_a_rerun_replaces_the_stored_one(cli, shared):
     again = cli("rerun", "cv_augment/latest", "imagenet=caffe").stdout
     fresh = cli("task=cv_augment", f"data.in={photo}", "imagenet=caffe").stdout
     assert record_in(again)["settings"] == record_in(fresh)["settings"]
+
+
+@pytest.mark.parametrize(
+    ("primary", "key"),
+    [
+        ("task: wds_resize\nimage: {size: 9}", "image.size=7"),
+        ("task: cv_augment", "imagenet=torchvision"),
+        ("task: femnist_reader", "rounds=2"),
+        ("task: serving_check", "service=uci"),
+        ("defaults: [{task: serving_bench}, _self_]", "threads=3"),
+    ],
+)
+def test_a_primary_config_can_name_any_task(typed, write, primary, key):
+    write({"conf/config.yaml": primary})
+    own = typed("--config-path", "conf", key, "--cfg", "job")
+    plain = typed(f"task={yaml.safe_load(own.stdout)['task']}", key, "--cfg", "job")
+    assert yaml.safe_load(own.stdout) == yaml.safe_load(plain.stdout)
+
+
+def test_a_config_name_can_be_the_path_of_a_file(typed, write, tmp_path):
+    write({"far/away.yaml": "task: score\nx: 3"})
+    run = typed("--config-name", tmp_path / "far/away.yaml").stdout
+    assert record_in(run)["metrics"]["score"] == 10
+
+
+def test_a_group_with_the_name_of_a_mapping_is_selected(typed, write):
+    write({"conf/env/ci.yaml": "STAGE: test"})
+    run = typed("--config-dir", "conf", "task=score", "env=ci", "env.MORE=1").stdout
+    assert record_in(run)["settings"]["env"] == {"STAGE": "test", "MORE": "1"}
+
+
+def test_a_text_setting_is_masked_by_its_name(run_task):
+    class Hub(Config):
+        hf_token: str = ""
+        api_key: str | None = None
+        max_tokens: int = 5
+        tokenizer: str = "wordpiece"
+
+    def use(settings, run):
+        run.log.debug("using %s", settings)
+
+    record = run_task(Task("hub", use, Hub), {"hf_token": "hunter2one", "api_key": "hunter2two"})
+    assert "hunter2" not in all_text(record.path)
+    assert [record.settings[key] for key in Hub.model_fields] == ["***", "***", 5, "wordpiece"]

@@ -162,3 +162,26 @@ def test_joblibs_jobs_end_with_a_killed_sweep(cli, tmp_path):
     wait_until(lambda: not alive(family), 30)
     runs = tmp_path.glob("outputs/score/v*")
     assert [record_in(run)["status"] for run in runs] == ["interrupted"] * 2
+
+
+def test_hydras_own_values_resolve_in_each_job(typed, tmp_path):
+    done = typed("-m", "task=score", "x=1,2", "y=${hydra:job.num}", "note=${hydra:runtime.cwd}")
+    runs, _, rows = results(done)
+    assert [float(row["score"]) for row in rows] == [6, 10]
+    assert str(tmp_path) in (runs[0] / "curve.jsonl").read_text()
+
+
+def test_checking_lists_each_distinct_input_once(typed, texts, monkeypatch):
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path=".": listed.append(str(path)) or scandir(path))
+    # The first 300 points are sound, and the next ends the sweep before any job.
+    done = typed("-m", "task=shout", "data.in=texts", "workers=1,0", "unused=range(300)")
+    assert (done.returncode, listed.count(str(texts))) == (2, 1)
+
+
+def test_latest_means_one_run_for_the_whole_sweep_wherever_it_is_written(typed, texts, write):
+    typed("task=shout", "data.in=texts")
+    write({"conf/again/a.yaml": "# @package _global_\ndata: {in: outputs/shout/latest/loud}"})
+    runs, _, _ = results(typed("-m", "-cd", "conf", "task=shout", "+again=a", "suffix=a,b"))
+    read = [record_in(run)["inputs"]["data.in"]["runs"][0]["run"] for run in runs]
+    assert read == ["shout/v0001"] * 2

@@ -1,0 +1,1 @@
+"""Users' own code under runner, beside the same code under `python`."""

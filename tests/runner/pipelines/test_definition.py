@@ -1,0 +1,71 @@
+"""A pipeline's file, as people save it and get it wrong."""
+
+import pytest
+
+from runner import Refused
+from runner.pipelines import definition
+
+FLOW = """\
+size: 96
+steps:
+  last:
+    command: cp "${step:first}/a b" {files}/${size}
+  first:
+    task: shout
+    data: {in: texts}
+    +extra: ${size}
+"""
+
+
+def steps_in(tmp_path, content, *overrides):
+    (file := tmp_path / "flow.yaml").write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    content, typed = definition.with_overrides(definition.read_file(file), overrides)
+    return definition.steps_of(definition.resolve(content), typed)
+
+
+@pytest.mark.parametrize("content", [FLOW, FLOW.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_steps_come_in_order_with_their_keys_as_typed(tmp_path, content):
+    steps = steps_in(tmp_path, content, "size=7", "first.extra=1.10", "+first.more=2")
+    assert list(steps) == ["first", "last"]
+    assert steps["first"].arguments({}) == ["data.in='texts'", "+extra=1.10", "+more=2"]
+    assert steps["last"].command == ("cp", "${step:first}/a b", "{files}/7")
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
+
+
+@pytest.mark.parametrize(
+    ("content", "overrides", "words"),
+    [
+        ("steps:\n  a: [1\n", [], "line 3"),
+        ("steps:\n\ta: {}", [], "line 2"),
+        ("", [], "it needs `steps:`"),
+        ("step: {a: {task: x}}", [], "it has step"),
+        (FLOW + "  first: {task: x}", [], "line 9: first is there twice"),
+        (
+            FLOW.replace("step:first", "step:frist"),
+            [],
+            "step last: there is no step 'frist'; did you",
+        ),
+        (FLOW.replace("texts", "'${step:last}'"), [], "cycle"),
+        (FLOW.replace("${size}", "${sise}"), [], "sise"),
+        (FLOW.replace("{files}", "> out"), [], "step last: a command has no shell for >"),
+        (FLOW.replace("task:", "tsak:"), [], "step first: give it either"),
+        (FLOW.replace("last", "../x"), [], "can't be named"),
+        (FLOW.replace("96", "???"), [], "add size="),
+        (FLOW.encode("utf-16"), [], "not UTF-8"),
+        (FLOW, ["sise=1"], "did you mean size?"),
+        (FLOW, ["frist.data.in=1"], "did you mean first.data.in?"),
+        (BOMB + FLOW, [], "aliases written out"),
+        ("a: &a [*a]\n" + FLOW, [], "contains itself"),
+        ("a: " + "[" * 5000, [], "nested"),
+        ("steps:\n" + "".join(f"  s{n}: 1\n" for n in range(1001)), [], "1 to 1,000 steps"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_a_fault_is_named(tmp_path, content, overrides, words):
+    with pytest.raises(Refused) as refusal:
+        steps_in(tmp_path, content, *overrides)
+    assert words in str(refusal.value)
