@@ -68,7 +68,7 @@ def test_the_readme_commands_work(shell, tmp_path):
     assert re.findall(r"^make (\w+)", install, re.MULTILINE) == ["demo", "test"]
     runs = [Path(line) for line in shell("runner demo").splitlines()]
     tasks = {"cv_augment", "femnist_reader", "serving_bench", "serving_check", "wds_resize"}
-    assert {run.parent.name for run in runs} == {*tasks, "sweeps"}
+    assert {run.parent.name for run in runs} == {*tasks, "flow", "sweeps"}
     assert (runs[-1] / "report.html").is_file()
     for code in others:
         assert shell(code)

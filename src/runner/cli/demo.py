@@ -1,6 +1,13 @@
-"""`runner demo`: every task on samples that it generates itself, then a small sweep."""
+"""`runner demo`: every task on samples that it generates itself, a pipeline and a small sweep."""
 
 import argparse
+import os
+import shutil
+import sys
+from importlib import resources
+from pathlib import Path
+
+from hydra.core.utils import env_override
 
 from runner.cli.announcing import load_plugins, reserve_stdout
 from runner.cli.start import start
@@ -31,10 +38,28 @@ def main(options: argparse.Namespace) -> int:
             assert task.demo is not None
             records.append(run(task, {**load_function(task.demo)(folder), "outputs": outputs}))
             announce(records[-1].path)
+        if not options.names:
+            records += _pipeline(samples / "shapes", outputs)
+            announce(records[-1].path)
     if any(record.status != "succeeded" for record in records):
         return 1
     parallel = [record for record in records if any(record.units.values())]
     return _sweep(parallel[-1]) if parallel else 0
+
+
+def _pipeline(folder: Path, outputs: Path) -> list[Record]:
+    example = str(resources.files("runner_examples") / "shapes")
+    shutil.copytree(example, folder, ignore=shutil.ignore_patterns("outputs", "__pycache__"))
+    # The pipeline's first step types `python`, which must be this one.
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    with env_override({"PATH": path}):
+        echo(
+            f"\nA pipeline of a command, a task, a Hydra app and a function: {folder}/flow.yaml",
+            "bold",
+        )
+        first = run(folder / "flow.yaml", {"outputs": outputs})
+        echo("\nAgain with another learning rate, which reuses the first two steps.", "bold")
+        return [first, run(folder / "flow.yaml", {"outputs": outputs, "train.optim.lr": 0.2})]
 
 
 def _sweep(record: Record) -> int:
