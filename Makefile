@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick interop lint docs protos install bench paddle mlserver seaweedfs
+.PHONY: demo test quick interop lint docs protos install bench paddle mlserver triton llama peers seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -18,7 +18,7 @@ quick: install
 	$(BIN)/pytest -n auto -m "not slow"
 
 # Real servers look for public addresses when they start, so they get only loopback. Linux only.
-interop: install paddle mlserver seaweedfs
+interop: install paddle mlserver triton llama seaweedfs
 	unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) sh -c \
 	  'ip link set lo up && $(BIN)/pytest tests/interop -o addopts=--import-mode=importlib'
 
@@ -40,15 +40,18 @@ protos: install
 
 # Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
 BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
-bench: install $(if $(filter serving_check,$(BENCH)),paddle)
+bench: install $(if $(filter serving_%,$(BENCH)),paddle mlserver triton llama) \
+  $(if $(filter serving_bench,$(BENCH)),peers)
 	set -e; for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name; done
 
 install: $(UV)
 	$(UV) sync --locked --inexact --all-extras
 
-# Real model servers, each in its own environment: build/paddle and build/mlserver.
+# Real model servers, each in its own environment under build/.
 paddle: build/paddle/installed
 mlserver: build/mlserver/installed
+triton: build/triton/installed
+llama: build/llama/installed triton
 
 # Paddle Serving needs Python 3.9: the machine's (pyenv's too), else conda-forge's, else uv's.
 build/paddle/installed: tests/interop/requirements/paddle.txt | $(UV)
@@ -61,6 +64,27 @@ build/paddle/installed: tests/interop/requirements/paddle.txt | $(UV)
 build/mlserver/installed: tests/interop/requirements/mlserver.txt | $(UV)
 	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
 	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
+	touch $@
+
+# The stub of Triton's Python backend must match the interpreter.
+build/triton/installed: tests/interop/requirements/triton.txt | $(UV)
+	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
+	cd $(@D)/lib/python3.* && version=$${PWD##*python} && cd site-packages/pytriton/tritonserver \
+	  && cp python_backend_stubs/$$version/* backends/python/
+	touch $@
+
+build/llama/installed:
+	rm -rf $(@D) && micromamba create -y -q -p $(abspath $(@D)) -c conda-forge 'llama.cpp=*=cpu*'
+	touch $@
+
+# The load generators that serving_bench is measured beside.
+peers: build/aiperf/installed build/guidellm/installed
+build/aiperf/installed: PEER := aiperf==0.13.*
+build/guidellm/installed: PEER := guidellm==0.8.1
+build/aiperf/installed build/guidellm/installed: | $(UV)
+	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python '$(PEER)'
 	touch $@
 
 # A real S3 server.

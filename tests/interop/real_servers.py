@@ -1,4 +1,4 @@
-"""The real model servers that `make paddle mlserver` builds, each in a folder of its own."""
+"""The real model servers that `make interop` builds, each in a folder of its own."""
 
 import json
 import os
@@ -7,14 +7,18 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
+from base64 import b64encode
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import requests
+from PIL import Image
 
 BUILD = Path(__file__).absolute().parents[2] / "build"
 SOURCES = Path(__file__).with_name("servers")
@@ -43,11 +47,12 @@ class RealServer:
     command: str
     probe: tuple
     """A URL, a JSON request, and a word that only a prediction has."""
+    env: dict = field(default_factory=dict)
 
     @property
-    def start_server(self):
+    def hosted(self):
         """The settings with which a task starts the server itself."""
-        keys = {"server.command": self.command, "server.dir": self.folder}
+        keys = {"server.command": self.command, "server.dir": self.folder, "server.env": self.env}
         return self.client | keys | {"server.python": self.python, "server.start_timeout": 120}
 
     @contextmanager
@@ -59,15 +64,16 @@ class RealServer:
         )
         with (self.folder / "output.txt").open("w+") as log:
             options = {"cwd": self.folder, "stdout": log, "stderr": log, "start_new_session": True}
+            options["env"] = os.environ | self.env
             with subprocess.Popen(words, stdin=subprocess.DEVNULL, **options) as process:
                 try:
                     self._await(process, Path(log.name))
                     yield process
                 finally:
                     with suppress(psutil.Error):
-                        family = psutil.Process(process.pid).children(recursive=True)
+                        children = psutil.Process(process.pid).children(recursive=True)
                         os.killpg(process.pid, signal.SIGKILL)
-                        while any(map(_is_alive, family)):
+                        while any(map(_is_alive, children)):
                             time.sleep(0.02)
 
     def _await(self, process, log):
@@ -141,6 +147,100 @@ def mlserver(folder):
     request = {"inputs": [{"name": "x", "shape": [1, 3], "datatype": "FP64", "data": rows[0]}]}
     probe = (f"http://127.0.0.1:{http}/v2/models/linear/infer", request, "positive")
     return RealServer(client, python, folder, "mlserver start .", probe)
+
+
+def image_pipeline(folder):
+    """Paddle's pipeline server, on the example's ports, with a key for each image."""
+    server = uci(folder)
+    shutil.copy(SOURCES / "images" / "image_service.py", folder)
+    client = server.client | {"data.in": write_images(folder / "images"), "fetch": []}
+    client["endpoints"] = [one.replace("/uci", "/images") for one in client["endpoints"]]
+    request = {
+        "key": ["0"],
+        "value": [b64encode(min(folder.glob("images/*")).read_bytes()).decode()],
+    }
+    probe = ("http://127.0.0.1:18082/images/prediction", request, "label")
+    return RealServer(client, server.python, folder, "image_service.py", probe)
+
+
+COLOURS = [(255, 0, 51), (0, 204, 0), (51, 102, 153), (102, 51, 0), (0, 0, 255)]
+
+
+def write_images(folder):
+    folder.mkdir()
+    for number, colour in enumerate(COLOURS):
+        Image.new("RGB", (40, 30), colour).save(folder / f"{number}.png")
+    return folder
+
+
+def fastapi(folder):
+    (port,) = _free_ports(1)
+    shutil.copytree(SOURCES / "fastapi", folder, dirs_exist_ok=True)
+    url = f"http://127.0.0.1:{port}/predict"
+    probe = (url, {"x": [1]}, "label")
+    return RealServer(
+        {"endpoints": f"json+{url}"}, Path(sys.executable), folder, f"service.py {port}", probe
+    )
+
+
+def llama(folder, embeddings=False):
+    """llama.cpp's server with random weights, and two slots that share 1,024 tokens."""
+    program, (port,) = python_of("llama").with_name("llama-server"), _free_ports(1)
+    folder.mkdir(exist_ok=True)
+    make = [python_of("triton"), SOURCES / "llama" / "make_model.py", "tiny.gguf"]
+    subprocess.run(make, cwd=folder, check=True, timeout=120)
+    command = (
+        f"{program} -m tiny.gguf --host 127.0.0.1 --port {port} -c 1024 -np 2 --kv-unified -t 1 "
+        "--offline --no-webui --metrics "
+    )
+    command += "--embeddings --pooling mean" if embeddings else "--chat-template chatml"
+    url = f"http://127.0.0.1:{port}/v1/{'embeddings' if embeddings else 'chat/completions'}"
+    request = {"input": "a", "messages": [{"role": "user", "content": "a"}], "max_tokens": 1}
+    client = {"endpoints": f"openai+{url}", "data.prompt_words": 10}
+    return RealServer(client, Path(sys.executable), folder, command, (url, request, "usage"))
+
+
+TRITON_MODELS = {  # max_batch_size, then the input and the outputs as name, type and dims
+    "linear": (8, "x FP32 3", "y FP32 3"),
+    "half": (8, "x FP16 3", "y FP16 3"),
+    "echo": (8, "x BF16 3", "y BF16 3"),
+    "digest": (8, "file STRING 1", "md5 STRING 1", "size INT32 1"),
+    "whole": (0, "x FP32 -1,3", "y FP32 3"),
+    "mean": (32, "pixels FP32 3,224,224", "y FP32 3"),
+    "fp32": (8, "x FP32 64", "y FP32 10"),
+    "int8": (8, "x FP32 64", "y FP32 10"),
+}
+
+
+def triton(folder, names=tuple(TRITON_MODELS)):
+    """Triton with dynamic batching. `fp32` and `int8` run the `weights.onnx` in their folders."""
+    python, (http, grpc) = python_of("triton"), _free_ports(2)
+    (packages,) = BUILD.glob("triton/lib/python3.*/site-packages")
+    for name in names:
+        (version := folder / "models" / name / "1").mkdir(parents=True, exist_ok=True)
+        shutil.copy(SOURCES / "triton" / "model.py", version)
+        most, *tensors = TRITON_MODELS[name]
+        lines = ['backend: "python"', f"max_batch_size: {most}"]
+        lines += ["dynamic_batching { max_queue_delay_microseconds: 200 }"] * (most == 8)
+        for index, (tensor, kind, dims) in enumerate(map(str.split, tensors)):
+            role = "output" if index else "input"
+            lines.append(f'{role} {{ name: "{tensor}" data_type: TYPE_{kind} dims: [{dims}] }}')
+        (version.parent / "config.pbtxt").write_text("\n".join(lines))
+    home = packages / "pytriton" / "tritonserver"
+    command = (
+        f"{home}/bin/tritonserver --model-repository models --backend-directory {home}/backends "
+        f"--http-address 127.0.0.1 --http-port {http} --grpc-address 127.0.0.1 --grpc-port {grpc} "
+        "--allow-metrics false --exit-timeout-secs 1"
+    )
+    env = {"LD_LIBRARY_PATH": str(packages / "nvidia_pytriton.libs")}
+    env["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
+    endpoints = [f"kserve+http://127.0.0.1:{http}/linear", f"kserve+grpc://127.0.0.1:{grpc}/linear"]
+    x = np.random.default_rng(0).uniform(-4, 4, (20, 3)).astype("float16").astype("float32")
+    np.savez(folder / "feed.npz", x=x)
+    (folder / "truth.jsonl").write_text("".join(f'{{"y": {y}}}\n' for y in (2 * x + 1).tolist()))
+    probe = (f"http://127.0.0.1:{http}/v2/repository/index", {}, "READY")
+    client = {"endpoints": endpoints, "data.in": folder / "feed.npz"}
+    return RealServer(client, python, folder, command, probe, env)
 
 
 def _free_ports(count):

@@ -79,7 +79,7 @@ def test_paddles_silent_fall_back_to_the_cpu_fails_the_gpu_check(run_task, uci, 
     for name, function in vars(idle_gpu).items():
         monkeypatch.setattr(pynvml, name, function)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    settings = {"service": "uci", "server.python": uci.python, "device": "gpu"}
+    settings = {"service": "uci", "server.python": uci.python, "device": "gpu", "concurrency": 1}
     record = run_task("serving_check", settings)
     assert failures(record) == {"gpu": "none of the server's 5 processes is on a GPU"}
     assert "PaddlePaddle with GPU version" in (record.path / "server.stderr.log").read_text()
@@ -87,7 +87,7 @@ def test_paddles_silent_fall_back_to_the_cpu_fails_the_gpu_check(run_task, uci, 
 
 def test_a_running_paddle_server_is_checked_and_left_alone(run_task, uci, tmp_path):
     truth = write_lines(tmp_path / "truth.jsonl", [{"price": UCI_PRICE}])
-    settings = uci.client | {"truth.file": truth, "server.python": uci.python}
+    settings = uci.client | {"truth.file": truth, "server.python": uci.python, "concurrency": 1}
     with uci.running() as server:
         with pytest.raises(Refused, match=r"port 18082 is held by .*port 9998 is held by"):
             run_task("serving_check", uci.hosted | settings)
@@ -123,7 +123,7 @@ def test_killing_the_runner_leaves_nothing_of_paddle(cli, uci):
 def test_web_service_agrees_with_its_text_model(run_task, text_service):
     record = run_task("serving_check", text_service.hosted | {"truth.model": "model"})
     assert list(having("passed", record)) == [
-        *("truth", "ports free", "ready", "listeners", "batch 1", "batch 4", "stop")
+        *("truth", "ports free", "ready", "listeners", "batch 1", "batch 4", "concurrent", "stop")
     ]
     assert record.metrics["max_abs_error"] < 1e-6
 
@@ -138,10 +138,12 @@ def test_web_services_error_in_http_200_fails(run_task, text_service, tmp_path):
 def test_mlserver_passes_with_inputs_typed_by_its_metadata(run_task, mlserver):
     truth = {"truth.file": mlserver.folder / "truth.jsonl", "expect.not_log": "Traceback"}
     record = run_task("serving_check", mlserver.hosted | truth)
-    assert (record.metrics["passed"], record.metrics["max_abs_error"]) == (10, 0), record.error
+    assert (record.metrics["passed"], record.metrics["max_abs_error"]) == (12, 0), record.error
 
 
-def test_mlserver_carries_five_megabytes_and_its_errors_fail(run_task, mlserver, tmp_path):
+def test_mlserver_takes_five_megabytes_and_a_content_type_and_errors_fail(
+    run_task, mlserver, tmp_path
+):
     http, grpc = mlserver.client["endpoints"]
     values = 5 * 2**20 // 8
     large = {
@@ -149,10 +151,20 @@ def test_mlserver_carries_five_megabytes_and_its_errors_fail(run_task, mlserver,
         "data.in": write_lines(tmp_path / "feed.jsonl", [{"x": [0.5] * values}]),
         "truth.file": write_lines(tmp_path / "truth.jsonl", [{"y": [2] * values}]),
         "batch_sizes": 1,
+        "concurrency": 1,
     }
     absent = mlserver.client | {"endpoints": [f"{http}x", f"{grpc}x"], "truth.skip": True}
+    table = {
+        "endpoints": [one.replace("linear", "table") for one in (http, grpc)],
+        "data.samples": [{"a": 1, "b": 2}, {"a": 3, "b": 4}],
+        "truth.file": write_lines(tmp_path / "totals.jsonl", [{"total": 3}, {"total": 7}]),
+        "concurrency": 1,
+    }
     with mlserver.running():
         assert failures(run_task("serving_check", large)) == {}
         found = failures(run_task("serving_check", absent))
+        untyped = run_task("serving_check", table)
+        typed = run_task("serving_check", table | {"parameters": {"content_type": "pd"}})
+    assert (len(failures(untyped)), failures(typed)) == (4, {})
     assert len(found) == 4
     assert all(re.search("Model linearx .*not found", evidence) for evidence in found.values())

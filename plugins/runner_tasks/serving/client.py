@@ -4,13 +4,14 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent import futures
+from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 import uvloop
 from google.protobuf.message import DecodeError
 
-from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.replies import read_reply
+from runner_tasks.serving.endpoint import Endpoint
+from runner_tasks.serving.fault import Fault, timed_out
 from runner_tasks.serving.scheme import Outputs, Request, Sample
 from runner_tasks.serving.service import Target
 from runner_tasks.serving.transports import transport_to
@@ -27,7 +28,7 @@ class Client:
         self._timeout, self._watch = timeout, watch
         self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._channels: dict[str, _Channel] = {}
+        self._channels: dict[Endpoint, _Channel] = {}
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -41,15 +42,14 @@ class Client:
 
     def predict(self, target: Target, batch: Sequence[Sample], start: int = 0) -> Outputs:
         """Returns each output with a row for each sample, or raises Fault."""
-        body = self.exchange(target, target.encode(batch, start))
-        return read_reply(target.scheme.decode, body, len(batch), target.model)
+        return target.read(self.exchange(target, target.encode(batch, start)), len(batch))
 
-    def with_metadata(self, target: Target) -> Target:
+    def with_metadata(self, target: Target, sample: Sample) -> Target:
         """Returns the target, typed by its server's metadata if it has any to give."""
         if (metadata := target.scheme.metadata) is None:
             return target
         try:
-            declared = metadata.decode(self.exchange(target, metadata.encode(target.model)))
+            declared = metadata(target.model, sample, partial(self.exchange, target))
         except (Fault, ValueError, DecodeError):
             return target  # If the server is at fault, the first prediction will say so.
         return target.typed_by(declared)
@@ -65,15 +65,15 @@ class Client:
             self._watch()
         return future.result()
 
-    async def call(self, target: Target, request: Request) -> bytes:
-        """Does what `exchange` does, inside `wait`. Several calls may be in flight at once."""
-        if str(target) not in self._channels:
-            self._channels[str(target)] = _channel_to(target)
+    async def call(self, target: Target, request: Request, among: int = 1) -> bytes:
+        """Does what `exchange` does, inside `wait`. One `among` several may queue behind them."""
+        if target.endpoint not in self._channels:
+            self._channels[target.endpoint] = _channel_to(target)
         try:
-            async with asyncio.timeout(self._timeout):
-                return await self._channels[str(target)].call(request)
+            async with asyncio.timeout(among * self._timeout):
+                return await self._channels[target.endpoint].call(request)
         except TimeoutError:
-            raise Fault("timeout", f"no reply within {self._timeout:g} s") from None
+            raise timed_out(among * self._timeout, target.scheme.generates) from None
 
     async def _close(self) -> None:
         pending = asyncio.all_tasks() - {asyncio.current_task()}

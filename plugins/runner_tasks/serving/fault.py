@@ -13,11 +13,15 @@ Kind = Literal[
     "too_large",
     "missing_output",
     "wrong_rows",
+    "not_finite",
+    "wrong_value",
     "not_sent",  # an open loop had no connection free in time
 ]
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_MESSAGE_LENGTH = 500
+MAX_REPLY_DEPTH = 64
+_BUSY = re.compile(r"HTTP (429|503)|gRPC (RESOURCE_EXHAUSTED|UNAVAILABLE)|brpc error (1011|2004)\b")
 
 # Terminals obey these, and XML forbids them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -35,9 +39,21 @@ class Fault(Exception):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether the server turned the request away for having too many."""
+        return self.kind == "status" and bool(_BUSY.match(self.message))
+
 
 def too_large() -> Fault:
     return Fault("too_large", f"the reply exceeds the limit of {MAX_REPLY_BYTES >> 20} MiB")
+
+
+def timed_out(seconds: float, generates: bool) -> Fault:
+    if generates:
+        advice = "raise timeout, or lower parameters.max_tokens"
+        return Fault("timeout", f"the reply did not end within {seconds:g} s; {advice}")
+    return Fault("timeout", f"no reply within {seconds:g} s")
 
 
 def printable(text: str) -> str:

@@ -27,6 +27,8 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
     limit = settings.server.start_timeout
     waiting, last_error = list(service.targets), "no reply yet"
 
+    sample = service.samples[0]
+
     def watch() -> None:
         server.watch()
         if time.monotonic() - server.started > limit:
@@ -39,8 +41,8 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
         while waiting:
             watch()
             try:
-                target = waiting[0] if service.conf else client.with_metadata(waiting[0])
-                body = client.exchange(target, target.encode(service.samples[:1]))
+                target = waiting[0] if service.conf else client.with_metadata(waiting[0], sample)
+                body = client.exchange(target, target.encode([sample]))
                 read_reply(target.scheme.decode, body, 1, Model())  # Any output will do.
             except Fault as fault:
                 if fault.kind not in _PREDICTED:

@@ -1,16 +1,21 @@
 """Reads a reply, and checks what both tasks demand of it: each output, with a row a sample."""
 
 import json
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.scheme import Model, Outputs
 
 T = TypeVar("T")
+
+_ORDINAL = re.compile(r"#\d+$")
 
 
 def load_json(decoder: msgspec.json.Decoder[T], body: bytes) -> T:
@@ -18,22 +23,51 @@ def load_json(decoder: msgspec.json.Decoder[T], body: bytes) -> T:
     try:
         return decoder.decode(body)
     except msgspec.DecodeError:
-        # NaN is not JSON, but Flask sends it, and a check must be able to say so.
-        reply: T = msgspec.convert(json.loads(body), decoder.type, strict=False)
-        return reply
+        pass
+    try:
+        value = json.loads(body)  # NaN is not JSON, but Flask sends it, and a check must say so.
+    except ValueError:
+        raise ValueError("it is not JSON") from None
+    reply: T = msgspec.convert(value, decoder.type, strict=False)
+    return reply
 
 
-def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model: Model) -> Outputs:
-    """Returns the fetched outputs, or all if none is named, with `rows` rows. Raises Fault."""
+def named_apart(pairs: Sequence[tuple[str, Any]]) -> Outputs:
+    """Returns the outputs by name. Those that share one, as in an ensemble, are `y#1` and `y#2`."""
+    outputs = dict(pairs)
+    if len(outputs) == len(pairs):
+        return outputs
+    totals, seen, outputs = Counter(name for name, _ in pairs), Counter[str](), {}
+    for name, value in pairs:
+        stem = name.removesuffix(".lod")
+        seen[stem] += stem == name
+        outputs[f"{stem}#{seen[stem]}{name[len(stem) :]}" if totals[stem] > 1 else name] = value
+    return outputs
+
+
+def served_name(name: str) -> str:
+    """Returns an output's name without the number that `named_apart` may have added."""
+    return _ORDINAL.sub("", name) if "#" in name else name
+
+
+def read_reply(
+    decode: Callable[[bytes], Outputs], body: bytes, rows: int, model: Model, advice: str = ""
+) -> Outputs:
+    """Returns the fetched outputs, or all if none is named, with `rows` rows. Raises Fault.
+
+    `advice` is added to the message if several rows come back as one.
+    """
     try:
         outputs = decode(body)
+        if not model.batch_axis:
+            outputs = {name: [value] for name, value in outputs.items()}
         names = model.fetch or outputs
         if not outputs or len(outputs) != len(names):
-            return _regrouped(outputs, rows, model)
+            return _regrouped(outputs, rows, model, advice)
         for name in names:
             value = outputs.get(name)
             if value is None or type(value) is str or len(value) != rows or name.endswith(".lod"):
-                return _regrouped(outputs, rows, model)
+                return _regrouped(outputs, rows, model, advice)
         return outputs
     except Fault:
         raise
@@ -41,33 +75,45 @@ def read_reply(decode: Callable[[bytes], Outputs], body: bytes, rows: int, model
         raise Fault("malformed", f"unreadable reply ({error}): {body[:120]!r}") from error
 
 
-def _regrouped(outputs: Outputs, rows: int, model: Model) -> Outputs:
+def _regrouped(outputs: Outputs, rows: int, model: Model, advice: str) -> Outputs:
     """Does the same more slowly, for sequences, plain text, extra outputs and wrong replies."""
-    names = list(model.fetch)
-    if model.fetch_all or not names:
-        names += [name for name in outputs if name not in model.fetch and not name.endswith(".lod")]
-    if not names:
-        raise Fault("missing_output", "the reply has no outputs")
-    found = {}
-    for name in names:
-        value = outputs.get(name)
-        if value is None:
-            others = ", ".join(other for other in outputs if other != name) or "none"
+    present = [name for name, value in outputs.items() if value is not None]
+    for name in model.fetch:
+        if name not in present and name not in map(served_name, present):
+            others = ", ".join(present) or "none"
             raise Fault("missing_output", f"output {name!r} is missing; the reply has {others}")
-        if isinstance(value, str):
-            value = value.split(model.batch_separator) if rows > 1 else [value]
-        elif f"{name}.lod" in outputs:
-            value = split_sequences(value, outputs[f"{name}.lod"])
-        if len(value) != rows:
-            sent = "1 row" if rows == 1 else f"{rows} rows"
-            raise Fault("wrong_rows", f"output {name!r}: {sent} sent, {len(value)} returned")
-        found[name] = value
+    found = {}
+    for name in present:
+        counts = model.fetch_all or not model.fetch or {name, served_name(name)} & {*model.fetch}
+        if counts and not name.endswith(".lod"):
+            found[name] = value = _rows_of(outputs, name, rows, model)
+            if len(value) != rows:
+                sent = "1 row" if rows == 1 else f"{rows} rows"
+                message = f"output {name!r}: {sent} sent, {len(value)} returned"
+                raise Fault("wrong_rows", message + advice * (len(value) == 1))
+    if not found:
+        raise Fault("missing_output", "the reply has no outputs")
     return found
+
+
+def _rows_of(outputs: Outputs, name: str, rows: int, model: Model) -> Any:
+    value = outputs[name]
+    if isinstance(value, str):
+        return value.split(model.batch_separator) if rows > 1 else [value]
+    if f"{name}.lod" in outputs and model.batch_axis:
+        return split_sequences(value, outputs[f"{name}.lod"])
+    if rows == 1 != len(value) and isinstance(value, list) and {*map(type, value)} == {dict}:
+        return [value]  # Paddle's detectors print one image's boxes with no list around them.
+    return value
 
 
 def split_sequences(steps: Any, offsets: Any) -> list[Any]:
     """Cuts sequences that lie end to end at a lod's offsets."""
-    bounds = [int(offset) for offset in offsets]
-    if bounds[:1] != [0] or bounds[-1] != len(steps) or bounds != sorted(bounds):
+    bounds = [int(offset) for offset in np.ravel(offsets)]
+    total = bounds[-1] if bounds else 0
+    # Paddle may shape the steps as a row for each sample, when their number happens to allow it.
+    if total and len(bounds) - 1 == len(steps) != total and np.size(steps) % total == 0:
+        steps = np.reshape(steps, (total, -1))
+    if bounds[:1] != [0] or total != len(steps) or bounds != sorted(bounds):
         raise ValueError(f"the lod {bounds[:8]} doesn't fit {len(steps)} steps")
     return [steps[start:end] for start, end in pairwise(bounds)]

@@ -2,13 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Sample = Mapping[str, Any]
-"""One line of the data set: a value for each input."""
+"""A value for each input: anything in JSON, a `Review`, the bytes of a file, or a numpy array."""
 
 Outputs = dict[str, Any]
 """A decoded reply: for each output a list or array with one row for each sample, or plain text."""
+
+
+class Usage(NamedTuple):
+    """The tokens that a server counted for one reply. What it didn't tell is None."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    content_ends: tuple[int, int] | None = None
+    """Where in a streamed body the first and the last event with content end."""
+
+
+class OutputsWithUsage(Outputs):
+    usage: Usage
 
 
 @dataclass(frozen=True)
@@ -20,11 +34,13 @@ class Variable:
     name: str
     """What the model's graph calls it."""
     dtype: str
-    """A numpy type's name, or `str`."""
+    """A numpy type's name, `bfloat16`, or `str` for text and bytes."""
     shape: tuple[int, ...] = ()
     """Of one sample, or of one step of a sequence; empty when unknown."""
     lod: bool = False
     """Whether samples are sequences, sent end to end with their offsets."""
+    content_type: str = ""
+    """How MLServer is to decode it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,9 @@ class Signature:
 
     inputs: tuple[Variable, ...] = ()
     outputs: tuple[Variable, ...] = ()
+    batch_axis: bool = True
+    binary: bool = False
+    parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,6 +65,12 @@ class Model:
     batch_separator: str = ";"
     fetch_all: bool = False
     """Whether outputs beyond `fetch` count too, as when the user has named none."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    batch_keys: str | None = None
+    batch_axis: bool = True
+    """Without one, a request carries one sample, and each output as a whole is its row."""
+    binary: bool = False
+    """Whether the server is known to read tensors as raw bytes."""
 
 
 @dataclass(frozen=True)
@@ -57,14 +82,12 @@ class Request:
     body: bytes | None
     """None makes an HTTP request a GET."""
     content_type: str = "application/json"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Further HTTP headers."""
 
 
-@dataclass(frozen=True)
-class Metadata:
-    """How to ask a server for its model's inputs and outputs."""
-
-    encode: Callable[[Model], Request]
-    decode: Callable[[bytes], Signature]
+Exchange = Callable[[Request], bytes]
+"""Sends a request and returns the reply's body, or raises Fault."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +101,15 @@ class Scheme:
     """Raises ValueError for samples that the protocol can't carry."""
     decode: Callable[[bytes], Outputs]
     """Raises Fault for the server's own errors. Defined at module level: workers import it."""
-    metadata: Metadata | None = None
+    metadata: Callable[[Model, Sample, Exchange], Signature] | None = None
+    """Asks the server how its model takes samples like this one."""
     needs_path: bool = False
     """Whether an endpoint must name its model, as in `/uci`."""
+    batched: bool = True
+    """Whether a request can carry more than one sample."""
+    freeform: bool = False
+    """Whether samples and replies are any JSON: their keys may vary, and null is a value."""
+    generates: bool = False
+    """Whether the replies are a language model's text."""
+    path_end: str = ""
+    """What an endpoint's path ends in, where several schemes have one name."""

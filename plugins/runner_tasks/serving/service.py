@@ -5,15 +5,23 @@ from dataclasses import dataclass, field, replace
 
 from runner import Input, Refused, collect
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.protocols import feed, general, kserve, pipeline
+from runner_tasks.serving.feeds.lines import read_text
+from runner_tasks.serving.feeds.samples import read_samples
+from runner_tasks.serving.protocols import feed, general, kserve, openai, pipeline, plain
 from runner_tasks.serving.protocols.paddle import parse_conf
-from runner_tasks.serving.samples import batch_at, read_samples, read_text
-from runner_tasks.serving.scheme import Model, Request, Sample, Scheme, Signature
+from runner_tasks.serving.replies import read_reply, served_name
+from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme, Signature
 from runner_tasks.serving.server.launch import check_launch
 from runner_tasks.serving.settings import ServiceSettings
 from runner_tasks.serving.tensors import infer_inputs
 
-BUILT_IN = (*pipeline.SCHEMES, *general.SCHEMES, *feed.SCHEMES, *kserve.SCHEMES)
+BUILT_IN = tuple(
+    scheme
+    for protocol in (pipeline, general, feed, kserve, openai, plain)
+    for scheme in protocol.SCHEMES
+)
+CHECKED_PROMPTS = 16
+"""How many prompts `data.prompt_words` makes where answers are compared."""
 
 
 @dataclass(frozen=True)
@@ -24,27 +32,66 @@ class Target:
     scheme: Scheme
     model: Model
     headers: Mapping[str, str] = field(repr=False)
+    unnamed: bool = False
+    """Whether the samples' one value goes to the model's one input, whatever its name."""
+
+    @property
+    def batched(self) -> bool:
+        return self.scheme.batched and self.model.batch_axis
+
+    @property
+    def advice(self) -> str:
+        """What to add to the error for a batch that is answered with one row."""
+        joins = self.scheme in pipeline.SCHEMES and not self.model.batch_keys
+        if joins and any(one.dtype == "str" for one in self.model.inputs.values()):
+            return "; if the service takes a key for each sample, set batch_keys='{name}_{i}'"
+        return ""
+
+    def named(self, batch: Sequence[Sample]) -> Sequence[Sample]:
+        """Returns the samples with the names that the model has for their values."""
+        if not self.unnamed:
+            return batch
+        return [dict(zip(self.model.inputs, sample.values(), strict=True)) for sample in batch]
 
     def encode(self, batch: Sequence[Sample], start: int = 0) -> Request:
         """Returns the request, or refuses a batch that begins at sample `start` (from 0)."""
+        if len(batch) > 1 and not self.batched:
+            why = (
+                "its model has no batch axis"
+                if self.scheme.batched
+                else "its scheme has no batches"
+            )
+            raise Refused(f"{self} takes one sample a request, as {why}; use batch_size=1")
         try:
-            return self.scheme.encode(self.model, batch)
+            return self.scheme.encode(self.model, self.named(batch))
         except (ValueError, TypeError) as error:
             where = f"the batch that starts at sample {start + 1}"
             raise Refused(f"{self.scheme.name} can't carry {where}: {error}") from None
 
+    def read(self, body: bytes, rows: int) -> Outputs:
+        """Returns a reply's outputs, each with `rows` rows, or raises Fault."""
+        return read_reply(self.scheme.decode, body, rows, self.model, self.advice)
+
     def typed_by(self, declared: Signature) -> "Target":
         """Returns a copy with the declared inputs in place of the inferred, and their outputs."""
-        known = {one.alias: one for one in declared.inputs if one.alias in self.model.inputs}
-        inputs = known | {name: one for name, one in self.model.inputs.items() if name not in known}
-        typed = replace(self, model=replace(self.model, inputs=inputs))
-        return typed.expecting(one.alias for one in declared.outputs)
+        inputs = {one.alias: one for one in declared.inputs}
+        if not (self.unnamed and len(inputs) == 1):
+            inputs = {name: one for name, one in inputs.items() if name in self.model.inputs}
+            inputs |= {name: one for name, one in self.model.inputs.items() if name not in inputs}
+        model = replace(
+            self.model,
+            inputs=inputs,
+            parameters={**declared.parameters, **self.model.parameters},
+            batch_axis=declared.batch_axis,
+            binary=declared.binary,
+        )
+        return replace(self, model=model).expecting(one.alias for one in declared.outputs)
 
     def expecting(self, outputs: Iterable[str]) -> "Target":
         """Returns a copy that requires these outputs too, unless the user has named some."""
-        if self.model.fetch and not self.model.fetch_all:
+        if self.scheme.freeform or (self.model.fetch and not self.model.fetch_all):
             return self
-        fetch = tuple(dict.fromkeys([*self.model.fetch, *outputs]))
+        fetch = tuple(dict.fromkeys([*self.model.fetch, *map(served_name, outputs)]))
         return replace(self, model=replace(self.model, fetch=fetch))
 
     def __str__(self) -> str:
@@ -56,33 +103,50 @@ class Service:
     samples: Sequence[Sample]
     targets: Sequence[Target]
     conf: Signature | None
+    truth_target: Target | None = None
+    """That of `truth.endpoint`."""
 
     def expecting(self, outputs: Sequence[str]) -> "Service":
         return replace(self, targets=[target.expecting(outputs) for target in self.targets])
 
 
-def load_service(settings: ServiceSettings) -> Service:
-    samples = read_samples(settings.data)
-    fetch = tuple(dict.fromkeys(settings.fetch))
-    model = Model("", infer_inputs(samples), fetch, settings.batch_separator, fetch_all=not fetch)
-    headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+def load_service(
+    settings: ServiceSettings, prompts: int = CHECKED_PROMPTS, salt: str = ""
+) -> Service:
+    """Reads the samples. `prompts` and `salt` say how many and which prompts to make, if any."""
     endpoints = endpoints_of(settings)
+    if settings.truth.endpoint:
+        endpoints.append(Endpoint.parse(settings.truth.endpoint))
+    schemes = schemes_of(endpoints)
+    typed = not all(scheme.freeform for scheme in schemes)
+    given = read_samples(settings.data, typed, prompts, f"{settings.seed}{salt}")
+    fetch = tuple(dict.fromkeys(settings.fetch))
+    model = Model(
+        inputs=infer_inputs(given.samples if typed else given.samples[:1]),
+        fetch=fetch,
+        batch_separator=settings.batch_separator,
+        fetch_all=not fetch,
+        parameters=settings.parameters,
+        batch_keys=settings.batch_keys,
+    )
+    headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
     targets = [
-        Target(endpoint, scheme, replace(model, path=endpoint.path), headers)
-        for endpoint, scheme in zip(endpoints, schemes_of(endpoints), strict=True)
+        Target(endpoint, scheme, replace(model, path=endpoint.path), headers, given.unnamed)
+        for endpoint, scheme in zip(endpoints, schemes, strict=True)
     ]
     for target in targets:
         if target.scheme.transport == "brpc" and (headers or target.endpoint.authorization):
             raise Refused(f"{target} can't carry headers or a login; use general+grpc for those")
-    if settings.client_conf is None:
-        return Service(samples, targets, None)
-    conf = read_conf(settings.client_conf)
-    if (wanted := {one.alias for one in conf.inputs}) != model.inputs.keys():
-        raise Refused(
-            f"client_conf has the inputs {', '.join(sorted(wanted))}, but the samples have "
-            f"{', '.join(model.inputs)}; use the same names"
-        )
-    return Service(samples, [target.typed_by(conf) for target in targets], conf)
+    conf = read_conf(settings.client_conf) if settings.client_conf else None
+    if conf:
+        targets = [target.typed_by(conf) for target in targets]
+        if (wanted := {one.alias for one in conf.inputs}) != targets[0].model.inputs.keys():
+            raise Refused(
+                f"client_conf has the inputs {', '.join(sorted(wanted))}, but the samples have "
+                f"{', '.join(model.inputs)}; use the same names"
+            )
+    truth_target = targets.pop() if settings.truth.endpoint else None
+    return Service(given.samples, targets, conf, truth_target)
 
 
 def read_conf(source: Input) -> Signature:
@@ -98,17 +162,14 @@ def endpoints_of(settings: ServiceSettings) -> list[Endpoint]:
     return [Endpoint.parse(address) for address in settings.endpoints]
 
 
-def check_service(settings: ServiceSettings, batch_size: int) -> Service | None:
+def check_service(settings: ServiceSettings) -> Service | None:
     """Refuses what can be known to fail. Returns None if a pipe is involved: it is read once."""
     endpoints = endpoints_of(settings)
     check_launch(settings.server, endpoints)
-    if not all(map(is_local, (settings.data.in_, settings.data.vocab, settings.client_conf))):
-        schemes_of(endpoints)
-        return None
-    service = load_service(settings)
-    for target in service.targets:
-        target.encode(batch_at(service.samples, 0, batch_size))
-    return service
+    if all(map(is_local, (settings.data.in_, settings.data.vocab, settings.client_conf))):
+        return load_service(settings)
+    schemes_of(endpoints)
+    return None
 
 
 def is_local(source: Input | None) -> bool:
@@ -116,17 +177,24 @@ def is_local(source: Input | None) -> bool:
 
 
 def schemes_of(endpoints: Sequence[Endpoint]) -> list[Scheme]:
-    known = [*BUILT_IN, *(one for added in collect("runner_serving_schemes") for one in added)]
-    return [_scheme_of(endpoint, known) for endpoint in endpoints]
+    """Returns each endpoint's scheme. A plugin's takes the place of ours of the same name."""
+    added = [scheme for schemes in collect("runner_serving_schemes") for scheme in schemes]
+    ours = [scheme for scheme in BUILT_IN if scheme.name not in {one.name for one in added}]
+    return [_scheme_of(endpoint, ours + added) for endpoint in endpoints]
 
 
 def _scheme_of(endpoint: Endpoint, known: Sequence[Scheme]) -> Scheme:
-    matches = [scheme for scheme in known if scheme.name == endpoint.plain_scheme]
-    if not matches:
-        names = ", ".join(scheme.name for scheme in known)
+    named = [scheme for scheme in known if scheme.name == endpoint.plain_scheme]
+    if not named:
+        names = ", ".join(dict.fromkeys(scheme.name for scheme in known))
         raise Refused(f"{endpoint} has an unknown scheme; use one of {names}")
-    if len(matches) > 1:
-        raise Refused(f"the scheme {matches[0].name} is defined twice; uninstall one plugin")
-    if matches[0].needs_path and not endpoint.path:
+    if len({scheme.path_end for scheme in named}) < len(named):
+        raise Refused(f"the scheme {named[0].name} is defined twice; uninstall one plugin")
+    fitting = [scheme for scheme in named if endpoint.path.endswith(scheme.path_end)]
+    if not fitting:
+        ends = " or ".join(f"/{scheme.path_end}" for scheme in named)
+        raise Refused(f"{endpoint} needs its whole path, which ends in {ends}")
+    scheme = max(fitting, key=lambda scheme: len(scheme.path_end))
+    if scheme.needs_path and not endpoint.path:
         raise Refused(f"{endpoint} names no model; add it as in {endpoint}/NAME")
-    return matches[0]
+    return scheme

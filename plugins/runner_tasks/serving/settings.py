@@ -13,6 +13,7 @@ from runner_tasks.serving.endpoint import Endpoint
 
 MAX_BATCH_SIZE = 100_000
 DAY = 86_400
+TRUTH_KEYS = "truth.file=FILE, truth.endpoint=ADDRESS, truth.model=MODEL or truth.skip=true"
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _SHELL_OPERATOR = re.compile(r"\s(&&?|\|\|?|\d?>+)")
 
@@ -30,11 +31,37 @@ Words = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_li
 
 class Data(Config):
     in_: Input | None = None
-    """JSON Lines, one sample `{name: value}` a line; with `data.vocab`, IMDB text."""
+    """JSON Lines, images, `.npz` or `.npy` files, a wds_resize or cv_augment run, or IMDB text."""
+    field: str = Field("image", min_length=1)
+    """The input's name for images and unnamed arrays; a model's only input takes its place."""
+    prompt_words: int | None = Field(None, ge=1, le=1_000_000)
+    """Without `data.in`, send seeded prompts of this many words, no two with the same start."""
     vocab: Input | None = None
     """The vocabulary of IMDB text, one token a line."""
     samples: list[dict[str, Any]] = Field([])
     """Samples written in a preset, used where there is no `data.in`."""
+
+
+class Truth(Config):
+    model: str | None = None
+    """An `.onnx` file or a Paddle model folder, here or in the server's folder."""
+    file: Input | None = None
+    """JSON Lines, one `{output: values}` for each sample, such as an `answers.jsonl`."""
+    endpoint: str | None = None
+    """Another server, in any protocol, whose answers are the truth."""
+    skip: bool = False
+    """Check the replies' form, but not their values."""
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_address(cls, address: str | None) -> str | None:
+        if address is not None:
+            Endpoint.parse(address)
+        return address
+
+    @property
+    def choices(self) -> int:
+        return sum(map(bool, (self.model, self.file, self.endpoint, self.skip)))
 
 
 class Example(Config):
@@ -96,7 +123,19 @@ class ServiceSettings(Config):
     """Seconds to wait for one reply."""
     batch_separator: str = Field(";", min_length=1)
     """What joins the text rows of a pipeline's batch."""
+    batch_keys: str | None = None
+    """For a pipeline, a key for each sample instead, such as `{name}_{i}` or `{i}`."""
+    parameters: dict[str, Any] = Field({})
+    """Merged into every OpenAI or JSON body; KServe's request parameters."""
+    truth: Truth
+    tolerance: float = Field(1e-3, ge=0)
+    """The largest absolute difference from the truth."""
+    rtol: float = Field(0, ge=0)
+    """A value may be off by `tolerance` plus this share of the truth's size."""
+    top1: float | None = Field(None, gt=0, le=1)
+    """Instead, the least share of rows whose largest element is the truth's."""
     server: ServerSettings
+    seed: int = Field(0, ge=0)
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """The server's device. `auto` means `cpu`; `gpu` demands proof."""
 
@@ -120,11 +159,37 @@ class ServiceSettings(Config):
                 raise ValueError(f"the value of {name} must be one line of ASCII")
         return headers
 
+    @field_validator("batch_keys")
+    @classmethod
+    def _numbers_the_samples(cls, pattern: str | None) -> str | None:
+        if pattern is not None and (
+            "{i}" not in pattern or re.search(r"[{}]", re.sub(r"\{(i|name)\}", "", pattern))
+        ):
+            raise ValueError("it needs {i} and may have {name}, as in {name}_{i}")
+        return pattern
+
     @model_validator(mode="after")
     def _has_samples(self) -> Self:
-        if self.data.in_ is None and (self.data.vocab or not self.data.samples):
-            raise ValueError("there is nothing to send; add data.in=FILE")
+        data = self.data
+        if data.in_ is None and (data.vocab or not (data.samples or data.prompt_words)):
+            raise ValueError("there is nothing to send; add data.in=FILE, or data.prompt_words=N")
+        if data.in_ and data.prompt_words:
+            raise ValueError("give data.in or data.prompt_words, but not both")
         return self
+
+    @model_validator(mode="after")
+    def _has_at_most_one_truth(self) -> Self:
+        if self.truth.choices > 1:
+            raise ValueError(f"there is more than one truth; give one of {TRUTH_KEYS}")
+        return self
+
+    @property
+    def truth_model(self) -> str | None:
+        return self.truth.model
+
+    @property
+    def has_truth(self) -> bool:
+        return bool(self.truth_model or self.truth.file or self.truth.endpoint)
 
 
 def devices(settings: ServiceSettings) -> set[str]:

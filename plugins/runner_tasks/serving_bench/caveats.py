@@ -8,6 +8,7 @@ from runner_tasks.serving_bench.generator.messages import TICKS_PER_S
 from runner_tasks.serving_bench.measurement import Measurement
 
 _FEWEST_WINDOWS = 3
+_FEWEST_FOR_P99 = 100
 _TOLERANCE = 0.1
 _BUSY = 0.9
 _JITTER_MS = 1.0
@@ -63,9 +64,33 @@ def caveats(measured: Measurement) -> Iterator[str]:
     if reason := instability_of(measured):
         yield f"the result is not stable: {reason}"
     yield from client_limits(measured)
+    if measured.good < _FEWEST_FOR_P99:
+        yield (
+            f"p99 is only the slowest of {measured.good} replies; it needs at least "
+            f"{_FEWEST_FOR_P99}, and about {10 * _FEWEST_FOR_P99:,} to be steady"
+        )
     overrun = measured.seconds - measured.sending_s
     if overrun > max(_TOLERANCE * measured.sending_s, 0.5) and sum(measured.busiest) < _BUSY:
         yield (
             f"the last reply came {overrun:.1f} s after the end, and the rate counts that time;"
             " the server is overloaded, or the run is short for its latency"
         )
+
+
+def token_caveats(measured: Measurement, sent: int, distinct: int) -> Iterator[str]:
+    """Yields doubts about a language model's figures, if `sent` requests had `distinct` prompts."""
+    tokens, totals = measured.tokens, measured.tokens.totals()
+    if missing := tokens.uncounted("output_tokens"):
+        yield (
+            f"there are no token figures, since {missing:,} of {tokens.replies:,} replies had no "
+            "`usage`; the server must count tokens, and honour stream_options.include_usage"
+        )
+    cached, given = totals.get("cached_tokens", 0), totals.get("input_tokens", 0)
+    share = f"the server took {cached:,} of {given:,} input tokens from its cache" * bool(given)
+    if sent > distinct:
+        yield (
+            f"the prompts repeat after {distinct:,} of {sent:,} requests, and a prefix cache makes "
+            f"a repeated one look fast{f' ({share})' * bool(cached)}; send more different prompts"
+        )
+    elif share and cached > given / 2:
+        yield f"{share}, which shortens the time to first token; send longer prompts or new ones"

@@ -1,6 +1,6 @@
 """A measurement as metrics, rows and lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from math import sqrt
 from typing import Any
 
@@ -24,11 +24,26 @@ def metrics_of(measured: Measurement, batch_size: int) -> dict[str, float]:
     metrics |= {f"latency_ms_{name}": latencies.percentile(at) for name, at in _PERCENTILES.items()}
     if len(measured.send_delays):
         metrics["send_delay_ms_p99"] = measured.send_delays.percentile(99)
-    return metrics | {
-        "client_cpu": measured.busiest.running,
-        "stable": int(instability_of(measured) is None),
-        "measured_s": measured.seconds,
-    }
+    return (
+        metrics
+        | token_metrics(measured)
+        | {
+            "client_cpu": measured.busiest.running,
+            "stable": int(instability_of(measured) is None),
+            "measured_s": measured.seconds,
+        }
+    )
+
+
+def token_metrics(measured: Measurement) -> dict[str, float]:
+    """Returns the figures of a language model, as far as its server's replies allow."""
+    metrics: dict[str, float] = {**measured.tokens.totals()}
+    if "output_tokens" in metrics:
+        metrics["output_tokens_per_s"] = metrics["output_tokens"] / measured.seconds
+    for name, times in measured.tokens.times.items():
+        if len(times) and (name == "ttft" or "output_tokens" in metrics):
+            metrics |= {f"{name}_ms_p{at}": times.percentile(at) for at in (50, 90, 99)}
+    return metrics
 
 
 def row_of(latencies: Latencies, errors: int, seconds: float) -> Row:
@@ -41,6 +56,25 @@ def row_of(latencies: Latencies, errors: int, seconds: float) -> Row:
         for name in ("p50", "p90", "p99", "max")
     }
     return row | {"requests_per_s": round(len(latencies) / seconds, 3)} | percentiles
+
+
+def p99s_of(measured: Measurement) -> dict[str, float]:
+    """Returns the 99th percentile of `latency`, `ttft` and `tpot`, where they were measured."""
+    metrics = metrics_of(measured, 1)
+    names = ("latency", *measured.tokens.times)
+    return {name: metrics[f"{name}_ms_p99"] for name in names if f"{name}_ms_p99" in metrics}
+
+
+def describe_p99s(measured: Measurement, names: Iterable[str]) -> list[str]:
+    p99s = p99s_of(measured)
+    found = [f"{name} p99 {p99s[name]:,.4g} ms" for name in names if name in p99s]
+    return [text.removeprefix("latency ") for text in found]
+
+
+def step_row(step: Measurement, bounds_ms: Mapping[str, float]) -> Row:
+    bounds = {f"{name}_bound_ms".removeprefix("latency_"): ms for name, ms in bounds_ms.items()}
+    p99s = {f"{name}_p99_ms": ms for name, ms in p99s_of(step).items() if name != "latency"}
+    return bounds | row_of(step.latencies, step.errors, step.seconds) | p99s
 
 
 def endpoint_rows(measured: Measurement) -> Iterator[Row]:
@@ -70,6 +104,16 @@ def timeline_rows(measured: Measurement) -> Iterator[Row]:
         } | {name: round(value, 3) for name, value in percentiles}
 
 
+def token_rows(measured: Measurement) -> Iterator[Row]:
+    counted = "output_tokens" in measured.tokens.totals()
+    for row in measured.timeline:
+        rate = {"output_tokens_per_s": (row.output_tokens or 0) / row.length} if counted else {}
+        figures = rate | dict(
+            zip(("ttft_p50_ms", "ttft_p99_ms"), row.ttft_p50_p99_ms, strict=False)
+        )
+        yield {"second": row.second} | {name: round(value, 3) for name, value in figures.items()}
+
+
 def histogram_rows(measured: Measurement) -> Iterator[Row]:
     for low, high, count in measured.latencies.bins():
         edges = {"latency_ms": sqrt(low * high), "from_ms": low, "to_ms": high}
@@ -89,7 +133,11 @@ def endpoint_table(measured: Measurement) -> Iterator[str]:
 def live_note(measured: Measurement) -> str:
     latest = measured.last_second()
     parts = [f"{latest.good / latest.length:,.0f}/s"]
-    if latest.good:
+    if latest.output_tokens is not None:
+        parts.append(f"{latest.output_tokens / latest.length:,.0f} tokens/s")
+    if latest.ttft_p50_p99_ms:
+        parts.append(f"first token {_figure(latest.ttft_p50_p99_ms[0])} ms")
+    elif latest.good:
         p50, p99, _ = map(_figure, latest.p50_p99_max_ms)
         parts.append(f"p50 {p50}, p99 {p99} ms")
     if measured.errors:

@@ -1,7 +1,7 @@
 """Adds the workers' reports up into what one load showed."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from runner_tasks.serving_bench.generator.messages import (
     TickReport,
 )
 from runner_tasks.serving_bench.latencies import Latencies, Seconds
+from runner_tasks.serving_bench.tokens import TokenStats, UsageTable, known, usage_table
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Second:
     length: float
     """One second, but for the last row."""
     p50_p99_max_ms: Sequence[float]
+    ttft_p50_p99_ms: Sequence[float]
+    output_tokens: int | None
 
 
 @dataclass(frozen=True)
@@ -45,24 +48,28 @@ class _Tick:
     latencies: list[Seconds]
     """For each endpoint."""
     send_delays: Seconds
+    usage: UsageTable
     errors: int
 
 
 class Measurement:
     """The figures of one load. Call `add` for each tick, and then `close`."""
 
-    def __init__(self, endpoints: Sequence[str], bound_ms: float | None = None) -> None:
+    def __init__(
+        self, endpoints: Sequence[str], bounds_ms: Mapping[str, float] | None = None
+    ) -> None:
         self.endpoints = [EndpointStats(name) for name in endpoints]
         self.timeline: list[Second] = []
         self.good_by_tick, self.latency_sum_by_tick = array("q"), array("d")
         self.send_delays = Latencies()
-        self.good = self.errors = self.abandoned = 0
-        self.over_bound = 0
-        """Good replies that took longer than `bound_ms`."""
+        self.tokens = TokenStats()
+        self.good = self.errors = self.abandoned = self.top1_misses = 0
+        self.over_bounds = dict.fromkeys(bounds_ms or {}, 0)
+        """For each of `bounds_ms`, the good replies that took longer."""
         self.seconds = self.sending_s = 0.0
         self.busiest = CpuUse()
         self.held_back = False
-        self._bound_s = (bound_ms or np.inf) / 1000
+        self._bounds_ms = bounds_ms or {}
         self._recent: list[_Tick] = []
 
     @property
@@ -76,21 +83,24 @@ class Measurement:
     def add(self, reports: Sequence[TickReport]) -> None:
         latencies, errors_before = [], self.errors
         for index, stats in enumerate(self.endpoints):
-            readings = [report.readings[index] for report in reports]
-            latencies.append(np.concatenate([reading.latencies for reading in readings]))
-            for kind, new in (pair for reading in readings for pair in reading.errors.items()):
-                known = stats.errors_by_kind.setdefault(kind, ErrorCount(0, new.first_message))
-                known.count += new.count
+            parts = [report.endpoints[index] for report in reports]
+            latencies.append(np.concatenate([part.latencies for part in parts]))
+            for kind, new in (pair for part in parts for pair in part.errors.items()):
+                so_far = stats.errors_by_kind.setdefault(kind, ErrorCount(0, new.first_message))
+                so_far.count += new.count
                 self.errors += new.count
         together = np.concatenate(latencies)
         self.good += len(together)
-        self.over_bound += int(np.count_nonzero(together > self._bound_s))
+        usage = usage_table(one.usage for report in reports for one in report.endpoints)
+        for name, bound in self._bounds_ms.items():
+            seconds = together if name == "latency" else known(usage, name)
+            self.over_bounds[name] += int(np.count_nonzero(seconds > bound / 1000))
         self.good_by_tick.append(len(together))
         self.latency_sum_by_tick.append(float(together.sum()))
         for report in reports:
             self._note(report)
         delays = np.concatenate([report.send_delays for report in reports])
-        self._recent.append(_Tick(latencies, delays, self.errors - errors_before))
+        self._recent.append(_Tick(latencies, delays, usage, self.errors - errors_before))
         # Half a second is held back, so that the last row is never a sliver.
         if len(self._recent) > 1.5 * TICKS_PER_S:
             self._settle(TICKS_PER_S, length=1)
@@ -101,6 +111,10 @@ class Measurement:
             length, exact = ticks / TICKS_PER_S, self.seconds - len(self.timeline)
             self._settle(ticks, exact if exact > max(length - 2 / TICKS_PER_S, 0) else length)
         self.latencies = Latencies.merged(stats.latencies for stats in self.endpoints)
+
+    def times(self, name: str) -> Latencies:
+        """Returns the distribution of `latency`, `ttft` or `tpot`, once closed."""
+        return self.latencies if name == "latency" else self.tokens.times[name]
 
     def last_second(self) -> Second:
         """Returns the latest figures, to show while the load runs."""
@@ -113,6 +127,7 @@ class Measurement:
         self.busiest = max(self.busiest, report.busy, key=sum)
         self.held_back |= report.held_back
         self.abandoned += report.abandoned
+        self.top1_misses += sum(one.top1_misses for one in report.endpoints)
 
     def _settle(self, count: int, length: float) -> None:
         ticks, self._recent = self._recent[:count], self._recent[count:]
@@ -120,11 +135,25 @@ class Measurement:
         for index, stats in enumerate(self.endpoints):
             stats.latencies.record(np.concatenate([tick.latencies[index] for tick in ticks]))
         self.send_delays.record(np.concatenate([tick.send_delays for tick in ticks]))
+        self.tokens.add(usage_table(tick.usage for tick in ticks))
 
     def _second(self, ticks: Sequence[_Tick], length: float) -> Second:
         times = np.concatenate([part for tick in ticks for part in tick.latencies])
-        percentiles: list[float] = []
-        if len(times):
-            percentiles = np.percentile(1000 * times, [50, 99, 100], method="inverted_cdf").tolist()
-        errors = sum(tick.errors for tick in ticks)
-        return Second(len(self.timeline), len(times), errors, length, percentiles)
+        usage = usage_table(tick.usage for tick in ticks)
+        tokens = known(usage, "output_tokens")
+        return Second(
+            second=len(self.timeline),
+            good=len(times),
+            errors=sum(tick.errors for tick in ticks),
+            length=length,
+            p50_p99_max_ms=_percentiles_ms(times, [50, 99, 100]),
+            ttft_p50_p99_ms=_percentiles_ms(known(usage, "ttft"), [50, 99]),
+            output_tokens=int(tokens.sum()) if len(tokens) else None,
+        )
+
+
+def _percentiles_ms(times: Seconds, percents: list[int]) -> list[float]:
+    if not len(times):
+        return []
+    found: list[float] = np.percentile(1000 * times, percents, method="inverted_cdf").tolist()
+    return found

@@ -5,6 +5,7 @@ from runner_tasks.serving.settings import SERVER_OUTPUTS, devices
 from runner_tasks.serving_bench.settings import Settings
 
 _LATENCY = "latency (ms)"
+_TOKEN_P99S = ("ttft_p99_ms", "ttft_bound_ms", "tpot_p99_ms", "tpot_bound_ms")
 _OUTPUTS = {
     "histogram": Output(
         "histogram.jsonl",
@@ -19,13 +20,27 @@ _OUTPUTS = {
             Chart("second", ["p50_ms", "p99_ms", "max_ms"], "second", _LATENCY),
         ],
     ),
+    "tokens": Output(
+        "tokens.jsonl",
+        "A language model's tokens and times to first token, by the second in which replies ended.",
+        optional=True,
+        show=[
+            Chart("second", ["output_tokens_per_s"], "second", "output tokens a second"),
+            Chart("second", ["ttft_p50_ms", "ttft_p99_ms"], "second", "time to first token (ms)"),
+        ],
+    ),
     "steps": Output(
         "steps.jsonl",
         "Each rate that the search tried, in order of rate.",
         optional=True,
         show=[
-            Chart("rate", ["p50_ms", "p99_ms", "bound_ms"], "requests a second", _LATENCY),
-            Table(("step", "rate", "held", "requests", "errors", "requests_per_s", "p99_ms")),
+            Chart(
+                "rate",
+                ["p50_ms", "p99_ms", "bound_ms", *_TOKEN_P99S],
+                "requests a second",
+                _LATENCY,
+            ),
+            Table(),
         ],
     ),
     "endpoints": Output("endpoints.jsonl", "The figures of each endpoint.", show=[Table()]),
@@ -42,6 +57,8 @@ _METRICS = {
     "latency_ms_p99": Metric("p99 latency (ms)", better="lower", headline=True),
     "max_rate": Metric("highest rate within the bound", better="higher", headline=True),
     "latency_ms_p50": Metric("median latency (ms)", better="lower", headline=True),
+    "output_tokens_per_s": Metric("output tokens a second", better="higher", headline=True),
+    "ttft_ms_p50": Metric("median time to first token (ms)", better="lower", headline=True),
     "requests_per_s": Metric("good replies a second", better="higher"),
     "requests": Metric("requests measured"),
     "errors": Metric("errors", better="lower"),
@@ -50,6 +67,15 @@ _METRICS = {
     "latency_ms_p90": Metric("p90 latency (ms)", better="lower"),
     "latency_ms_p999": Metric("p99.9 latency (ms)", better="lower"),
     "latency_ms_max": Metric("longest latency (ms)", better="lower"),
+    "ttft_ms_p90": Metric("p90 time to first token (ms)", better="lower"),
+    "ttft_ms_p99": Metric("p99 time to first token (ms)", better="lower"),
+    "tpot_ms_p50": Metric("median time for each further token (ms)", better="lower"),
+    "tpot_ms_p90": Metric("p90 time for each further token (ms)", better="lower"),
+    "tpot_ms_p99": Metric("p99 time for each further token (ms)", better="lower"),
+    "input_tokens": Metric("input tokens, as the server counted them"),
+    "cached_tokens": Metric("input tokens that it took from its cache"),
+    "output_tokens": Metric("output tokens, as the server counted them"),
+    "top1": Metric("share of rows with the truth's top-1", better="higher"),
     "measured_s": Metric("seconds measured"),
     "total_requests": Metric("requests, with the warm-up and every step"),
     "client_cpu": Metric("share of a core that the busiest worker used", better="lower"),
@@ -67,6 +93,7 @@ def runner_tasks() -> list[Task]:
             Settings,
             summary="Measure a model server's throughput and latency, checking every reply.",
             devices=devices,
+            live=True,
             outputs=_OUTPUTS,
             metrics=_METRICS,
             check="runner_tasks.serving_bench.task:preflight",

@@ -1,14 +1,14 @@
 """The loads of a run, one after another: the warm-up, then a measurement or a search's steps."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from runner import Failed, Run
 from runner_tasks.serving_bench import search
-from runner_tasks.serving_bench.figures import live_note, row_of
+from runner_tasks.serving_bench.figures import describe_p99s, live_note, p99s_of, step_row
 from runner_tasks.serving_bench.generator.messages import TICKS_PER_S, ClosedLoad, OpenLoad
 from runner_tasks.serving_bench.measurement import Measurement
 from runner_tasks.serving_bench.settings import Settings
@@ -68,8 +68,8 @@ class Session:
             guess = self._apply("warming up", self._load(settings.rate, settings.warmup)).rate
         if self._ending.is_set():
             return
-        if settings.slo.p99_ms:
-            self._search(settings.rate or guess, settings.slo.p99_ms)
+        if settings.slo.bounds:
+            self._search(settings.rate or guess, settings.slo.bounds)
         else:
             load = self._load(settings.rate, settings.duration, settings.requests)
             self._results.measured = self._apply("measuring", load)
@@ -83,41 +83,52 @@ class Session:
         count = count or max(1, round(rate * seconds))
         return OpenLoad(rate, count, settings.arrival, settings.max_in_flight, self._run.seed)
 
-    def _search(self, guess: float, bound_ms: float) -> None:
-        results, seconds = self._results, search.step_seconds(self._settings.duration, bound_ms)
+    def _search(self, guess: float, bounds_ms: Mapping[str, float]) -> None:
+        results = self._results
+        seconds = search.step_seconds(self._settings.duration, max(bounds_ms.values()))
         lowest = search.FEWEST_REQUESTS / seconds
         results.steps = []
         held: dict[float, bool] = {}
         rate: float | None = search.first_rate(guess, lowest)
         while rate:
-            load = self._load(rate, seconds)
-            step = self._apply(f"trying {rate:,.7g} a second", load, bound_ms)
+            step = self._apply(f"trying {rate:,.7g} a second", self._load(rate, seconds), bounds_ms)
             if results.max_rate is None:
                 results.measured = step
+            if step.good and (absent := bounds_ms.keys() - p99s_of(step).keys()):
+                self._abort(
+                    f"slo.{min(absent)}_p99_ms can't be measured: it needs streamed replies of "
+                    "several tokens, which the server counts in `usage`"
+                )
             if self._ending.is_set():
                 return
-            held[rate] = bool(step.good) and not self._breaks(step, step.requests)
+            held[rate] = self._holds(step)
             if held[rate]:
                 results.measured, results.max_rate = step, rate
             else:
                 results.first_too_high = step
-            row = row_of(step.latencies, step.errors, step.seconds)
-            facts = {"step": len(held), "rate": rate, "held": held[rate], "bound_ms": bound_ms}
-            results.steps.append(facts | row)
+            results.steps.append({"step": len(held), "rate": rate, "held": held[rate]})
+            results.steps[-1] |= step_row(step, bounds_ms)
             verdict = "holds" if held[rate] else "is too much"
-            latency = f"p99 {row['p99_ms']:,.1f} ms, " if step.good else ""
-            self._run.log.info(f"{rate:,.7g} a second {verdict}: {latency}{step.errors:,} errors")
+            facts = [*describe_p99s(step, bounds_ms), f"{step.errors:,} errors"]
+            self._run.log.info(f"{rate:,.7g} a second {verdict}: {', '.join(facts)}")
             rate = search.next_rate(held, lowest)
+
+    def _holds(self, step: Measurement) -> bool:
+        slow = any(over > 0.01 * len(step.times(name)) for name, over in step.over_bounds.items())
+        return bool(step.good) and not slow and not self._breaks(step, step.requests)
 
     def _breaks(self, step: Measurement, requests: int) -> bool:
         """Says whether a step of this many requests fails, whatever the rest of them bring."""
-        too_slow = step.over_bound > 0.01 * (requests - step.errors)
+        too_slow = max(step.over_bounds.values()) > 0.01 * (requests - step.errors)
         return too_slow or step.errors > self._settings.max_error_rate * requests
 
     def _apply(
-        self, label: str, load: ClosedLoad | OpenLoad, bound_ms: float | None = None
+        self,
+        label: str,
+        load: ClosedLoad | OpenLoad,
+        bounds_ms: Mapping[str, float] | None = None,
     ) -> Measurement:
-        measured = Measurement(self._endpoints, bound_ms)
+        measured = Measurement(self._endpoints, bounds_ms)
         with self._run.progress(label, load.requests or load.duration) as update:
             try:
                 for tick, reports in enumerate(self._workers.apply(load), 1):
@@ -127,7 +138,7 @@ class Session:
                         self._report_new_errors(measured)
                     if self._ending.is_set():
                         self._workers.stop(_GRACE_S)
-                    elif bound_ms and load.requests and self._breaks(measured, load.requests):
+                    elif bounds_ms and load.requests and self._breaks(measured, load.requests):
                         self._workers.stop(self._settings.timeout + _GRACE_S)
                     if tick % (TICKS_PER_S // 2) == 0:
                         done = measured.requests if load.requests else measured.sending_s

@@ -14,6 +14,16 @@ MAX_RATE = 1_000_000
 class Slo(Config):
     p99_ms: float | None = Field(None, gt=0, le=1_000_000)
     """Search for the highest rate whose 99th percentile stays within this bound."""
+    ttft_p99_ms: float | None = Field(None, gt=0, le=1_000_000)
+    """The same for the time to the first token."""
+    tpot_p99_ms: float | None = Field(None, gt=0, le=1_000_000)
+    """The same for the time for each further token."""
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """Those that are given, by what they bound."""
+        bounds = {"latency": self.p99_ms, "ttft": self.ttft_p99_ms, "tpot": self.tpot_p99_ms}
+        return {name: bound for name, bound in bounds.items() if bound}
 
 
 class Settings(ServiceSettings):
@@ -43,11 +53,11 @@ class Settings(ServiceSettings):
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
-        if self.slo.p99_ms and self.requests:
+        if self.slo.bounds and self.requests:
             raise ValueError("the steps of a search last for `duration`; leave `requests` out")
         return self
 
     @property
     def is_open(self) -> bool:
         """Whether requests follow a schedule, and not the replies."""
-        return bool(self.rate or self.slo.p99_ms)
+        return bool(self.rate or self.slo.bounds)

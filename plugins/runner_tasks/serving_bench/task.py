@@ -1,46 +1,120 @@
 """serving_bench: get a server, encode the batches, load the server, say what it did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from math import ceil
 
-from runner import Run
+from runner import Failed, Refused, Run
 from runner_tasks.serving.client import Client
+from runner_tasks.serving.protocols.openai import is_streamed
 from runner_tasks.serving.readiness import await_ready, gpu_evidence
 from runner_tasks.serving.server.process import Server, start_server
-from runner_tasks.serving.service import Service, Target, check_service, load_service
-from runner_tasks.serving_bench.batches import check_room, encode_workloads
+from runner_tasks.serving.service import Service, check_service, load_service
+from runner_tasks.serving.transports.tcp import allow_sockets
+from runner_tasks.serving.truth.reference import Answer
+from runner_tasks.serving.truth.sources import check_truth, find_truth
+from runner_tasks.serving_bench.batches import (
+    check_room,
+    encode_workloads,
+    requests_before_a_repeat,
+)
 from runner_tasks.serving_bench.session import Session
 from runner_tasks.serving_bench.settings import Settings
 from runner_tasks.serving_bench.verdict import conclude
 from runner_tasks.serving_bench.workers import Workers
 
+_PROMPTS = 20_000
+
 
 def preflight(settings: Settings) -> None:
-    if service := check_service(settings, settings.batch_size):
-        check_room(service, settings)
+    _within_file_limit(settings)
+    if service := check_service(settings):
+        # A server's metadata may change how a batch is encoded.
+        known = [target for target in service.targets if service.conf or not target.scheme.metadata]
+        check_room(known, service.samples, settings)
+        for target in service.targets:
+            target.encode(service.samples[:1])
+            streams = target.scheme.generates and is_streamed(target.model, service.samples[0])
+            if settings.slo.bounds.keys() - {"latency"} and not streams:
+                raise Refused(f"{target} streams no tokens, so only slo.p99_ms can bound it")
+    check_truth(settings, service)
 
 
 def bench(settings: Settings, run: Run) -> dict[str, float]:
-    service = load_service(settings)
+    service = _load_service(settings)
+    asked, settings = settings.max_in_flight, _within_file_limit(settings)
+    if settings.max_in_flight < asked:
+        run.log.warning(
+            f"max_in_flight={asked} is cut to {settings.max_in_flight}, which the hard limit on "
+            "open files (ulimit -n) allows"
+        )
     with ExitStack() as running:
         workers = running.enter_context(Workers(_worker_count(settings, run), settings.timeout))
+        truth: Sequence[Answer] = ()
+        if settings.has_truth:
+            if not (source := find_truth(settings, service, run)).answers:
+                raise Failed(source.doubt)
+            service, truth = service.expecting(source.outputs), source.answers
         server = running.enter_context(_ready_server(settings, service, run))
-        workers.assign(encode_workloads(_typed(service, settings), service.samples, settings, run))
+        prompts = _assign(workers, _with_metadata(service, settings), truth, settings, run)
         endpoints = [str(target) for target in service.targets]
         death = server.death if server else lambda: None
         results = Session(settings, run, workers, endpoints, death).run()
         with suppress(KeyboardInterrupt):  # A server that is slow to stop mustn't cost the figures.
             running.close()
-    return conclude(results, settings, run)
+    return conclude(results, prompts, settings, run)
+
+
+def _load_service(settings: Settings) -> Service:
+    if settings.has_truth:
+        return load_service(settings)
+    # Each point of a sweep gets its own prompts, or the server would have them in its cache.
+    load = settings.model_dump(include={"threads", "rate", "batch_size", "parameters", "slo"})
+    few = settings.requests if settings.requests and not settings.warmup else _PROMPTS
+    return load_service(settings, max(2, min(few, _PROMPTS)), salt=str(load))
+
+
+def _within_file_limit(settings: Settings) -> Settings:
+    """Raises the limit on open files, which workers inherit. Cuts `max_in_flight` if it must."""
+    endpoints = len(settings.endpoints)
+
+    def connections(in_flight: int) -> int:
+        return ceil(in_flight / settings.workers / endpoints) * endpoints
+
+    needed = connections(settings.threads)
+    if not settings.rate and (room := allow_sockets(needed)) < needed:
+        raise Refused(
+            f"threads={settings.threads} needs {needed:,} connections in a worker, but the hard "
+            f"limit on open files (ulimit -n) allows {room:,}; raise that, or add workers"
+        )
+    needed = connections(settings.max_in_flight)
+    if settings.is_open and (room := allow_sockets(needed)) < needed:
+        most = max(1, room // endpoints) * endpoints * settings.workers
+        return settings.model_copy(update={"max_in_flight": most})
+    return settings
 
 
 def _worker_count(settings: Settings, run: Run) -> int:
-    if settings.rate and settings.threads > 1:
-        run.log.warning("threads has no effect with rate; max_in_flight limits an open loop")
+    if settings.is_open and settings.threads > 1:
+        run.log.warning(
+            "threads has no effect on an open loop (rate or slo), so runs that differ only in it "
+            "differ by chance; max_in_flight limits the requests in flight"
+        )
     most = settings.max_in_flight if settings.is_open else settings.threads
     if settings.workers > most:
         run.log.warning(f"workers={settings.workers} is cut to {most}, the requests in flight")
     return min(settings.workers, most)
+
+
+def _assign(
+    workers: Workers, service: Service, truth: Sequence[Answer], settings: Settings, run: Run
+) -> int | None:
+    """Gives the workers their requests. For a language model, returns how many prompts differ."""
+    workloads = encode_workloads(service, truth, settings, run)
+    workers.assign(workloads)
+    generating = [batches for workload, batches in workloads if workload.reference.generated]
+    return requests_before_a_repeat(generating[0]) if generating else None
 
 
 @contextmanager
@@ -59,6 +133,10 @@ def _ready_server(settings: Settings, service: Service, run: Run) -> Iterator[Se
         yield host.server
 
 
-def _typed(service: Service, settings: Settings) -> list[Target]:
+def _with_metadata(service: Service, settings: Settings) -> Service:
+    if service.conf:
+        return service
     with Client(settings.timeout) as client:
-        return [one if service.conf else client.with_metadata(one) for one in service.targets]
+        targets = [client.with_metadata(one, service.samples[0]) for one in service.targets]
+    check_room([one for one in targets if one.scheme.metadata], service.samples, settings)
+    return replace(service, targets=targets)

@@ -5,19 +5,27 @@ from collections.abc import Iterable
 
 from runner import Failed, Run
 from runner_tasks.serving_bench import figures
-from runner_tasks.serving_bench.caveats import caveats, client_limits
+from runner_tasks.serving_bench.caveats import caveats, client_limits, token_caveats
 from runner_tasks.serving_bench.measurement import Measurement
 from runner_tasks.serving_bench.session import Results
 from runner_tasks.serving_bench.settings import Settings
 
 
-def conclude(results: Results, settings: Settings, run: Run) -> dict[str, float]:
+def conclude(
+    results: Results, distinct_prompts: int | None, settings: Settings, run: Run
+) -> dict[str, float]:
     """Returns the metrics, or raises Failed with them."""
     measured, metrics = results.measured, {}
     if measured:
         _write(measured, results, run)
         _log(measured, results, run)
         metrics = figures.metrics_of(measured, settings.batch_size)
+        if measured.good and distinct_prompts:
+            sent = -(-results.total_requests // len(measured.endpoints))
+            for caveat in token_caveats(measured, sent, distinct_prompts):
+                run.log.warning(caveat)
+        if measured.good and settings.top1 and settings.has_truth:
+            metrics["top1"] = _top1_share(measured, settings)
     metrics["total_requests"] = results.total_requests
     if results.max_rate:
         metrics["max_rate"] = results.max_rate
@@ -35,6 +43,8 @@ def _write(measured: Measurement, results: Results, run: Run) -> None:
     write("endpoints", figures.endpoint_rows(measured))
     errors = figures.error_rows(measured)
     write("errors", (row | {"message": run.mask(row["message"])} for row in errors))
+    if figures.token_metrics(measured).keys() & {"ttft_ms_p50", "output_tokens"}:
+        write("tokens", figures.token_rows(measured))
     if results.steps:
         write("steps", sorted(results.steps, key=lambda step: step["rate"]))
     if measured.good:
@@ -67,10 +77,16 @@ def _failure(measured: Measurement, results: Results, settings: Settings) -> str
         return f"{share}; most often at {most['endpoint']}: {most['kind']}: {most['message']}"
     if not measured.good:
         return "no request was sent; raise duration"
+    if settings.top1 and (right := _top1_share(measured, settings)) < settings.top1:
+        return f"only {right:.2%} of the rows have the truth's top-1, under top1={settings.top1:g}"
     if results.steps and not results.max_rate:
-        last = results.steps[-1]
-        return (
-            f"no rate holds slo.p99_ms={last['bound_ms']:g}: at {last['rate']:,.7g} a second, "
-            f"p99 was {measured.latencies.percentile(99):,.4g} ms"
-        )
+        given = settings.slo.model_dump(exclude_none=True)
+        bounds = " and ".join(f"slo.{key}={bound:g}" for key, bound in given.items())
+        found = " and ".join(figures.describe_p99s(measured, settings.slo.bounds))
+        return f"no rate holds {bounds}: {results.steps[-1]['rate']:,.7g} a second gave {found}"
     return None
+
+
+def _top1_share(measured: Measurement, settings: Settings) -> float:
+    rows = measured.good * settings.batch_size
+    return (rows - measured.top1_misses) / rows

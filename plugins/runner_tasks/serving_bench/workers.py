@@ -8,6 +8,7 @@ from runner import Failed
 from runner.processes import WorkerDied, WorkerProcess, worker_environment
 from runner_tasks.serving.server.process import describe_status
 from runner_tasks.serving_bench.generator.messages import (
+    Batch,
     ClosedLoad,
     OpenLoad,
     Share,
@@ -18,6 +19,7 @@ from runner_tasks.serving_bench.generator.messages import (
 )
 
 _FUNCTION = "runner_tasks.serving_bench.generator.worker:serve"
+_MESSAGES = 64  # In one, the requests would briefly take three times their memory.
 _NOTICE_S = 0.02  # For every worker to have its order before the clock starts.
 
 
@@ -38,11 +40,16 @@ class Workers:
         for worker in self._workers:
             worker.stop()
 
-    def assign(self, workloads: Sequence[Workload]) -> None:
+    def assign(self, workloads: Sequence[tuple[Workload, list[Batch]]]) -> None:
         """Hands each worker its part of the requests, and waits until all are ready."""
         for index, worker in enumerate(self._workers):
-            for workload in workloads:
-                _send(worker, Share(index, self._count).part_of(workload))
+            for workload, batches in workloads:
+                _send(worker, workload)
+                part = Share(index, self._count).part_of(batches)
+                step = len(part) // _MESSAGES + 1
+                for start in range(0, len(part), step):
+                    _send(worker, part[start : start + step])
+                _send(worker, None)
             _send(worker, None)
         for worker in self._workers:
             _receive(worker)

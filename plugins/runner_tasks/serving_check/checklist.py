@@ -18,6 +18,10 @@ class Skipped(Exception):
     """Why a check doesn't apply."""
 
 
+class Unverified(Skipped):
+    """Why a check that was asked for has no result. It is a warning, or with `strict` a failure."""
+
+
 @dataclass(frozen=True)
 class Check:
     name: str
@@ -27,8 +31,9 @@ class Check:
 
 
 class Checklist:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, strict: bool) -> None:
+        self._run, self._strict = run, strict
+        self._unverified: list[str] = []
         self.checks: list[Check] = []
         self.measured: dict[str, float] = {}
 
@@ -40,6 +45,10 @@ class Checklist:
             status, evidence = "passed", check()
         except Skipped as reason:
             status, evidence = "skipped", str(reason)
+            if isinstance(reason, Unverified) and self._strict:
+                status, evidence = "failed", f"{reason} (strict=true)"
+            elif isinstance(reason, Unverified):
+                self._unverified.append(name)
         except (Failed, Refused) as failure:
             status, evidence = "failed", str(failure)
         self.add(name, status, evidence, time.monotonic() - started)
@@ -67,6 +76,9 @@ class Checklist:
         return {str(status): len(self.having(status)) for status in statuses} | self.measured
 
     def write(self) -> None:
+        if self._unverified:
+            names = "; ".join(self._unverified)
+            self._run.log.warning(f"asked for, but not verified: {names}. strict=true fails these")
         verdict = "failed" if self.having("failed") else "passed"
         report = {"verdict": verdict, "checks": [asdict(check) for check in self.checks]}
         self._run.output("checks").write_text(json.dumps(report, indent=2) + "\n")

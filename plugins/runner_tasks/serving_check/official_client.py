@@ -1,18 +1,17 @@
 """Predicts through paddle-serving-client, which is what the server's users will call it with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from runner import Failed
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.protocols.pipeline import texts_of
-from runner_tasks.serving.replies import read_reply
-from runner_tasks.serving.samples import batch_at
+from runner_tasks.serving.feeds.samples import batch_at
+from runner_tasks.serving.protocols.pipeline import text_inputs, texts_of
 from runner_tasks.serving.scheme import Sample
+from runner_tasks.serving.server.interpreter import Script, plain
 from runner_tasks.serving.service import Target
 from runner_tasks.serving.tensors import stack
-from runner_tasks.serving_check.answers import Reply, failure
+from runner_tasks.serving_check.answers import Replies, failure
 from runner_tasks.serving_check.checklist import Skipped
-from runner_tasks.serving_check.interpreter import Script, plain
 from runner_tasks.serving_check.settings import Settings
 
 
@@ -27,7 +26,7 @@ class OfficialClient:
         needed = settings.server.python and any(map(speaks_to, targets))
         self._first = self._script() if needed else None
 
-    def replies(self, target: Target, samples: Sequence[Sample]) -> Iterator[Reply]:
+    def replies(self, target: Target, samples: Sequence[Sample]) -> Replies:
         settings, endpoint = self._settings, target.endpoint
         if endpoint.tls or endpoint.authorization or target.headers or ":" in endpoint.host:
             raise Skipped("PipelineClient has no TLS, headers or IPv6")
@@ -49,7 +48,7 @@ class OfficialClient:
             raise Skipped(f"paddle-serving-client doesn't import in {script.python}: {reason}")
         for (start, size), reply in zip(plan, map(bytes.fromhex, answer["replies"]), strict=True):
             try:
-                yield start, read_reply(target.scheme.decode, reply, size, target.model)
+                yield start, target.read(reply, size)
             except Fault as fault:
                 raise failure(fault, start) from None
 
@@ -62,8 +61,9 @@ class OfficialClient:
 
 
 def _feed(target: Target, batch: Sequence[Sample]) -> dict[str, object]:
-    texts = texts_of(target.model, batch)
-    others = {name: one for name, one in target.model.inputs.items() if name not in texts}
+    batch = target.named(batch)
+    texts, sent = texts_of(target.model, batch), text_inputs(target.model, batch)
+    others = {name: one for name, one in target.model.inputs.items() if name not in sent}
     try:
         return {"texts": texts, "tensors": {k: plain(stack(v, batch)) for k, v in others.items()}}
     except ValueError as error:

@@ -1,6 +1,6 @@
 """Declares serving_check."""
 
-from runner import Metric, Output, Table, Task, hookimpl
+from runner import Chart, Metric, Output, Table, Task, hookimpl
 from runner_tasks.serving.settings import SERVER_OUTPUTS, devices
 from runner_tasks.serving_check.settings import Settings
 
@@ -8,6 +8,7 @@ from runner_tasks.serving_check.settings import Settings
 @hookimpl
 def runner_tasks() -> list[Task]:
     table = Table(columns=("name", "status", "evidence"), rows="checks")
+    errors = Chart("ratio", ["within", "over"], "error ÷ tolerance", "rows", kind="bar", log_x=True)
     return [
         Task(
             "serving_check",
@@ -15,9 +16,21 @@ def runner_tasks() -> list[Task]:
             Settings,
             summary="Prove that a model server starts, answers correctly and stops.",
             devices=devices,
+            live=True,
             outputs={
                 "checks": Output("checks.json", "Each check with its evidence.", show=[table]),
                 "junit": Output("junit.xml", "The same checks, for a CI system."),
+                "differences": Output(
+                    "differences.jsonl",
+                    "Each row's worst error, as a multiple of the tolerance. Above 1 it is wrong.",
+                    optional=True,
+                    show=[errors],
+                ),
+                "answers": Output(
+                    "answers.jsonl",
+                    "The first endpoint's answers, for `truth.file`.",
+                    optional=True,
+                ),
                 **SERVER_OUTPUTS,
             },
             metrics={
@@ -25,6 +38,7 @@ def runner_tasks() -> list[Task]:
                 "passed": Metric("checks passed", headline=True),
                 "skipped": Metric("checks skipped"),
                 "max_abs_error": Metric("largest error", better="lower", headline=True),
+                "top1": Metric("share of rows with the truth's top-1", better="higher"),
                 "startup_s": Metric("start-up (s)", better="lower"),
             },
             check="runner_tasks.serving_check.task:preflight",

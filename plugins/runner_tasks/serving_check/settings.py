@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from runner import Config, Input
-from runner_tasks.serving.settings import MAX_BATCH_SIZE, ServiceSettings, Words
+from runner import Config
+from runner_tasks.serving.settings import MAX_BATCH_SIZE, TRUTH_KEYS, ServiceSettings, Words
 
 BatchSizes = Annotated[
     list[Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]],
@@ -20,37 +20,25 @@ class Expect(Config):
     """A phrase, or a list of them, that must not appear there."""
 
 
-class Truth(Config):
-    model: str | None = None
-    """A Paddle model folder, here or in the server's folder, to run in `server.python`."""
-    file: Input | None = None
-    """JSON Lines, one `{output: values}` for each sample."""
-    skip: bool = False
-    """Check the replies' form, but not their values."""
-
-
 class Settings(ServiceSettings):
     batch_sizes: BatchSizes = Field([1, 4], min_length=1)
     """Every sample goes to every endpoint at each of these."""
-    truth: Truth
-    tolerance: float = Field(1e-3, ge=0)
-    """The largest absolute difference from the truth."""
+    concurrency: int = Field(8, ge=1, le=1000)
+    """Requests in flight in the concurrent check; 1 turns it off."""
+    strict: bool = False
+    """Fail a check that was asked for and had to be skipped."""
     expect: Expect
 
     @model_validator(mode="after")
-    def _has_one_truth(self) -> Self:
-        given = sum(map(bool, (self.truth_model, self.truth.file, self.truth.skip)))
-        if given != 1:
-            raise ValueError(
-                f"there is {'more than one' if given else 'no'} truth to hold the answers against; "
-                "give one of truth.model=FOLDER, truth.file=FILE or truth.skip=true"
-            )
+    def _has_a_truth(self) -> Self:
+        if not (self.has_truth or self.truth.skip):
+            raise ValueError(f"there is no truth for the answers; give one of {TRUTH_KEYS}")
         return self
 
     @property
     def truth_model(self) -> str | None:
         example = self.server.example_preset
-        return example.model if example and self.truth == Truth() else self.truth.model
+        return example.model if example and not self.truth.choices else self.truth.model
 
     @property
     def expected_words(self) -> list[str]:

@@ -1,23 +1,38 @@
 """serving_check: get the truth, start the server, check its answers, stop it, give the verdict."""
 
-from runner import Failed, Run
-from runner_tasks.serving.service import check_service, is_local, load_service
+from runner import Failed, Refused, Run
+from runner_tasks.serving.feeds.samples import batch_at
+from runner_tasks.serving.service import check_service, load_service
+from runner_tasks.serving.transports.tcp import allow_sockets
+from runner_tasks.serving.truth.sources import check_truth
 from runner_tasks.serving_check.checklist import Checklist
 from runner_tasks.serving_check.settings import Settings
 from runner_tasks.serving_check.suite import Suite
-from runner_tasks.serving_check.truth import model_files, model_folder, truth_from_file
 
 
 def preflight(settings: Settings) -> None:
-    service = check_service(settings, max(settings.batch_sizes))
-    if settings.truth_model:
-        model_files(model_folder(settings.truth_model, settings))
-    if service and settings.truth.file and is_local(settings.truth.file):
-        truth_from_file(settings.truth.file, len(service.samples), settings.fetch)
+    _allow_connections(settings)
+    if service := check_service(settings):
+        for target in service.targets:
+            # Only its server's metadata tells whether a KServe model takes batches.
+            batched = target.batched and (service.conf or not target.scheme.metadata)
+            size = max(settings.batch_sizes) if batched else 1
+            target.encode(batch_at(service.samples, 0, size))
+    check_truth(settings, service)
+
+
+def _allow_connections(settings: Settings) -> None:
+    needed = settings.concurrency * len(settings.endpoints)
+    if (room := allow_sockets(needed)) < needed:
+        raise Refused(
+            f"concurrency={settings.concurrency} needs {needed:,} connections, but the hard limit "
+            f"on open files (ulimit -n) allows {room:,}; raise that, or lower concurrency"
+        )
 
 
 def check_server(settings: Settings, run: Run) -> dict[str, float]:
-    checks = Checklist(run)
+    _allow_connections(settings)
+    checks = Checklist(run, settings.strict)
     suite = Suite(settings, load_service(settings), run, checks)
     try:
         if checks.attempt("truth", suite.find_truth):

@@ -1,5 +1,6 @@
-"""A server in this process for any of the eight schemes. Its model is y = 2x + 1."""
+"""A server in this process for any scheme that carries tensors. Its model is y = 2x + 1."""
 
+import gzip
 import json
 import socketserver
 import ssl
@@ -14,6 +15,7 @@ import numpy as np
 
 from runner_tasks.serving.protocols import general, kserve, pipeline
 from runner_tasks.serving.protos import load_messages
+from tests.runner_tasks.serving.transports.calls import reset
 
 SCHEMES = [
     *("pipeline+http", "pipeline+grpc", "general+brpc", "general+grpc", "general+http"),
@@ -26,13 +28,21 @@ class ModelError(Exception):
     """Raised by a model, and reported as each protocol reports errors."""
 
 
+class Busy(Exception):
+    """Raised by a model to turn a request away, as each transport does for too many."""
+
+
+class Crash(Exception):
+    """Raised by a model to end the connection as a server that dies and restarts would."""
+
+
 def linear(x):
     return {"y": 2 * x + 1}
 
 
 class Mock:
-    def __init__(self, scheme, model):
-        self.scheme, self.model = scheme, model
+    def __init__(self, scheme, model, gzipped=False):
+        self.scheme, self.model, self.gzipped = scheme, model, gzipped
         self.protocol, self.transport = scheme.split("+")
         self.batches, self.headers = [], []
         self.port = self.endpoint = None
@@ -84,6 +94,10 @@ class Mock:
             result = str(error)
         return _written({"result": result}, None)
 
+    def _json(self, body, _binary):
+        outputs = self._predict(json.loads(body)["x"], (1, -1))
+        return _written({name: y[0].tolist() for name, y in outputs.items()}, None)
+
     def _kserve(self, body, binary):
         if binary:
             (x,) = kserve.MESSAGES["Request"].FromString(body).inputs
@@ -101,9 +115,9 @@ class Mock:
 
 
 @contextmanager
-def serving(scheme, model=linear, tls=None):
+def serving(scheme, model=linear, tls=None, gzipped=False):
     """`tls` is the paths of a certificate and its key."""
-    mock = Mock(scheme, model)
+    mock = Mock(scheme, model, gzipped)
     listen = {"http": _http, "grpc": _grpc, "brpc": _brpc}[mock.transport]
     with listen(mock, tls) as mock.port:
         mock.endpoint = f"{scheme}{'s' if tls else ''}://127.0.0.1:{mock.port}"
@@ -111,8 +125,17 @@ def serving(scheme, model=linear, tls=None):
         yield mock
 
 
+class _HttpServer(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _TcpServer(socketserver.ThreadingTCPServer):
+    request_queue_size = 128
+
+
 def _http(mock, tls):
     route = {"general": "/GeneralModelService/inference", "kserve": "/v2/models/model/infer"}
+    route["json"] = "/model"
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -127,7 +150,15 @@ def _http(mock, tls):
                 status, reply = 200, mock.answer(body)
             except ModelError as error:
                 status, reply = 400, _written({"error": str(error)}, None)
+            except Busy:
+                status, reply = 429, b"slow down"
+            except Crash:
+                self.close_connection = True
+                return reset(self.connection, self.rfile)
             self.send_response(status)
+            if mock.gzipped:
+                reply = gzip.compress(reply)
+                self.send_header("Content-Encoding", "gzip")
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(reply)))
             self.end_headers()
@@ -136,7 +167,7 @@ def _http(mock, tls):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = _HttpServer(("127.0.0.1", 0), Handler)
     if tls:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*tls)
@@ -152,25 +183,44 @@ def _grpc(mock, tls):
             return mock.answer(body)
         except ModelError as error:
             return context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        except Busy:
+            return context.abort(grpc.StatusCode.UNAVAILABLE, "slow down")
+        except Crash:
+            threading.Thread(target=restart).start()
+            return restarted.wait(60)
 
-    routes = {"pipeline": pipeline.METHOD, "general": general.METHOD}
-    _, service, method = routes.get(mock.protocol, f"{kserve.SERVICE}/ModelInfer").split("/")
-    methods = {method: grpc.unary_unary_rpc_method_handler(infer)}
-    server = grpc.server(
-        ThreadPoolExecutor(4),
-        [grpc.method_handlers_generic_handler(service, methods)],
-        options=[("grpc.max_receive_message_length", -1)],
-    )
-    if tls:
-        pair = (tls[1].read_bytes(), tls[0].read_bytes())
-        port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([pair]))
-    else:
-        port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
+    def start(port):
+        routes = {"pipeline": pipeline.METHOD, "general": general.METHOD}
+        _, service, method = routes.get(mock.protocol, f"{kserve.SERVICE}/ModelInfer").split("/")
+        methods = {method: grpc.unary_unary_rpc_method_handler(infer)}
+        server = grpc.server(
+            ThreadPoolExecutor(8),
+            [grpc.method_handlers_generic_handler(service, methods)],
+            options=[("grpc.max_receive_message_length", -1)],
+            compression=grpc.Compression.Gzip if mock.gzipped else None,
+        )
+        if tls:
+            credentials = grpc.ssl_server_credentials([(tls[1].read_bytes(), tls[0].read_bytes())])
+            port = server.add_secure_port(f"127.0.0.1:{port}", credentials)
+        else:
+            port = server.add_insecure_port(f"127.0.0.1:{port}")
+        server.start()
+        servers.append(server)
+        return port
+
+    def restart():
+        with restarting:
+            servers[-1].stop(0)
+            start(port)
+        restarted.set()
+
+    servers, restarting, restarted = [], threading.Lock(), threading.Event()
+    port = start(0)
     try:
         yield port
     finally:
-        server.stop(0).wait()
+        with restarting:
+            servers[-1].stop(0).wait()
 
 
 def _brpc(mock, _tls):
@@ -180,11 +230,21 @@ def _brpc(mock, _tls):
                 _, size, meta_size = struct.unpack(">4sII", header)
                 frame = self.rfile.read(size)
                 asked = Meta.FromString(frame[:meta_size])
-                meta = Meta(correlation_id=asked.correlation_id).SerializeToString()
-                reply = meta + mock.answer(frame[meta_size:])
+                meta, payload = Meta(correlation_id=asked.correlation_id), b""
+                try:
+                    payload = mock.answer(frame[meta_size:])
+                except Busy:
+                    meta.response.error_code = 2004
+                except Crash:
+                    reset(self.connection, self.rfile)
+                    return
+                if mock.gzipped:
+                    meta.compress_type, payload = 2, gzip.compress(payload)
+                meta = meta.SerializeToString()
+                reply = meta + payload
                 self.wfile.write(struct.pack(">4sII", b"PRPC", len(reply), len(meta)) + reply)
 
-    return _in_thread(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
+    return _in_thread(_TcpServer(("127.0.0.1", 0), Handler))
 
 
 @contextmanager

@@ -1,14 +1,20 @@
 """From files, as people save them, to the tensors of a batch."""
 
+import io
+import json
 import random
 import re
+import tracemalloc
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from runner import Input, Refused
-from runner_tasks.serving import Review, samples
+from runner_tasks.serving import Review
+from runner_tasks.serving.feeds import lines
+from runner_tasks.serving.feeds.samples import batch_at, read_samples
 from runner_tasks.serving.protocols.paddle import parse_conf
-from runner_tasks.serving.samples import batch_at, read_samples
 from runner_tasks.serving.scheme import Variable
 from runner_tasks.serving.service import read_conf
 from runner_tasks.serving.settings import Data
@@ -43,6 +49,10 @@ def saved(tmp_path):
     return save
 
 
+def samples_of(data):
+    return list(read_samples(data).samples)
+
+
 def tensors(*batch):
     return stack_all(infer_inputs(batch), batch)
 
@@ -50,11 +60,11 @@ def tensors(*batch):
 @pytest.mark.parametrize("how", SAVED.values(), ids=SAVED)
 def test_files_read_the_same_however_they_were_saved(saved, how):
     feed = saved(how('{"x": [1, 2]}\n\n  \n{"x": [3, 4]}\n'))
-    assert read_samples(Data(in_=feed)) == [{"x": [1, 2]}, {"x": [3, 4]}]
+    assert samples_of(Data(in_=feed)) == [{"x": [1, 2]}, {"x": [3, 4]}]
     text = Data(
         in_=saved(how("Good film!|1\n\nbad|0\n")), vocab=saved(how("good\n!\nbad\n"), "vocab")
     )
-    assert [sample["words"].ids for sample in read_samples(text)] == [[0, 3, 1], [2]]
+    assert [sample["words"].ids for sample in samples_of(text)] == [[0, 3, 1], [2]]
     assert read_conf(saved(how(CONF))) == parse_conf(CONF)
 
 
@@ -75,7 +85,7 @@ def test_files_read_the_same_however_they_were_saved(saved, how):
 )
 def test_a_bad_feed_is_refused_with_its_cause(saved, content, words):
     with pytest.raises(Refused, match=words):
-        read_samples(Data(in_=saved(content)))
+        samples_of(Data(in_=saved(content)))
 
 
 @pytest.mark.parametrize(
@@ -89,13 +99,13 @@ def test_a_bad_feed_is_refused_with_its_cause(saved, content, words):
 )
 def test_bad_imdb_text_is_refused(saved, line, words):
     with pytest.raises(Refused, match=f"line 1: .*{words}"):
-        read_samples(Data(in_=saved(line), vocab=saved("good\n", "vocab")))
+        samples_of(Data(in_=saved(line), vocab=saved("good\n", "vocab")))
 
 
 def test_a_feed_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(samples, "MAX_INPUT_BYTES", 2**20)
+    monkeypatch.setattr(lines, "MAX_INPUT_BYTES", 2**20)
     with pytest.raises(Refused, match="is over 1 MiB"):
-        read_samples(Data(in_=saved('{"x": 1}\n' * 2**17)))
+        samples_of(Data(in_=saved('{"x": 1}\n' * 2**17)))
 
 
 def test_reviews_are_tokenised_as_splitting_at_each_mark_would():
@@ -111,7 +121,7 @@ def test_reviews_are_tokenised_as_splitting_at_each_mark_would():
 
 def test_an_id_is_the_line_and_an_unknown_token_the_number_of_distinct_entries(saved):
     data = Data(in_=saved("a b c|1"), vocab=saved("a\nb\na\n\nb\n", "vocab"))
-    assert read_samples(data)[0]["words"].ids == [2, 4, 3]
+    assert samples_of(data)[0]["words"].ids == [2, 4, 3]
 
 
 def test_batches_wrap_round():
@@ -173,3 +183,96 @@ def test_a_conf_names_and_types_the_variables(saved, tmp_path):
 def test_a_bad_conf_is_refused(saved, text, words):
     with pytest.raises(Refused, match=f"is no Paddle Serving conf: .*{words}"):
         read_conf(saved(text))
+
+
+def test_a_feed_is_not_held_in_memory(saved):
+    feed = saved((json.dumps({"x": [0.123456] * 1000}) + "\n") * 300)
+    tracemalloc.start()
+    try:
+        samples = read_samples(Data(in_=feed)).samples
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (len(samples), samples[-1]) == (300, {"x": [0.123456] * 1000})
+    assert peak < feed.files()[0].size / 4
+
+
+def test_a_line_names_a_file_beside_the_feed(saved):
+    saved(b"\xff\xd8", "a.jpg")
+    assert samples_of(Data(in_=saved('{"image": {"file": "a.jpg"}}'))) == [{"image": b"\xff\xd8"}]
+    with pytest.raises(Refused, match=r"line 1: can't read .*b\.jpg"):
+        samples_of(Data(in_=saved('{"image": {"file": "b.jpg"}}')))
+    piped = Input("pipe:cat " + str(saved('{"image": {"file": "a.jpg"}}').path))
+    with pytest.raises(Refused, match="works only in a local file"):
+        samples_of(Data(in_=piped))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_each_row_of_named_arrays_is_a_sample(tmp_path, save):
+    save(tmp_path / "feed.npz", x=np.arange(4, dtype=">i2").reshape(2, 2), text=["a", "bé"])
+    samples = samples_of(Data(in_=Input(tmp_path / "feed.npz")))
+    found = [(one.variable.dtype, one.array.tolist()) for one in tensors(*samples)]
+    assert found == [("int16", [[0, 1], [2, 3]]), ("str", ["a", "bé"])]
+
+
+def test_unnamed_arrays_follow_each_other_under_data_field(tmp_path):
+    for name, rows in {"a": [1, 2], "b": [], "c": [3]}.items():
+        np.save(tmp_path / name, np.array(rows))
+    feed = read_samples(Data(in_=Input(tmp_path), field="x"))
+    assert (list(feed.samples), feed.unnamed) == ([{"x": 1}, {"x": 2}, {"x": 3}], True)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "words"),
+    [
+        ({"x": np.ones(3), "y": np.ones(2)}, "differ in their number of rows: x has 3, y has 2"),
+        ({"x": np.array([{}])}, "never unpickled"),
+        ({"x": np.float32(1)}, "is a single value"),
+        ({"x": np.ones(2, complex)}, "not an array of real numbers"),
+        ({"x": np.ones((0, 3))}, "has no rows"),
+    ],
+)
+def test_bad_arrays_are_refused(tmp_path, arrays, words):
+    np.savez(tmp_path / "feed.npz", **arrays)
+    with pytest.raises(Refused, match=words):
+        read_samples(Data(in_=Input(tmp_path / "feed.npz")))
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.npy", np.save), ("a.npz", np.savez)])
+def test_a_cut_array_file_is_refused(tmp_path, saved, name, save):
+    save(tmp_path / name, np.ones((4, 4)))
+    content = (tmp_path / name).read_bytes()
+    for end in range(0, len(content), 13):
+        with pytest.raises(Refused, match=r"damaged|neither"):
+            read_samples(Data(in_=saved(content[:end], name)))
+
+
+@pytest.mark.slow
+def test_images_come_from_a_folder_or_a_wds_resize_run_and_rows_from_cv_augment(run_task, tmp_path):
+    (folder := tmp_path / "photos" / "cats").mkdir(parents=True)
+    for shade in range(3):
+        Image.new("RGB", (300, 300), (100 * shade, 0, 0)).save(folder / f"{shade}.png")
+    stored = [{"image": path.read_bytes()} for path in sorted(folder.iterdir())]
+    assert samples_of(Data(in_=Input(folder.parent))) == stored
+
+    resized = run_task("wds_resize", {"data.in": folder.parent, "workers": 1})
+    images = [
+        Image.open(io.BytesIO(one["image"])) for one in samples_of(Data(in_=Input(resized.path)))
+    ]
+    assert [round(image.getpixel((0, 0))[0], -1) for image in images] == [0, 100, 200]
+
+    augmented = run_task("cv_augment", {"data.in": folder.parent, "workers": 1, "batch_size": 2})
+    batches = [np.load(path) for path in sorted(augmented.path.rglob("batches/images-*.npy"))]
+    rows = [one["image"] for one in samples_of(Data(in_=Input(augmented.path)))]
+    np.testing.assert_array_equal(rows, np.concatenate(batches))
+
+
+def test_made_up_prompts_follow_the_seed_and_no_two_start_alike():
+    def prompts(seed):
+        feed = read_samples(Data(prompt_words=5), prompts=3000, seed=seed)
+        return [sample["prompt"].split() for sample in feed.samples]
+
+    first = prompts("0")
+    assert {len(words) for words in first} == {5}
+    assert len({words[0] for words in first}) == 3000
+    assert first == prompts("0") != prompts("1")

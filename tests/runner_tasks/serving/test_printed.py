@@ -1,5 +1,6 @@
 """numpy is the oracle: whatever it prints must come back as the array."""
 
+import json
 import random
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from runner_tasks.serving import Fault
-from runner_tasks.serving.protocols.printed import MAX_DEPTH, parse_value
+from runner_tasks.serving.protocols.printed import parse_value
 
 
 def random_array(generator):
@@ -59,7 +60,22 @@ def test_other_values_that_services_return(text, expected):
     assert parse_value(text) == expected
 
 
-@pytest.mark.parametrize("text", ["[[1.0]", "[1.0]]", "[1.0)", "[1] [2]", "[1.0x]", "[1+1]", "[-]"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[[1.0]",
+        "[1.0]]",
+        "[1.0)",
+        "[1] [2]",
+        "[1.0x]",
+        "[1+1]",
+        "[-]",
+        "[{1}]",
+        "[{1: 2: 3}]",
+        "[1: 2]",
+        "[{1: 2]",
+    ],
+)
 def test_a_broken_array_is_an_error(text):
     with pytest.raises(ValueError):
         parse_value(text)
@@ -80,7 +96,7 @@ def test_code_is_never_run(tmp_path):
 
 
 def test_endless_nesting_is_refused():
-    with pytest.raises(ValueError, match=f"more than {MAX_DEPTH} deep"):
+    with pytest.raises(ValueError, match="more than 64 deep"):
         parse_value("[" * 10**6)
 
 
@@ -90,3 +106,27 @@ def test_an_array_that_is_cut_short_is_never_read_as_whole():
         text = str(random_array(generator))
         with pytest.raises(ValueError):
             parse_value(text[: generator.integers(1, len(text))])
+
+
+def random_literal(generator, depth=0):
+    def some():
+        return [random_literal(generator, depth + 1) for _ in range(generator.randrange(4))]
+
+    word = "".join(generator.choices("a1 ,:{}[]('\"\\\n\té猫😀", k=generator.randrange(5)))
+    leaves = [word, generator.uniform(-1e9, 1e9), generator.random() * 1e-7, 2**70, True, None]
+    kind = generator.randrange(6 if depth < 4 else 1) if depth else 1
+    if kind == 1:
+        return some()
+    if kind == 2:
+        return tuple(some())
+    if kind == 3:
+        return {f"{word}{n}" if n else 7: item for n, item in enumerate(some())}
+    return generator.choice(leaves)
+
+
+@pytest.mark.parametrize("printed", [str, json.dumps])
+def test_any_printed_list_comes_back_as_json_would_carry_it(printed):
+    generator = random.Random(0)
+    for _ in range(1000):
+        value = random_literal(generator)
+        assert parse_value(printed(value)) == json.loads(json.dumps(value)), printed(value)

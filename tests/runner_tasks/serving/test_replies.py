@@ -10,7 +10,7 @@ from runner_tasks.serving.protocols import general, kserve, pipeline
 from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.service import BUILT_IN
 from runner_tasks.serving.tensors import infer_inputs
-from tests.runner_tasks.serving.mock_server import Mock, linear
+from tests.runner_tasks.serving.mock_server import SCHEMES, Mock, linear
 
 
 def read(outputs, rows, **model):
@@ -25,10 +25,13 @@ def npy_reply(array):
 
 def kserve_reply(datatype, data):
     output = {"name": "y", "datatype": datatype, "shape": [len(data)], "data": data}
-    return read_reply(kserve.decode_http, json.dumps({"outputs": [output]}), len(data), Model())
+    body = json.dumps({"outputs": [output]}).encode()
+    return read_reply(kserve.decode_http, body, len(data), Model())
 
 
-@pytest.mark.parametrize("scheme", BUILT_IN, ids=lambda scheme: scheme.name)
+@pytest.mark.parametrize(
+    "scheme", [one for one in BUILT_IN if one.name in SCHEMES], ids=lambda scheme: scheme.name
+)
 def test_a_damaged_reply_is_a_fault_or_has_its_rows(scheme):
     batch = [{"x": [1.5, 2.0]}, {"x": [3.0, 4.0]}]
     model = Model("model", infer_inputs(batch), ("y",))

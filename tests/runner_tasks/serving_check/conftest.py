@@ -11,11 +11,11 @@ from tests.runner_tasks.serving_check.verdicts import ROWS
 
 @pytest.fixture
 def files(tmp_path):
-    """The settings for five samples and their truth, y = 2x + 1."""
+    """The settings for five samples and their truth, y = 2x + 1, sent one request at a time."""
     feed, truth = tmp_path / "feed.jsonl", tmp_path / "truth.jsonl"
     feed.write_text("".join(json.dumps({"x": row}) + "\n" for row in ROWS))
     truth.write_text("".join(json.dumps({"y": [2 * x + 1 for x in row]}) + "\n" for row in ROWS))
-    return {"data.in": feed, "truth.file": truth}
+    return {"data.in": feed, "truth.file": truth, "concurrency": 1}
 
 
 @pytest.fixture

@@ -227,11 +227,13 @@ def test_a_servers_words_stay_text_in_junit(ask):
     assert failures(ask("feed+http", shouts))["batch 1"] == "</failure><b>&\ufffd\ufffd]]>"
 
 
-def test_a_plugin_adds_a_scheme(check, tmp_path, add_to_path):
+@pytest.mark.parametrize("name", ["mine+http", "json+http"])
+def test_a_plugin_adds_a_scheme_even_under_a_name_of_ours(check, tmp_path, add_to_path, name):
+    module = f"{name[:4]}_scheme"
     (info := tmp_path / "site" / "doubler-1.0.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: doubler\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[runner]\ndoubler = doubler_scheme\n")
-    (info.parent / "doubler_scheme.py").write_text(
+    (info / "entry_points.txt").write_text(f"[runner]\ndoubler = {module}\n")
+    (info.parent / f"{module}.py").write_text(
         "import json\n"
         "from runner import hookimpl\n"
         "from runner_tasks.serving import Request, Scheme\n"
@@ -241,9 +243,9 @@ def test_a_plugin_adds_a_scheme(check, tmp_path, add_to_path):
         "    return json.loads(body)['result']\n"
         "@hookimpl\n"
         "def runner_serving_schemes():\n"
-        "    return [Scheme('mine+http', 'http', encode, decode)]\n"
+        f"    return [Scheme({name!r}, 'http', encode, decode)]\n"
     )
     add_to_path(info.parent)
     with serving("feed+http") as server:
-        record = check({"endpoints": f"mine+http://127.0.0.1:{server.port}"})
+        record = check({"endpoints": f"{name}://127.0.0.1:{server.port}"})
     assert list(having("passed", record)) == ["truth", "batch 1", "batch 4"]

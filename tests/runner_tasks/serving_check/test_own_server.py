@@ -155,9 +155,10 @@ def test_right_answers_from_a_stranger_that_came_later_fail(check, own, monkeypa
     assert f"(pid {strangers[0].pid}), which is not part of the server" in found["listeners"]
 
 
-def test_two_listeners_on_one_port_fail(check, own, port):
-    found = failures(check(own("two_listeners")))
-    assert found == {"listeners": f"port {port} has 2 listeners on 127.0.0.1"}
+def test_two_listeners_on_one_port_pass_if_both_are_the_servers(check, own, pids):
+    record = check(own("two_listeners"))
+    assert failures(record) == {}
+    assert f"(pid {pids()[-1]})" in having("passed", record)["listeners"]
 
 
 @pytest.mark.parametrize("flaws", [(), ("daemon",), ("badly",)])

@@ -9,6 +9,7 @@ from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.imdb import Review
 from runner_tasks.serving.replies import load_json
 from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
+from runner_tasks.serving.tensors import dump_json
 
 
 class _Response(msgspec.Struct):
@@ -24,7 +25,7 @@ def encode(model: Model, batch: Sequence[Sample]) -> Request:
         for sample in batch
     ]
     route = f"/{model.path.removesuffix('/prediction')}/prediction"
-    return Request(route, msgspec.json.encode({"feed": feed, "fetch": model.fetch}))
+    return Request(route, dump_json({"feed": feed, "fetch": model.fetch}))
 
 
 def decode(body: bytes) -> Outputs:

@@ -12,13 +12,14 @@ from runner_tasks.serving.protocols.paddle import (
     fields_of,
 )
 from runner_tasks.serving.protos import load_messages
-from runner_tasks.serving.replies import load_json
+from runner_tasks.serving.replies import load_json, named_apart
 from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
 from runner_tasks.serving.tensors import stack_all
 
 METHOD = "/baidu.paddle_serving.predictor.general_model.GeneralModelService/inference"
 MESSAGES = load_messages("general")
 _TEXT = (20, "data")
+_RAW = ("uint8", "int8", "float16")
 
 
 class _JsonOutput(msgspec.Struct):
@@ -36,7 +37,7 @@ _JSON = msgspec.json.Decoder(_JsonResponse)
 
 def _fields(model: Model, batch: Sequence[Sample]) -> dict[str, Any]:
     tensors = [
-        fields_of(tensor, _TEXT)
+        fields_of(tensor, _TEXT, _RAW)
         | {"name": tensor.variable.name, "alias_name": tensor.variable.alias}
         for tensor in stack_all(model.inputs, batch)
     ]
@@ -63,14 +64,14 @@ def decode_json(body: bytes) -> Outputs:
 def _outputs(reply: Any) -> Outputs:
     if reply.err_no:
         raise Fault("server", f"err_no {reply.err_no}: {reply.err_msg}")
-    outputs = {}
+    outputs = []
     for output in reply.outputs:
         for tensor in output.tensor:
             name = tensor.alias_name or tensor.name
-            outputs[name] = array_of(tensor, tensor.data, tensor.tensor_content)
+            outputs.append((name, array_of(tensor, tensor.data, tensor.tensor_content)))
             if tensor.lod:
-                outputs[f"{name}.lod"] = tensor.lod
-    return outputs
+                outputs.append((f"{name}.lod", tensor.lod[:]))
+    return named_apart(outputs)
 
 
 SCHEMES = (

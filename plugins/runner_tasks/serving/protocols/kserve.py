@@ -1,16 +1,21 @@
 """The Open Inference Protocol of Triton, KServe, MLServer and OpenVINO, over HTTP and gRPC."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.protos import load_messages
-from runner_tasks.serving.replies import load_json
+from runner_tasks.serving.replies import load_json, named_apart
 from runner_tasks.serving.scheme import (
-    Metadata,
+    Exchange,
     Model,
     Outputs,
     Request,
@@ -19,18 +24,28 @@ from runner_tasks.serving.scheme import (
     Signature,
     Variable,
 )
-from runner_tasks.serving.tensors import stack_all
+from runner_tasks.serving.tensors import (
+    as_text,
+    from_bfloat16,
+    stack_all,
+    takes_batches,
+    to_bfloat16,
+    without_batch_axis,
+)
 
 SERVICE = "/inference.GRPCInferenceService"
 MESSAGES = load_messages("kserve")
-_TYPES = {  # datatype: numpy's name for it, and the field of Contents that carries it
+_TYPES = {  # datatype: our name for it, and the field of Contents that carries it
     "BOOL": ("bool", "bool"),
     **{f"INT{bits}": (f"int{bits}", f"int{max(bits, 32)}") for bits in (8, 16, 32, 64)},
     **{f"UINT{bits}": (f"uint{bits}", f"uint{max(bits, 32)}") for bits in (8, 16, 32, 64)},
     **{f"FP{bits}": (f"float{bits}", f"float{max(bits, 32)}") for bits in (16, 32, 64)},
+    "BF16": ("bfloat16", "float32"),
     "BYTES": ("str", "bytes"),
 }
 _DATATYPES = {dtype: datatype for datatype, (dtype, _) in _TYPES.items()}
+_MODELS = "/v2/models/"
+_LONGEST_JSON_HEADER = 2**16
 
 
 class _JsonTensor(msgspec.Struct):
@@ -38,66 +53,153 @@ class _JsonTensor(msgspec.Struct):
     datatype: str
     shape: list[int]
     data: list[Any] = []
+    parameters: dict[str, Any] | None = None
 
 
 class _JsonReply(msgspec.Struct):
-    """An inference's reply or a model's metadata."""
+    """An inference's reply, a model's metadata or config, or the server's metadata."""
 
     inputs: list[_JsonTensor] | None = None
     outputs: list[_JsonTensor] | None = None
     error: str | None = None
+    platform: str | None = None
+    parameters: dict[str, Any] | None = None
+    max_batch_size: int | None = None
+    extensions: list[str] | None = None
 
 
 _JSON = msgspec.json.Decoder(_JsonReply)
 
 
-def _inputs(model: Model, batch: Sequence[Sample]) -> list[tuple[dict[str, Any], Any]]:
-    """Each input's heading and array. The protocol has no lod, so offsets are one more input."""
-    named = []
-    for tensor in stack_all(model.inputs, batch):
-        named.append((tensor.variable.alias, tensor.variable.dtype, tensor.array))
-        if tensor.lod:
-            named.append((f"{tensor.variable.alias}.lod", "int64", np.array(tensor.lod)))
-    return [
-        ({"name": name, "datatype": _DATATYPES[dtype], "shape": array.shape}, array.ravel())
-        for name, dtype, array in named
-    ]
-
-
 def encode_http(model: Model, batch: Sequence[Sample]) -> Request:
-    body = {"inputs": [head | {"data": array.tolist()} for head, array in _inputs(model, batch)]}
-    if model.fetch:
-        body["outputs"] = [{"name": name} for name in model.fetch]
-    return Request(f"/v2/models/{model.path}/infer", msgspec.json.encode(body))
+    inputs = _inputs(model, batch)
+    binary = model.binary or any(head["datatype"] == "BF16" for head, _ in inputs)
+    contents = [_raw(head["datatype"], array) for head, array in inputs] if binary else []
+    for index, (head, array) in enumerate(inputs):
+        if binary:
+            head.setdefault("parameters", {})["binary_data_size"] = len(contents[index])
+        else:
+            head["data"] = array.tolist()
+            if head["datatype"] == "BYTES" and bytes in map(type, array):
+                head.setdefault("parameters", {"content_type": "base64"})
+    as_binary: dict[str, Any] = {"parameters": {"binary_data": True}} if binary else {}
+    fields = {
+        "inputs": [head for head, _ in inputs],
+        "outputs": [{"name": name} | as_binary for name in model.fetch],
+        "parameters": {**model.parameters, **({"binary_data_output": True} if binary else {})},
+    }
+    body = msgspec.json.encode({name: value for name, value in fields.items() if value})
+    route = f"{_route(model)}/infer"
+    if not binary:
+        return Request(route, body)
+    headers = {"Inference-Header-Content-Length": str(len(body))}
+    return Request(route, b"".join([body, *contents]), "application/octet-stream", headers)
 
 
 def encode_grpc(model: Model, batch: Sequence[Sample]) -> Request:
-    name, _, version = model.path.partition("/versions/")
+    name, version = _name_and_version(model)
     message = MESSAGES["Request"](
-        model_name=name, model_version=version, outputs=[{"name": one} for one in model.fetch]
+        model_name=name,
+        model_version=version,
+        parameters=_typed_parameters(model.parameters),
+        outputs=[{"name": one} for one in model.fetch],
     )
     inputs = _inputs(model, batch)
-    # Every server reads typed contents, but they can't hold FP16, and raw is all or nothing.
-    raw = any(head["datatype"] == "FP16" for head, _ in inputs)
+    # Every server reads typed contents, but they can't hold 16-bit floats; raw is all or nothing.
+    raw = model.binary or any(head["datatype"] in ("FP16", "BF16") for head, _ in inputs)
     for head, array in inputs:
+        head["parameters"] = _typed_parameters(head.get("parameters", {}))
         dtype, field = _TYPES[head["datatype"]]
-        values = [text.encode() for text in array] if dtype == "str" else array.tolist()
-        message.inputs.add(**head, contents=None if raw else {field: values})
         if raw:
-            message.raw_input_contents.append(
-                _joined(values) if dtype == "str" else array.tobytes()
-            )
+            message.raw_input_contents.append(_raw(head["datatype"], array))
+        else:
+            head["contents"] = {field: _as_bytes(array) if dtype == "str" else array.tolist()}
+        message.inputs.add(**head)
     return Request(f"{SERVICE}/ModelInfer", message.SerializeToString())
 
 
+def _route(model: Model) -> str:
+    """Returns the model's HTTP path. One that has `/v2/models/`, as behind a gateway, is kept."""
+    path = f"/{model.path}"
+    return path.removesuffix("/infer") if _MODELS in path else f"{_MODELS}{model.path}"
+
+
+def _name_and_version(model: Model) -> tuple[str, str]:
+    name, _, version = _route(model).partition(_MODELS)[2].partition("/versions/")
+    return name, version
+
+
+def _inputs(model: Model, batch: Sequence[Sample]) -> list[tuple[dict[str, Any], NDArray[Any]]]:
+    """Returns each input's heading and flat values. A lod's offsets are one more input."""
+    inputs: list[tuple[dict[str, Any], NDArray[Any]]] = []
+    for tensor in stack_all(model.inputs, batch):
+        one, array = tensor.variable, tensor.array
+        if one.dtype not in _DATATYPES:
+            raise ValueError(f"the protocol has no {one.dtype} tensors")
+        if not model.batch_axis and not tensor.lod:
+            array = without_batch_axis(tensor)
+        head = {"name": one.alias, "datatype": _DATATYPES[one.dtype], "shape": array.shape}
+        typed = {"parameters": {"content_type": one.content_type}} if one.content_type else {}
+        inputs.append((head | typed, array.ravel()))
+        if tensor.lod:
+            head = {"name": f"{one.alias}.lod", "datatype": "INT64", "shape": (len(tensor.lod),)}
+            inputs.append((head, np.array(tensor.lod)))
+    return inputs
+
+
+def _typed_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in parameters.items():
+        if type(value) not in (bool, int, float, str):
+            raise ValueError(f"parameters.{name} must be a number, text, true or false")
+    make = MESSAGES["Parameter"]
+    return {k: make(**{f"{type(value).__name__}_param": value}) for k, value in parameters.items()}
+
+
+def _as_bytes(texts: NDArray[Any]) -> list[bytes]:
+    return [text.encode() if isinstance(text, str) else text for text in texts]
+
+
+def _raw(datatype: str, array: NDArray[Any]) -> bytes:
+    if datatype == "BYTES":
+        return b"".join(len(text).to_bytes(4, "little") + text for text in _as_bytes(array))
+    return (to_bfloat16(array) if datatype == "BF16" else array).tobytes()
+
+
 def decode_http(body: bytes) -> Outputs:
-    reply = load_json(_JSON, body)
+    end = len(body)
+    if b'"binary_data_size"' in (start := body[:_LONGEST_JSON_HEADER]):
+        with suppress(ValueError):
+            _, end = json.JSONDecoder().raw_decode(start.decode("latin-1"))
+    reply = load_json(_JSON, body[:end])
     if reply.error:
         raise Fault("server", reply.error)
-    return {one.name: _json_array(one).reshape(one.shape or 1) for one in reply.outputs or ()}
+    outputs = []
+    for tensor in reply.outputs or ():
+        if tensor.parameters and (size := tensor.parameters.get("binary_data_size")) is not None:
+            array, end = _raw_array(tensor, body[end : end + size]), end + size
+        else:
+            array = _json_array(tensor)
+        outputs.append((tensor.name, array.reshape(tensor.shape or 1)))
+    return named_apart(outputs)
 
 
-def _json_array(tensor: _JsonTensor) -> Any:
+def decode_grpc(body: bytes) -> Outputs:
+    reply = MESSAGES["Response"].FromString(body)
+    raw = reply.raw_output_contents
+    outputs = []
+    for index, tensor in enumerate(reply.outputs):
+        dtype, field = _type_of(tensor)
+        if raw:
+            array = _raw_array(tensor, raw[index])
+        elif dtype == "str":
+            array = _texts(tensor.contents.bytes)
+        else:
+            array = np.array(getattr(tensor.contents, field)[:], field)
+        outputs.append((tensor.name, array.reshape(tensor.shape[:] or 1)))
+    return named_apart(outputs)
+
+
+def _json_array(tensor: _JsonTensor) -> NDArray[Any]:
     if tensor.datatype == "BYTES":
         return np.array(tensor.data, object)
     array = np.array(tensor.data)
@@ -105,21 +207,31 @@ def _json_array(tensor: _JsonTensor) -> Any:
     return array if array.dtype.kind in "biuf" else array.astype(float)
 
 
-def decode_grpc(body: bytes) -> Outputs:
-    reply = MESSAGES["Response"].FromString(body)
-    raw = reply.raw_output_contents
-    outputs = {}
-    for index, tensor in enumerate(reply.outputs):
-        dtype, field = _type_of(tensor)
-        if dtype == "str":
-            texts = _split(raw[index]) if raw else tensor.contents.bytes
-            array = np.array([text.decode(errors="backslashreplace") for text in texts], object)
-        elif raw:
-            array = np.frombuffer(raw[index], dtype)
-        else:
-            array = np.array(getattr(tensor.contents, field)[:], dtype)
-        outputs[tensor.name] = array.reshape(tensor.shape[:] or 1)
-    return outputs
+def _raw_array(tensor: Any, raw: bytes) -> NDArray[Any]:
+    dtype, _ = _type_of(tensor)
+    if dtype == "bfloat16":
+        return from_bfloat16(np.frombuffer(raw, np.uint16))
+    if dtype != "str":
+        return np.frombuffer(raw, dtype)
+    elements, end = [], 0
+    while end < len(raw):
+        start = end + 4
+        end = start + int.from_bytes(raw[end:start], "little")
+        if end > len(raw):
+            raise ValueError("a BYTES output is cut short")
+        elements.append(raw[start:end])
+    return _texts(elements)
+
+
+def _texts(elements: Sequence[bytes]) -> NDArray[Any]:
+    """Returns the elements as text, in base64 where they are not UTF-8."""
+    texts = np.empty(len(elements), object)
+    for index, element in enumerate(elements):
+        try:
+            texts[index] = element.decode()
+        except UnicodeDecodeError:
+            texts[index] = as_text(element)
+    return texts
 
 
 def _type_of(tensor: Any) -> tuple[str, str]:
@@ -128,52 +240,64 @@ def _type_of(tensor: Any) -> tuple[str, str]:
     return _TYPES[tensor.datatype]
 
 
-def _joined(texts: list[bytes]) -> bytes:
-    return b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+def metadata_http(model: Model, sample: Sample, exchange: Exchange) -> Signature:
+    def get(route: str) -> _JsonReply:
+        return load_json(_JSON, exchange(Request(route, None)))
+
+    reply, route = get(_route(model)), _route(model)
+    max_batch_size, binary = None, False
+    with suppress(Fault, ValueError):
+        max_batch_size = get(f"{route}/config").max_batch_size
+    if max_batch_size is None:
+        with suppress(Fault, ValueError):
+            extensions = get(f"{route.partition(_MODELS)[0]}/v2").extensions
+            binary = "binary_tensor_data" in (extensions or ())
+    declared = _signature(reply, sample, max_batch_size)
+    content_type = (reply.parameters or {}).get("content_type")
+    return _with_content_type(replace(declared, binary=declared.binary or binary), content_type)
 
 
-def _split(raw: bytes) -> list[bytes]:
-    texts, end = [], 0
-    while end < len(raw):
-        start = end + 4
-        end = start + int.from_bytes(raw[end:start], "little")
-        if end > len(raw):
-            raise ValueError("a BYTES output is cut short")
-        texts.append(raw[start:end])
-    return texts
+def metadata_grpc(model: Model, sample: Sample, exchange: Exchange) -> Signature:
+    name, version = _name_and_version(model)
+    body = MESSAGES["MetadataRequest"](name=name, version=version).SerializeToString()
+    reply = MESSAGES["Metadata"].FromString(exchange(Request(f"{SERVICE}/ModelMetadata", body)))
+    max_batch_size = content_type = None
+    with suppress(Fault, DecodeError):
+        config = exchange(Request(f"{SERVICE}/ModelConfig", body))
+        max_batch_size = MESSAGES["ConfigResponse"].FromString(config).config.max_batch_size
+    with suppress(DecodeError):
+        parameter = reply.parameters.get("content_type", b"")
+        content_type = MESSAGES["Parameter"].FromString(parameter).str_param
+    return _with_content_type(_signature(reply, sample, max_batch_size), content_type)
 
 
-def _ask_http(model: Model) -> Request:
-    return Request(f"/v2/models/{model.path}", None)
+def _signature(reply: Any, sample: Sample, max_batch_size: int | None) -> Signature:
+    """Returns what the metadata declares. Only Triton gives a `max_batch_size`."""
+    inputs, outputs = (tuple(map(_variable, part or ())) for part in (reply.inputs, reply.outputs))
+    if max_batch_size == 0:
+        free = all(one.shape[:1] == (-1,) for one in outputs)
+        batch_axis = free and takes_batches(inputs, sample)
+    else:
+        # MLServer names no platform, and takes batches whatever shapes its metadata declares.
+        batch_axis = not reply.platform or all(one.shape[:1] in ((), (-1,)) for one in inputs)
+    if batch_axis:
+        inputs = tuple(replace(one, shape=one.shape[1:]) for one in inputs)
+    return Signature(inputs, outputs, batch_axis, binary=max_batch_size is not None)
 
 
-def _ask_grpc(model: Model) -> Request:
-    name, _, version = model.path.partition("/versions/")
-    message = MESSAGES["MetadataRequest"](name=name, version=version)
-    return Request(f"{SERVICE}/ModelMetadata", message.SerializeToString())
+def _variable(tensor: Any) -> Variable:
+    content_type = (tensor.parameters or {}).get("content_type") or ""
+    if not isinstance(content_type, str):
+        content_type = content_type.str_param
+    dtype, shape = _type_of(tensor)[0], tuple(tensor.shape)
+    return Variable(tensor.name, tensor.name, dtype, shape, content_type=content_type)
 
 
-def _signature_http(body: bytes) -> Signature:
-    return _signature(load_json(_JSON, body))
+def _with_content_type(declared: Signature, content_type: str | None) -> Signature:
+    return replace(declared, parameters={"content_type": content_type} if content_type else {})
 
 
-def _signature_grpc(body: bytes) -> Signature:
-    return _signature(MESSAGES["Metadata"].FromString(body))
-
-
-def _signature(reply: Any) -> Signature:
-    def variables(tensors: Any) -> tuple[Variable, ...]:
-        return tuple(
-            Variable(one.name, one.name, _type_of(one)[0], tuple(one.shape[1:]))
-            for one in tensors or ()
-        )
-
-    return Signature(variables(reply.inputs), variables(reply.outputs))
-
-
-_OVER_HTTP = Metadata(_ask_http, _signature_http)
-_OVER_GRPC = Metadata(_ask_grpc, _signature_grpc)
 SCHEMES = (
-    Scheme("kserve+http", "http", encode_http, decode_http, _OVER_HTTP, needs_path=True),
-    Scheme("kserve+grpc", "grpc", encode_grpc, decode_grpc, _OVER_GRPC, needs_path=True),
+    Scheme("kserve+http", "http", encode_http, decode_http, metadata_http, needs_path=True),
+    Scheme("kserve+grpc", "grpc", encode_grpc, decode_grpc, metadata_grpc, needs_path=True),
 )

@@ -1,6 +1,7 @@
 """What Paddle's services share: the tensor message, and the conf that declares the tensors."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ from google.protobuf import text_format
 
 from runner_tasks.serving.protos import load_messages
 from runner_tasks.serving.scheme import Signature, Variable
-from runner_tasks.serving.tensors import Tensor
+from runner_tasks.serving.tensors import Tensor, as_text, from_bfloat16
 
 _NUMERIC = {  # elem_type: numpy's name for it, and the field that carries it
     0: ("int64", "int64_data"),
@@ -50,11 +51,21 @@ class JsonTensor(msgspec.Struct):
     tensor_content: bytes = b""
 
 
-def fields_of(tensor: Tensor, text: tuple[int, str]) -> dict[str, Any]:
-    """Returns the message's fields; `text` is this service's type code and field for strings."""
+def fields_of(tensor: Tensor, text: tuple[int, str], raw: Sequence[str] = ()) -> dict[str, Any]:
+    """Returns the message's fields.
+
+    `text` is this service's type code and field for strings, and `raw` the types it takes as bytes.
+    """
     code, field = _CODES.get(tensor.variable.dtype, text)
+    values = tensor.array.ravel().tolist()
+    if tensor.variable.dtype == "str":
+        values = list(map(as_text, values))
+    elif tensor.variable.dtype not in _CODES:
+        raise ValueError(f"Paddle has no {tensor.variable.dtype} tensors")
+    elif tensor.variable.dtype in raw:
+        field, values = "tensor_content", tensor.array.tobytes()
     fields = {
-        field: tensor.array.ravel().tolist(),
+        field: values,
         "shape": list(tensor.array.shape),
         "elem_type": code,
         "name": tensor.variable.alias,
@@ -75,9 +86,11 @@ def array_of(message: Any, texts: Sequence[str], content: bytes = b"") -> Any:
             else np.array(getattr(message, field)[:], dtype)
         )
         if code == _BFLOAT16:
-            array = (array.astype(np.uint32) << 16).view(np.float32)
+            array = from_bfloat16(array)
     else:
         raise ValueError(f"unsupported elem_type {code}")
+    if message.lod and message.shape and prod(message.shape) != array.size:
+        return array.reshape(-1, *message.shape[1:])  # Its first axis counts the samples.
     return array.reshape(message.shape[:] or -1)
 
 

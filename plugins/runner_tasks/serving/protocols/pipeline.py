@@ -15,8 +15,9 @@ from runner_tasks.serving.protocols.paddle import (
 )
 from runner_tasks.serving.protocols.printed import parse_value
 from runner_tasks.serving.protos import load_messages
+from runner_tasks.serving.replies import named_apart
 from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
-from runner_tasks.serving.tensors import stack
+from runner_tasks.serving.tensors import as_text, stack
 
 METHOD = "/baidu.paddle_serving.pipeline_serving.PipelineService/inference"
 MESSAGES = load_messages("pipeline")
@@ -35,21 +36,31 @@ class _JsonResponse(msgspec.Struct, gc=False):
 _from_json = msgspec.json.Decoder(_JsonResponse).decode
 
 
+def text_inputs(model: Model, batch: Sequence[Sample]) -> list[str]:
+    """Returns the names of the inputs that travel as `key` and `value`."""
+    return [n for n in model.inputs if all(isinstance(sample[n], str | bytes) for sample in batch)]
+
+
 def texts_of(model: Model, batch: Sequence[Sample]) -> dict[str, str]:
-    """Returns the inputs that travel as `key` and `value`, with their rows joined."""
+    """Returns each key and its value: an input's rows joined or, with `batch_keys`, one row."""
+    rows = {name: [as_text(sample[name]) for sample in batch] for name in text_inputs(model, batch)}
+    if not model.batch_keys:
+        return {name: model.batch_separator.join(texts) for name, texts in rows.items()}
+    if len(rows) > 1 and "{name}" not in model.batch_keys:
+        raise ValueError(f"batch_keys needs {{name}} to keep {' and '.join(rows)} apart")
     return {
-        name: model.batch_separator.join(sample[name] for sample in batch)
-        for name in model.inputs
-        if all(isinstance(sample[name], str) for sample in batch)
+        model.batch_keys.replace("{i}", str(index)).replace("{name}", name): text
+        for name, texts in rows.items()
+        for index, text in enumerate(texts)
     }
 
 
 def _fields(model: Model, batch: Sequence[Sample]) -> dict[str, Any]:
-    texts = texts_of(model, batch)
+    texts, sent = texts_of(model, batch), text_inputs(model, batch)
     tensors = [
         fields_of(stack(variable, batch), _TEXT)
         for name, variable in model.inputs.items()
-        if name not in texts
+        if name not in sent
     ]
     fields = {"key": list(texts), "value": list(texts.values()), "tensors": tensors}
     return {name: value for name, value in fields.items() if value}
@@ -82,14 +93,18 @@ def _outputs(reply: Any) -> Outputs:
     outputs: Outputs = {}
     for index, key in enumerate(keys):
         outputs[key] = parse_value(values[index])
+    if len(outputs) == len(keys) and not reply.tensors:
+        return outputs
+    pairs: list[tuple[str, Any]] = list(zip(keys, map(parse_value, values), strict=True))
     for tensor in reply.tensors:
         if tensor.elem_type == _NPY:
-            outputs[tensor.name] = read_array(io.BytesIO(tensor.byte_data), allow_pickle=False)
+            array = read_array(io.BytesIO(tensor.byte_data), allow_pickle=False)
         else:
-            outputs[tensor.name] = array_of(tensor, tensor.str_data)
+            array = array_of(tensor, tensor.str_data)
+        pairs.append((tensor.name, array))
         if tensor.lod:
-            outputs[f"{tensor.name}.lod"] = tensor.lod
-    return outputs
+            pairs.append((f"{tensor.name}.lod", tensor.lod[:]))
+    return named_apart(pairs)
 
 
 SCHEMES = (

@@ -1,7 +1,6 @@
 """Who listens on a port."""
 
 import socket
-from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,17 +61,15 @@ def port_holders(endpoints: Iterable[Endpoint]) -> list[str]:
 
 
 def ownership_problems(found: Collection[Listener], port: int, pids: Collection[int]) -> list[str]:
-    """Returns what keeps a port from having one listener an address, all of them the server's."""
+    """Returns what is wrong with a port's listeners, which must all be the server's."""
     here = [one for one in found if one.port == port]
     if not here:
         return [f"none of the server's processes listens on port {port}"]
-    faults = [
+    return [
         f"port {port} is held by {one.owner}, which is not part of the server"
         for one in here
         if one.pid not in pids
     ]
-    counts = Counter(one.address for one in here)
-    return faults + [f"port {port} has {n} listeners on {at}" for at, n in counts.items() if n > 1]
 
 
 def is_this_machine(host: str) -> bool:
@@ -82,6 +79,18 @@ def is_this_machine(host: str) -> bool:
                 probe.bind(address)
                 return True
     return False
+
+
+def is_same_host(one: str, other: str) -> bool:
+    """Says whether two names have an address in common. `0.0.0.0` is reached as the loopback."""
+
+    def addresses(host: str) -> set[object]:
+        with suppress(OSError):
+            found = {address[0] for *_, address in socket.getaddrinfo(host, 0)}
+            return {"loopback"} if found & {"127.0.0.1", "::1", "0.0.0.0", "::"} else {*found}
+        return {host}
+
+    return bool(addresses(one) & addresses(other))
 
 
 def _answers(host: str, port: int) -> bool:

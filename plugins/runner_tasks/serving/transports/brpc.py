@@ -8,12 +8,14 @@ from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
 from runner_tasks.serving.protos import load_messages
 from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.transports.body import inflate
 from runner_tasks.serving.transports.tcp import Reader, TcpTransport
 
 _HEADER = struct.Struct(">4sII")
 _Meta = load_messages("brpc")["Meta"]
 # A socket carries one request at a time and is dropped after a time-out, so one id serves all.
 CORRELATION_ID = 1
+_GZIP, _ZLIB = 2, 3
 
 
 class Brpc(TcpTransport):
@@ -62,9 +64,10 @@ class BrpcReader(Reader):
             raise Fault("status", f"brpc error {result.error_code}: {result.error_text}")
         if meta.correlation_id != self._id:
             raise self._broken("the brpc reply answers another request")
-        if meta.compress_type:
-            raise self._broken("the brpc reply is compressed, which is not supported")
-        return frame[start : end - meta.attachment_size]
+        if meta.compress_type not in (0, _GZIP, _ZLIB):
+            raise self._broken("the brpc reply is compressed with neither gzip nor zlib")
+        payload = frame[start : end - meta.attachment_size]
+        return inflate(payload) if meta.compress_type else payload
 
     def _broken(self, message: str) -> Fault:
         self.reusable = False

@@ -1,13 +1,13 @@
 """Unary gRPC calls for serving_bench, at a fraction of the CPU that grpcio spends on one."""
 
-import zlib
 from collections.abc import Mapping
 from functools import partial
 from urllib.parse import unquote_to_bytes
 
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
+from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.transports.body import inflate
 from runner_tasks.serving.transports.http2 import (
     Headers,
     Http2Reader,
@@ -21,7 +21,6 @@ _CODES = """OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND AL
 PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL
 UNAVAILABLE DATA_LOSS UNAUTHENTICATED"""
 _NAMES = {str(code): name for code, name in enumerate(_CODES.split())}
-_GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
 
 
 class Grpc(TcpTransport):
@@ -56,17 +55,4 @@ def message_of(headers: Headers, trailers: Headers, body: bytes) -> bytes:
         raise Fault("status", f"gRPC {_NAMES.get(code, code)}: {details}")
     if int.from_bytes(body[1:5]) != len(body) - 5:
         raise Fault("malformed", f"the gRPC reply is not one message: {body[:60]!r}")
-    return _inflated(body[5:]) if body[0] else body[5:]
-
-
-def _inflated(message: bytes) -> bytes:
-    inflater = zlib.decompressobj(_GZIP_OR_DEFLATE)
-    try:
-        whole = inflater.decompress(message, MAX_REPLY_BYTES)
-    except zlib.error as error:
-        raise Fault("malformed", f"the gRPC reply can't be decompressed: {error}") from None
-    if inflater.eof:
-        return whole
-    if len(whole) == MAX_REPLY_BYTES:
-        raise too_large()
-    raise Fault("malformed", "the gRPC reply can't be decompressed: it is cut short")
+    return inflate(body[5:]) if body[0] else body[5:]

@@ -1,8 +1,10 @@
 """Unary gRPC calls through grpcio, for the checks, whose few requests need no speed."""
 
+import asyncio
 import re
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -10,10 +12,14 @@ import grpc
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import MAX_REPLY_BYTES, Fault, too_large
 from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.transports.tcp import MOST_RESENDS, NotProcessed, resend_pause
 
 # grpcio gives its own failures the same codes as a server's, so only their words tell them apart.
 _NOT_CONNECTED = re.compile("failed to connect|errors resolving|DNS resolution|address lookup")
-_LOST = re.compile("Socket closed|reset by peer|Broken pipe|Stream removed|End of TCP|RST_STREAM")
+_NOT_PROCESSED = re.compile(r"^(Stream removed \()?GOAWAY received|RST_STREAM with error code 7\b")
+_LOST = re.compile(
+    "Socket closed|reset by peer|Broken pipe|Stream removed|End of TCP|RST_STREAM|Cancelling all"
+)
 
 
 class GrpcioChannel:
@@ -31,7 +37,14 @@ class GrpcioChannel:
         self._channel = self._open()
 
     async def call(self, request: Request) -> bytes:
-        """Returns the reply's message, or raises Fault."""
+        """Returns the reply's message, or raises Fault. grpcio itself would resend only once."""
+        for resends in range(MOST_RESENDS):
+            with suppress(NotProcessed):
+                return await self._call_once(request)
+            await asyncio.sleep(resend_pause(resends))
+        return await self._call_once(request)
+
+    async def _call_once(self, request: Request) -> bytes:
         channel = self._channel
         method = channel.unary_unary(request.route)
         try:
@@ -60,6 +73,8 @@ class GrpcioChannel:
             return Fault("connect", f"can't connect to {self._endpoint.authority}: {reason}")
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED and str(MAX_REPLY_BYTES) in details:
             return too_large()
+        if _NOT_PROCESSED.search(details):
+            return NotProcessed("lost", f"the server didn't take the request up: {details}")
         if _LOST.search(details):
             return Fault("lost", f"the connection closed before the reply was complete: {details}")
         return Fault("status", f"gRPC {code.name}: {details}")

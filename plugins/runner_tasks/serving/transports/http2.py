@@ -22,6 +22,7 @@ _END_STREAM, _ACK, _END_HEADERS, _PADDED, _PRIORITY = 0x1, 0x1, 0x4, 0x8, 0x20
 _TABLE_SIZE, _ENABLE_PUSH, _INITIAL_WINDOW = 1, 2, 4
 _FRAME_BYTES, _FIRST_WINDOW, _LARGEST = 16_384, 65_535, 2**31 - 1
 _MOST_BLOCKS = 16
+_REFUSED_STREAM = 7
 
 _HEAD = struct.Struct(">IBI")  # The length and the type share the first word.
 _SETTING = struct.Struct(">HI")
@@ -201,6 +202,8 @@ class Http2Reader(Reader):
             self._write(_frame(_PING, _ACK, 0, payload))
         elif kind == _RST_STREAM and stream == self._stream:
             self.reusable &= not self._waiting
+            if word == _REFUSED_STREAM:
+                return NotProcessed("lost", "the server refused the stream, with HTTP/2 error 7")
             return Fault("lost", f"the server reset the request with HTTP/2 error {word}")
         elif kind == _GOAWAY:
             self.reusable = False

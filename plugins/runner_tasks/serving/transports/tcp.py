@@ -2,25 +2,38 @@
 
 import asyncio
 import errno
+import resource
 import socket
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from time import monotonic
 from typing import Any, Protocol
 
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.transports.body import TimedBody
 
 Write = Callable[[bytes], None]
 OnReply = Callable[[bytes], None]
 OnFault = Callable[[Fault], None]
 
 _RESET_WAIT_MS = 20
+_CLOSE_WAIT_S = 0.02
+MOST_RESENDS = 8
+_OTHER_FILES = 48
 
 
 class NotProcessed(Fault):
     """The server says that it never took the request up."""
+
+
+def resend_pause(resends: int) -> float:
+    """Returns the seconds to wait before a request that was not processed goes again."""
+    return 0.001 * ((1 << resends) - 1)
 
 
 class Reader(Protocol):
@@ -39,7 +52,7 @@ class Reader(Protocol):
         """Returns the reply's body once it is complete. Raises Fault."""
 
     def feed_idle(self, data: bytes) -> None:
-        """Takes bytes that come between requests: such as HTTP's 408."""
+        """Takes bytes that come between requests, such as HTTP's 408."""
         self.reusable = False
 
     def finish(self) -> bytes | None:
@@ -53,8 +66,8 @@ class TcpTransport(ABC):
     def __init__(self, endpoint: Endpoint, reader: Callable[[], Reader], alpn: str = "") -> None:
         self.endpoint = endpoint
         self.reader = reader
-        self.keeps_alive = False
-        """Whether the server has ever answered twice on one socket."""
+        self.keeps_alive: bool | None = True
+        """Whether the server leaves a socket open after a reply; None until that has been seen."""
         self.tls = ssl.create_default_context() if endpoint.tls else None
         if self.tls and alpn:
             self.tls.set_alpn_protocols([alpn])
@@ -77,6 +90,8 @@ class TcpConnection:
         self.socket: _Socket | None = None
         """Open, or opening for the request in flight. Any other socket is ignored."""
         self.task: asyncio.Task[None] | None = None
+        self.resends = 0
+        """How many times running the server has said that it didn't process the request."""
 
     def send(self, frame: Any) -> None:
         """Connects if need be. Exactly one callback follows, and never from inside this call."""
@@ -89,7 +104,7 @@ class TcpConnection:
 
     def abandon(self) -> None:
         """Drops the request in flight without a callback. The next `send` starts afresh."""
-        self.frame = None
+        self.frame, self.resends = None, 0
         if self.task:
             self.task.cancel()
             self.task = None
@@ -97,7 +112,7 @@ class TcpConnection:
             self.socket.detach()
 
     def fail(self, fault: Fault) -> None:
-        self.frame = None
+        self.frame, self.resends = None, 0
         self.failed(fault)
 
     async def _connect(self, opening: "_Socket") -> None:
@@ -111,6 +126,11 @@ class TcpConnection:
                 self.socket = None
                 reason = error.strerror or str(error) or type(error).__name__
                 self.fail(Fault("connect", f"can't connect to {endpoint.authority}: {reason}"))
+
+    async def resend_later(self) -> None:
+        await asyncio.sleep(resend_pause(self.resends))
+        self.resends += 1
+        self.send(self.frame)
 
     async def resend_if_unread(self, closed: socket.socket) -> None:
         """Sends the request again if the server had closed the socket before it arrived.
@@ -133,6 +153,7 @@ class _Socket(asyncio.Protocol):
         self.reader = owner.shared.reader()
         self.transport: Any = None
         self.replies = 0
+        self._closed: asyncio.Event | None = None
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
@@ -147,6 +168,8 @@ class _Socket(asyncio.Protocol):
             self.owner.socket = None
         if self.transport:
             self.transport.abort()
+        if self._closed:
+            self._closed.set()
 
     def data_received(self, data: bytes) -> None:
         owner, reader = self.owner, self.reader
@@ -158,24 +181,49 @@ class _Socket(asyncio.Protocol):
             return self._faulted(fault)
         if body is None:
             return None
-        if self.replies < 2 or not reader.reusable:
-            self._answered()
+        if not (self.replies > 1 and reader.reusable):
+            if not isinstance(body, TimedBody) and self._may_close_unannounced():
+                body = TimedBody.of(body, [len(body)], [monotonic()])
+            return self._answer(partial(owner.replied, body))
         owner.frame = None
         return owner.replied(body)
 
-    def _answered(self) -> None:
-        self.replies += 1
-        self.owner.shared.keeps_alive |= self.replies > 1
-        if not self.reader.reusable:
-            self.detach()
-
     def _faulted(self, fault: Fault) -> None:
-        if isinstance(fault, NotProcessed) and self.replies:
+        owner = self.owner
+        if isinstance(fault, NotProcessed) and owner.resends < MOST_RESENDS:
             self.detach()
-            self.owner.send(self.owner.frame)
+            owner.task = asyncio.create_task(owner.resend_later())
         else:
-            self._answered()
-            self.owner.fail(fault)
+            self._answer(partial(owner.failed, fault))
+
+    def _may_close_unannounced(self) -> bool:
+        return self.reader.reusable and not self.replies and self.owner.shared.keeps_alive is None
+
+    def _answer(self, callback: Callable[[], None]) -> None:
+        owner, must_wait = self.owner, self._may_close_unannounced()
+        owner.frame, owner.resends = None, 0
+        self.replies += 1
+        if must_wait:
+            self._closed = asyncio.Event()
+            owner.task = asyncio.create_task(self._await_close(self._closed, callback))
+            return
+        if self.replies > 1:
+            owner.shared.keeps_alive = True
+        if not self.reader.reusable or owner.shared.keeps_alive is False:
+            self.detach()
+        callback()
+
+    async def _await_close(self, closed: asyncio.Event, callback: Callable[[], None]) -> None:
+        """Holds a first answer back until it is plain whether the server closes after each.
+
+        A request that met such a close would be reset, and a reset can't be told from a crash.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_WAIT_S):
+                await closed.wait()
+        if closed.is_set() and self.owner.shared.keeps_alive is None:
+            self.owner.shared.keeps_alive = False
+        callback()
 
     def _feed_idle(self, data: bytes) -> None:
         if self.owner.socket is self:
@@ -199,9 +247,8 @@ class _Socket(asyncio.Protocol):
         self.detach()
         if owner.frame is None:
             return
-        # A bare reset, or TLS cut off, may be a crash, unless the server closes after each reply.
-        unread = isinstance(error, BrokenPipeError) or not owner.shared.keeps_alive
-        if unread and self.replies and not self.reader.received:
+        # A broken pipe means that the close came first. A bare reset may be a crash.
+        if isinstance(error, BrokenPipeError) and self.replies and not self.reader.received:
             owner.send(owner.frame)
             return
         try:
@@ -218,3 +265,15 @@ class _Socket(asyncio.Protocol):
 
 def _lost() -> Fault:
     return Fault("lost", "the connection closed before the reply was complete")
+
+
+def allow_sockets(count: int) -> int:
+    """Raises this process's limit on open files for so many sockets. Returns how many fit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := 2 * count + _OTHER_FILES):  # A socket that is closing may be held.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard)
+            )
+        soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return count if soft < 0 else min(count, soft - _OTHER_FILES)

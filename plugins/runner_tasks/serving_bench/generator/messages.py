@@ -2,19 +2,21 @@
 
 from array import array
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.scheme import Model, Outputs, Request
+from runner_tasks.serving.truth.reference import Reference
 
 TICKS_PER_S = 10
 """A worker sends one `TickReport` for each tick."""
+USAGE_COLUMNS = ("ttft", "tpot", "input_tokens", "output_tokens", "cached_tokens")
 
 
 @dataclass(frozen=True)
 class Workload:
-    """An endpoint, the requests to send it in turn, and what a good reply looks like."""
+    """An endpoint, and what a good reply looks like."""
 
     endpoint: Endpoint
     transport: str
@@ -22,7 +24,13 @@ class Workload:
     decode: Callable[[bytes], Outputs]
     model: Model
     rows: int
-    requests: list[Request] = field(default_factory=list, repr=False)
+    reference: Reference = field(repr=False)
+    advice: str = ""
+    """What to add to the error for a batch that is answered with one row."""
+
+
+Batch = tuple[int, Request]
+"""A request, and where its samples start in the data set."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +43,8 @@ class Share:
     def of(self, total: int) -> int:
         return len(range(self.index, total, self.count))
 
-    def part_of(self, workload: Workload) -> Workload:
-        requests = workload.requests
-        return replace(workload, requests=requests[self.index % len(requests) :: self.count])
+    def part_of(self, batches: list[Batch]) -> list[Batch]:
+        return batches[self.index % len(batches) :: self.count]
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,9 @@ class EndpointReport:
     latencies: "array[float]"
     errors: dict[str, ErrorCount]
     """By kind."""
+    usage: "array[float]" = field(default_factory=lambda: array("d"))
+    """The `USAGE_COLUMNS` of each good reply whose protocol has tokens; NaN for the unknown."""
+    top1_misses: int = 0
 
 
 class CpuUse(NamedTuple):
@@ -103,7 +113,7 @@ class CpuUse(NamedTuple):
 
 @dataclass(frozen=True)
 class TickReport:
-    readings: list[EndpointReport]
+    endpoints: list[EndpointReport]
     send_delays: "array[float]"
     """How long after its time each of an open loop's requests was sent."""
     held_back: bool

@@ -3,17 +3,16 @@
 import asyncio
 import gc
 import os
-import resource
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from math import inf
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import monotonic, process_time
 from typing import Any
 
+import numpy as np
 import uvloop
 
 from runner_tasks.serving_bench.generator.loops import ClosedLoop, OpenLoop
@@ -28,13 +27,11 @@ from runner_tasks.serving_bench.generator.messages import (
 )
 from runner_tasks.serving_bench.generator.slots import Sender, Slot
 
-_MOST_FILES = 65_536
 _SCHEDULER_STATISTICS = Path("/proc/self/schedstat")
 
 
 def serve(pipe: "Connection[Any, Any]") -> None:
     """Runs in the worker process until its parent stops it."""
-    _allow_many_sockets()
     uvloop.run(Worker(pipe).serve())
 
 
@@ -42,7 +39,10 @@ class Worker:
     def __init__(self, pipe: "Connection[Any, Any]") -> None:
         self._pipe = pipe
         self._share, self._timeout = pipe.recv()
-        self._senders = [Sender(workload) for workload in iter(pipe.recv, None)]
+        self._senders = [
+            Sender(workload, chain.from_iterable(iter(pipe.recv, None)))
+            for workload in iter(pipe.recv, None)
+        ]
         self._loads: asyncio.Queue[LoadRun] = asyncio.Queue()
         self._load: LoadRun | None = None
 
@@ -50,6 +50,7 @@ class Worker:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(_crash)
         loop.add_reader(self._pipe, self._take_order)
+        np.seterr(all="ignore")  # The checker expects NaN and overflow.
         gc.collect()
         gc.freeze()  # Or a full collection would stall every request in flight.
         self._pipe.send(None)
@@ -75,13 +76,6 @@ def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     os._exit(1)
 
 
-def _allow_many_sockets() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
-    with suppress(ValueError, OSError):  # Then the connections that fail say why.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
-
-
 class LoadRun:
     """One load, from its start to its last reply."""
 
@@ -105,6 +99,8 @@ class LoadRun:
         while (wait := self._start - monotonic()) > 0:
             await asyncio.sleep(wait)
         self._usage_before = _usage()
+        for sender in self._senders:
+            sender.checker.explained = False
         self._loop.begin()
         watchdog = asyncio.create_task(self._time_out())
         for tick in count(1):
@@ -117,7 +113,7 @@ class LoadRun:
 
     def _report(self) -> TickReport:
         loop, now = self._loop, monotonic()
-        readings, ended = [sender.read() for sender in self._senders], not loop.has_more(now)
+        reports, ended = [sender.read() for sender in self._senders], not loop.has_more(now)
         sending_s = min(loop.end, now) - self._start
         seconds = max(sending_s, *(sender.last_good - self._start for sender in self._senders))
         if ended and seconds and not self._busy:
@@ -129,7 +125,7 @@ class LoadRun:
         if isinstance(loop, OpenLoop):
             delays, held_back, loop.send_delays = loop.send_delays, loop.held_back, delays
         return TickReport(
-            readings=readings,
+            endpoints=reports,
             send_delays=delays,
             held_back=held_back,
             seconds=seconds,

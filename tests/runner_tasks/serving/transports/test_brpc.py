@@ -1,5 +1,7 @@
+import gzip
 import random
 import struct
+import zlib
 
 import pytest
 
@@ -8,7 +10,7 @@ from runner_tasks.serving.transports.brpc import BrpcReader
 from tests.runner_tasks.serving.transports.calls import cut
 
 # Protobuf by hand: field 4 is the correlation id, 3 the compression, 2 the response.
-OURS, ANOTHERS, COMPRESSED = b"\x20\x01", b"\x20\x02", b"\x18\x01"
+OURS, ANOTHERS, SNAPPY = b"\x20\x01", b"\x20\x02", b"\x18\x01"
 ERROR = b"\x12\x09\x08\xea\x07\x12\x04busy"
 
 
@@ -22,6 +24,11 @@ def test_replies_are_found_however_the_bytes_are_cut():
         payload = generator.randbytes(size)
         *early, last = map(reader.feed, cut(frame(OURS, payload), generator))
         assert (early, last) == ([None] * len(early), payload)
+
+
+@pytest.mark.parametrize(("code", "compress"), [(2, gzip.compress), (3, zlib.compress)])
+def test_a_compressed_reply_is_inflated(code, compress):
+    assert BrpcReader().feed(frame(bytes([0x18, code]) + OURS, compress(b"reply"))) == b"reply"
 
 
 def test_an_attachment_is_not_part_of_the_reply():
@@ -41,7 +48,7 @@ def test_an_error_brings_the_servers_words_and_keeps_the_connection():
     [
         (b"HTTP/1.1 400 Bad Request\r\n", "malformed"),
         (frame(ANOTHERS), "malformed"),
-        (frame(COMPRESSED + OURS), "malformed"),
+        (frame(SNAPPY + OURS), "malformed"),
         (frame(b"\xff"), "malformed"),
         (frame(OURS) * 2, "malformed"),
         (b"PRPC" + struct.pack(">II", 2**31, 2), "too_large"),

@@ -1,10 +1,18 @@
+import asyncio
+import gzip
 import random
-import select
+import threading
+import zlib
+from itertools import islice
 
 import pytest
+import uvloop
 
+from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.transports import http
+from runner_tasks.serving.scheme import Request
+from runner_tasks.serving.transports import body as body_module
+from runner_tasks.serving.transports import http, transport_to
 from runner_tasks.serving.transports.http import HttpReader
 from tests.runner_tasks.serving.transports.calls import (
     call,
@@ -69,14 +77,52 @@ def test_a_server_that_closes_after_each_reply_gets_each_request_once(style):
     assert seen == BODIES
 
 
-def test_a_request_that_the_server_closed_on_without_reading_is_sent_again():
-    def answer_once(connection, file):
-        body = next(http_bodies(connection, file))
-        connection.sendall(sized(body, b"HTTP/1.1 500 No" if body == b"a" else b"HTTP/1.1 200 OK"))
-        select.select([connection], [], [], 10)
+def test_a_request_that_came_after_the_server_had_closed_is_sent_again():
+    seen, closed = [], threading.Semaphore(0)
 
-    with listening(answer_once) as port:
-        assert kinds(call("http", port, [b"a", b"b", b"c"])) == ["status", b"b", b"c"]
+    def answer_twice(connection, file):
+        for body in islice(http_bodies(connection, file), 2):
+            seen.append(body)
+            connection.sendall(sized(body))
+        file.close()
+        connection.close()
+        closed.release()
+
+    async def calls(port):
+        endpoint, answers = Endpoint.parse(f"test+http://127.0.0.1:{port}"), asyncio.Queue()
+
+        def replied(body):
+            answers.put_nowait(body)
+            if body == b"b":
+                closed.acquire()  # The event loop has not seen the close when the next one goes.
+            if body != b"c":
+                connection.send(transport.frame(Request("/", bytes([body[0] + 1]))))
+
+        transport = transport_to(endpoint, "http", {})
+        connection = transport.connection(replied, answers.put_nowait)
+        connection.send(transport.frame(Request("/", b"a")))
+        got = [await answers.get() for _ in range(3)]
+        connection.abandon()
+        return got
+
+    with listening(answer_twice) as port:
+        assert uvloop.run(calls(port)) == seen == [b"a", b"b", b"c"]
+
+
+def test_a_reset_on_a_connections_second_request_is_counted_and_not_sent_again():
+    seen = []
+
+    def crash_on_b(connection, file):
+        for body in http_bodies(connection, file):
+            seen.append(body)
+            if body == b"b":
+                return reset(connection, file)
+            connection.sendall(sized(body))
+        return None
+
+    with listening(crash_on_b) as port:
+        assert kinds(call("http", port, [b"a", b"b", b"c"])) == [b"a", "lost", b"c"]
+    assert seen == [b"a", b"b", b"c"]
 
 
 @pytest.mark.parametrize("ending", ["close", "reset", "half a body", "half the chunks"])
@@ -144,3 +190,29 @@ def test_a_closed_port_is_a_fault_of_connecting(kind):
         faults = call(kind, port, [b"a", b"b"])
     assert kinds(faults) == ["connect", "connect"]
     assert f"127.0.0.1:{port}" in faults[0].message
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [
+        (b"gzip", gzip.compress),
+        (b"GZIP", lambda data: gzip.compress(data[:3]) + gzip.compress(data[3:])),
+        (b"deflate", zlib.compress),
+    ],
+)
+def test_a_compressed_reply_is_inflated_however_it_is_cut(encoding, compress):
+    generator, reader = random.Random(0), HttpReader()
+    for body in BODIES:
+        data = sized(compress(body), more=b"Content-Encoding: %s\r\n" % encoding)
+        assert [*map(reader.feed, cut(data, generator))][-1] == body
+    assert reader.feed(sized(compress(b"unannounced"))) == compress(b"unannounced")
+
+
+def test_a_gzip_bomb_and_a_cut_one_are_faults(monkeypatch):
+    monkeypatch.setattr(body_module, "MAX_REPLY_BYTES", 1000)
+    zipped = b"Content-Encoding: gzip\r\n"
+    assert HttpReader().feed(sized(gzip.compress(bytes(1000)), more=zipped)) == bytes(1000)
+    with pytest.raises(Fault, match="exceeds the limit"):
+        HttpReader().feed(sized(gzip.compress(bytes(1001)), more=zipped))
+    with pytest.raises(Fault, match="cut short"):
+        HttpReader().feed(sized(gzip.compress(b"text")[:-4], more=zipped))

@@ -1,17 +1,24 @@
 """What RFC 9113 lets a server do, and grpcio's happens not to."""
 
 import random
+import socket
 from contextlib import suppress
+from itertools import count
 
 import hpack
 import pytest
 
+from runner_tasks.serving import Model, Request
+from runner_tasks.serving.client import Client
+from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.fault import Fault
+from runner_tasks.serving.protocols.general import SCHEMES
+from runner_tasks.serving.service import Target
 from runner_tasks.serving.transports import http2
 from runner_tasks.serving.transports.grpc import message_of
 from runner_tasks.serving.transports.http2 import Http2Reader, pieces_of
 from runner_tasks.serving.transports.tcp import NotProcessed
-from tests.runner_tasks.serving.transports.calls import cut
+from tests.runner_tasks.serving.transports.calls import call, cut, kinds, listening
 
 DATA, HEADERS, _, RST_STREAM, SETTINGS, _, PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(10)
 END_STREAM, END_HEADERS, PADDED, PRIORITY = 1, 4, 8, 32
@@ -154,3 +161,48 @@ def test_a_reply_past_the_limit_is_given_up(monkeypatch):
     send()
     with pytest.raises(Fault, match="exceeds the limit"):
         reader.feed(frame(DATA, 0, 1, bytes(2000)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refusals", [1, 3, 100])
+@pytest.mark.parametrize("refusal", ["REFUSED_STREAM", "GOAWAY"])
+def test_a_request_that_was_not_taken_up_is_sent_again_but_not_for_ever(refusal, refusals):
+    with refusing(refusal, refusals) as port:
+        assert kinds(call("grpc", port, [b"a"])) == ["lost" if refusals == 100 else b"answer"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refusal", ["REFUSED_STREAM", "GOAWAY"])
+def test_the_checks_send_it_again_too(refusal):
+    with refusing(refusal, 3) as port, Client(timeout=30) as client:
+        target = Target(Endpoint.parse(f"general+grpc://127.0.0.1:{port}"), SCHEMES[1], Model(), {})
+        assert client.exchange(target, Request("/test.Service/method", b"a")) == b"answer"
+
+
+def refusing(refusal, times):
+    """Returns a server that declines its first requests, before it has answered any."""
+    numbers = count()
+
+    def converse(connection, _):
+        connection.recv(24, socket.MSG_WAITALL)
+        connection.sendall(frame(SETTINGS, 0, 0) + frame(SETTINGS, 1, 0))
+        with suppress(OSError):
+            while head := connection.recv(9, socket.MSG_WAITALL):
+                if size := int.from_bytes(head[:3]):
+                    connection.recv(size, socket.MSG_WAITALL)
+                if head[3] != DATA or not head[4] & END_STREAM:
+                    continue
+                stream = int.from_bytes(head[5:])
+                if next(numbers) >= times:
+                    headers = {":status": "200", "content-type": "application/grpc"}
+                    trailers = hpack.Encoder().encode({"grpc-status": "0"})
+                    answer = frame(HEADERS, END_HEADERS, stream, hpack.Encoder().encode(headers))
+                    answer += frame(DATA, 0, stream, b"\0\0\0\0\6answer")
+                    answer += frame(HEADERS, END_HEADERS | END_STREAM, stream, trailers)
+                elif refusal == "GOAWAY":
+                    answer = frame(GOAWAY, 0, 0, bytes(8))
+                else:
+                    answer = frame(RST_STREAM, 0, stream, (7).to_bytes(4))
+                connection.sendall(answer)
+
+    return listening(converse)

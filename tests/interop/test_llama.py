@@ -1,0 +1,90 @@
+"""Both tasks against llama.cpp's server."""
+
+import re
+
+import pytest
+import requests
+
+from tests.interop import real_servers
+from tests.runner_tasks.serving_bench.servers import errors_by_kind, log_of, rows
+from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+
+GREEDY = {"temperature": 0, "max_tokens": 8}
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    server = real_servers.llama(tmp_path_factory.mktemp("llama"))
+    with server.running():
+        yield server
+
+
+def post(url, **body):
+    return requests.post(url, json=body, proxies={"no_proxy": "*"}, timeout=60).json()
+
+
+def tokens_predicted(server):
+    url = server.probe[0].replace("v1/chat/completions", "metrics")
+    text = requests.get(url, proxies={"no_proxy": "*"}, timeout=60).text
+    return float(re.search(r"^llamacpp:tokens_predicted_total (\S+)", text, re.MULTILINE)[1])
+
+
+@pytest.mark.parametrize(("path", "stream"), [("chat/", True), ("", True), ("chat/", False)])
+def test_output_tokens_are_those_that_the_server_counted(run_task, llama, path, stream):
+    endpoint, before = llama.client["endpoints"].replace("chat/", path), tokens_predicted(llama)
+    load = {"threads": 2, "requests": 20, "warmup": 0, "endpoints": endpoint}
+    load["parameters"] = {"max_tokens": 16, "stream": stream}
+    record = run_task("serving_bench", llama.client | load)
+    assert record.status == "succeeded", record.error
+    assert record.metrics["output_tokens"] == tokens_predicted(llama) - before == 20 * 16
+    assert ("ttft_ms_p50" in record.metrics) == ("tpot_ms_p50" in record.metrics) == stream
+
+
+def test_a_failure_in_mid_stream_and_a_prompt_that_is_too_long_are_errors(run_task, llama):
+    load = {"threads": 2, "requests": 2, "warmup": 0, "timeout": 100}
+    long = {"parameters": {"max_tokens": 900, "ignore_eos": True}}
+    record = run_task("serving_bench", llama.client | load | long)
+    assert (record.status, list(errors_by_kind(record))) == ("failed", ["server"])
+    assert "Context size" in record.error
+    record = run_task("serving_bench", llama.client | load | {"data.prompt_words": 2000})
+    assert "HTTP 400" in record.error
+
+
+def test_a_repeated_prompt_brings_the_servers_count_of_cached_tokens(run_task, llama):
+    load = {"data.prompt_words": None, "data.samples": [{"prompt": "the same again"}]}
+    record = run_task(
+        "serving_bench", llama.client | load | {"requests": 5, "warmup": 0, "parameters": GREEDY}
+    )
+    assert record.metrics["cached_tokens"] > record.metrics["input_tokens"] / 2
+    assert "the prompts repeat" in log_of(record)
+
+
+def test_greedy_text_is_compared_exactly_and_sampled_text_is_not_judged(run_task, llama):
+    prompts = ["one", "a second", "the third", "zzz"]
+    settings = {"data.prompt_words": None, "data.samples": [{"prompt": one} for one in prompts]}
+    settings = llama.client | settings | {"parameters": GREEDY}
+    first = run_task("serving_check", settings | {"truth.skip": True})
+    assert list(having("passed", first)) == ["batch 1", "concurrent"]
+    messages = [{"role": "user", "content": prompts[1]}]
+    whole = post(llama.probe[0], messages=messages, **GREEDY)["choices"][0]["message"]["content"]
+    assert rows(first, "answers")[1] == {"text": whole}
+
+    truth = {"truth.file": first.path / "answers.jsonl", "strict": True}
+    assert failures(run_task("serving_check", settings | truth)) == {}
+    shorter = {"parameters": GREEDY | {"max_tokens": 7}}
+    assert list(failures(run_task("serving_check", settings | truth | shorter))) == ["batch 1"]
+
+    sampled = {"parameters": {"max_tokens": 8, "temperature": 5}, "truth.skip": True}
+    record = run_task("serving_check", settings | sampled)
+    assert (record.status, checks_of(record)["concurrent"][0]) == ("succeeded", "skipped")
+
+
+def test_embeddings_from_a_server_that_the_task_starts(run_task, tmp_path):
+    server = real_servers.llama(tmp_path / "llama", embeddings=True)
+    record = run_task("serving_check", server.hosted | {"truth.skip": True})
+    assert failures(record) == {}
+    assert [len(row["embedding"]) for row in rows(record, "answers")] == [64] * 16
+    load = {"truth.file": record.path / "answers.jsonl", "batch_size": 4, "requests": 20}
+    record = run_task("serving_bench", server.hosted | load | {"warmup": 0, "threads": 2})
+    assert record.status == "succeeded", record.error
+    assert record.metrics["input_tokens"] > 20 * 4 * 10

@@ -1,0 +1,176 @@
+import random
+import re
+
+import numpy as np
+import pytest
+
+from runner import Failed
+from runner_tasks.serving import Fault
+from runner_tasks.serving.truth.compare import Tolerance, difference_of
+from runner_tasks.serving.truth.reference import Reference, answers_in
+from runner_tasks.serving_bench.generator.checker import Checker
+from runner_tasks.serving_check.answers import ErrorStats, judge
+
+
+def problem(row, truth, *tolerance):
+    return difference_of(row, truth, Tolerance(*tolerance or [1e-3])).problem
+
+
+@pytest.mark.parametrize(
+    ("row", "truth", "error"),
+    [
+        ([2.5], 2.5, 0),
+        ([[1, 2]], [1, 2.5], 0.5),
+        (np.array([3], "uint8"), [4], 1),
+        ([True, False], [1, 0], 0),
+        ("cat", ["cat"], 0),
+        ("2.5", 2.25, 0.25),
+        ([], [], 0),
+    ],
+)
+def test_the_error_is_the_largest_absolute_difference(row, truth, error):
+    assert difference_of(row, truth, Tolerance(1))[:2] == ("", error)
+
+
+@pytest.mark.parametrize(
+    ("row", "truth", "words"),
+    [
+        (1.0, [1.0, 1.0], "has the shape"),
+        ([[1, 2, 3], [4, 5, 6]], [[1, 2], [3, 4], [5, 6]], "has the shape"),
+        ([], [1.0], "has the shape"),
+        ([[1], [2, 3]], [1], "but the truth is 1"),
+        (2**53 + 1, 2**53, "off by 1"),
+        (1.7e308, -1.7e308, "off by inf"),
+        (float("inf"), 1.0, "not finite"),
+        ([1.0, None], [1.0, 2.0], "how JSON writes nan"),
+        ([1.0, "a"], [1.0, 2.0], r"is 'a' at \[1\], but the truth is 2.0"),
+        ("Cat", "cat", "is 'Cat', but the truth is 'cat'"),
+        ("7", "007", "is '7', but the truth is '007'"),
+        ("error", 1.0, "is 'error'"),
+    ],
+)
+def test_nothing_is_broadcast_rounded_or_coerced_into_a_match(row, truth, words):
+    assert re.search(words, problem(row, truth))
+
+
+def test_a_row_counts_once_however_many_outputs_it_has():
+    reference = Reference([{"y": 1, "z": 2}, {"y": 3, "z": 4}], Tolerance(0.1))
+    right = judge([(0, {"y": [1, 3], "z": [2, 4]})], reference, 2, ErrorStats())
+    assert right.startswith("2 rows;")
+    with pytest.raises(Failed, match=r"\(1 of 2 rows\)"):
+        judge([(0, {"y": [1], "z": [2]}), (1, {"y": [0], "z": [0]})], reference, 2, ErrorStats())
+
+
+def test_a_label_that_reads_as_a_number_matches_only_its_own_spelling():
+    assert problem(1, "1", 0) == ""
+    assert "the truth is '01'" in problem(1, "01", 0)
+
+
+def test_the_tolerances_are_those_of_numpys_allclose():
+    generator, verdicts = np.random.default_rng(0), []
+    for _ in range(500):
+        truth = generator.normal(size=4) * 10.0 ** generator.integers(-4, 4, 4)
+        row = truth * (1 + generator.normal(size=4) / 1000) + generator.normal(size=4) / 2000
+        verdicts.append(not problem(row, truth, 1e-3, 2e-3))
+        assert verdicts[-1] == np.allclose(row, truth, atol=1e-3, rtol=2e-3)
+    assert 100 < sum(verdicts) < 450
+
+
+def test_the_worst_element_is_the_one_furthest_over_its_own_allowance():
+    assert "is 1.5 at index 1, but the truth is 1.0" in problem([1001, 1.5], [1000, 1.0], 0, 0.01)
+
+
+def test_a_ragged_or_mixed_row_has_numbers_by_tolerance_and_all_else_exactly():
+    def ocr(word="word", score=0.99, corner=4.0):
+        return [[[word, score], [[1.0, 2.0], [3.0, corner]]], {"id": 3, "box": [1, score]}, None]
+
+    assert problem(ocr(score=0.9905), ocr()) == ""
+    assert "is 'ward' at [0][0][0], but the truth is 'word'" in problem(ocr("ward"), ocr())
+    assert "is 4.5 at [0][1] at index 3, but the truth is 4.0" in problem(ocr(corner=4.5), ocr())
+    assert "has 2 items, but the truth 3" in problem(ocr()[:2], ocr())
+    assert "has the keys ['a'], but the truth ['a', 'b']" in problem({"a": 1}, {"a": 1, "b": 2})
+
+
+def test_long_texts_are_shown_where_they_part():
+    found = problem("same " * 100 + "cat", "same " * 100 + "dog")
+    assert re.search("same cat' from character 480, but the truth is '.*same dog'", found)
+
+
+@pytest.mark.parametrize(
+    ("row", "right"),
+    [([5, 0, 1], True), ([0, 5, 1], False), ([0, 0, 0], False), ([np.inf, 0, 1], False)],
+)
+def test_top1_asks_only_for_the_largest_element(row, right):
+    assert (problem(row, [0.7, 0.2, 0.1], 1e-3, 0, 0.9) == "") == right
+
+
+def test_top1_does_not_wave_a_single_number_through():
+    assert "off by 4" in problem([7], [3], 1e-3, 0, 0.9)
+
+
+@pytest.mark.parametrize(
+    ("answers", "outputs"),
+    [
+        ([{"y": [1e-4, -5e-4]}, {"y": [0, 9e-4]}], ["y"]),
+        ([{"y": [1e-4]}, {"y": [2e-3]}], []),
+        ([{"y": [1e-4], "label": "a"}], ["y"]),
+        ([{"y": [5], "flag": 0}], []),
+        ([{"flag": 0}], ["flag"]),
+    ],
+)
+def test_outputs_whose_truth_is_too_near_zero_are_named(answers, outputs):
+    assert Reference(answers, Tolerance(1e-3)).outputs_like_zeros() == outputs
+
+
+@pytest.mark.parametrize("top1", [None, 0.5])
+def test_the_benchs_shortcuts_agree_with_the_full_comparison(top1):
+    generator, verdicts = random.Random(0), []
+    spoilers = [1e-4, 9e-4, 2e-3, 50, np.nan, np.inf]
+    for _ in range(1500):
+        shape = generator.choice([(), (1,), (3,), (2, 2), (100,)])
+        truth = np.random.default_rng(generator.randrange(99)).normal(size=(4, *shape))
+        reference = Reference([{"y": row} for row in truth], Tolerance(1e-3, 1e-4, top1))
+        start = generator.randrange(4)
+        rows = truth[[start, (start + 1) % 4]].copy()
+        rows.flat[generator.randrange(rows.size)] += generator.choice(spoilers)
+        if generator.random() < 0.1:
+            rows = generator.choice(
+                [rows.reshape(2, -1), rows.reshape(2, -1)[:, :1], np.zeros_like(rows)]
+            )
+        outputs = {"y": generator.choice([rows, rows.tolist()])}
+        answers = enumerate(answers_in(outputs), start)
+        wrong = any(reference.problems(index % 4, answer) for index, answer in answers)
+        checker = Checker(reference, rows=2)
+        try:
+            checker.check(start, outputs)
+        except Fault:
+            verdicts.append(True)
+        else:
+            verdicts.append(bool(checker.top1_misses))
+        assert verdicts[-1] == wrong, (outputs, truth, start)
+    assert 300 < sum(verdicts) < 1200
+
+
+@pytest.mark.parametrize(
+    ("outputs", "kind"),
+    [
+        ({"y": [[1.0, np.nan]]}, "not_finite"),
+        ({"y": np.full((1, 100), np.inf, "float16")}, "not_finite"),
+        ({"y": [[1, None]]}, "not_finite"),
+        ({"y": [{"boxes": [{"score": np.nan}]}]}, "not_finite"),
+        ({"y": ["nan"]}, "not_finite"),
+        ({"y": [[]]}, "wrong_rows"),
+        ({"y": np.zeros((1, 0))}, "wrong_rows"),
+        ({"y": [None], "z": [""]}, "wrong_rows"),
+        ({"boxes": [[]], "count": [0]}, None),
+        ({"y": [[1e308, 1e308]], "note": [None], "words": [["nan", None]]}, None),
+        ({"y": np.full((1, 100), 60_000, "float16"), "id": [10**400]}, None),
+    ],
+)
+def test_without_a_truth_a_reply_must_be_finite_and_hold_something(outputs, kind):
+    found = None
+    try:
+        Checker(Reference([], Tolerance(1e-3)), rows=1).check(0, outputs)
+    except Fault as fault:
+        found = fault.kind
+    assert found == kind
