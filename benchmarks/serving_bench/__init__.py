@@ -1,1 +1,1 @@
-"""serving_bench beside wrk, hey, requests and grpcio."""
+"""serving_bench beside wrk, hey, requests, grpcio, tritonclient, aiperf and guidellm."""

@@ -1,6 +1,8 @@
 """Servers that answer every request with the same bytes, so that the client is what is measured."""
 
 import asyncio
+import json
+import math
 import socket
 import struct
 import subprocess
@@ -17,7 +19,9 @@ import uvloop
 from runner_tasks.serving.protocols import general
 
 PIPELINE_REPLY = '{"err_no":0,"err_msg":"","key":["price"],"value":["[[18.901152]]"],"tensors":[]}'
-_PRICE = {"alias_name": "price", "elem_type": 1, "shape": [1, 1], "float_data": [18.901152]}
+PRICE = 18.901152
+EMBEDDING = [round(math.sin(number), 8) for number in range(1000)]
+_PRICE = {"alias_name": "price", "elem_type": 1, "shape": [1, 1], "float_data": [PRICE]}
 _GENERAL_REPLY = general.MESSAGES["Response"](outputs=[{"tensor": [_PRICE]}]).SerializeToString()
 _NGINX = """
 load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;
@@ -31,6 +35,9 @@ http {{
     listen 127.0.0.1:{http};
     default_type application/json;
     location /fast/ {{ return 200 '{reply}'; }}
+    location /plain/ {{ return 200 '{{"label":"house","price":[18.901152],"score":0.97}}'; }}
+    location /vector/ {{ error_page 405 =200 /vector.json; return 405; }}
+    location = /vector.json {{ root .; }}
     location /slow/ {{ echo_sleep 0.02; echo -n '{reply}'; }}
     location = /count {{ stub_status; }}
   }}
@@ -54,13 +61,14 @@ class Ports:
 
 @contextmanager
 def fixed_replies(folder: Path, core: int) -> Iterator[Ports]:
-    """nginx for HTTP and gRPC, and this module for brpc."""
+    """Starts nginx for HTTP and gRPC, and this module for brpc."""
     with ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
         ports = Ports(*(one.getsockname()[1] for one in held))
     conf = _NGINX.format(http=ports.http, grpc=ports.grpc, reply=PIPELINE_REPLY)
     (folder / "nginx.conf").write_text(conf)
     (folder / "reply").write_bytes(b"\0" + len(_GENERAL_REPLY).to_bytes(4) + _GENERAL_REPLY)
+    (folder / "vector.json").write_text(json.dumps({"y": EMBEDDING}))
     commands = {
         ports.http: ["/usr/sbin/nginx", "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"],
         ports.brpc: [sys.executable, "-m", __name__, str(ports.brpc)],
@@ -69,7 +77,7 @@ def fixed_replies(folder: Path, core: int) -> Iterator[Ports]:
         for port, command in commands.items():
             process = stack.enter_context(subprocess.Popen(["taskset", "-c", str(core), *command]))
             stack.callback(process.kill)
-            while not _listens(port):
+            while not listens(port):
                 if process.poll() is not None:
                     raise SystemExit(f"{command[0]} didn't start")
                 time.sleep(0.05)
@@ -77,13 +85,13 @@ def fixed_replies(folder: Path, core: int) -> Iterator[Ports]:
 
 
 def nginx_count(port: int) -> int:
-    """The requests that nginx has had, this one included."""
+    """Returns the requests that nginx has had, this one included."""
     with socket.create_connection(("127.0.0.1", port)) as connection:
         connection.sendall(b"GET /count HTTP/1.0\r\n\r\n")
         return int(connection.makefile().readlines()[-2].split()[-1])
 
 
-def _listens(port: int) -> bool:
+def listens(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -1,1 +1,1 @@
-"""What serving_check adds to the start and stop of the real Paddle server."""
+"""What serving_check adds to a real server's start and stop, and how often its verdict is right."""

@@ -1,0 +1,124 @@
+"""Against a streaming server, llama.cpp and Triton, which share all the cores with each client."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import requests
+
+from benchmarks.serving_bench import streaming_server
+from benchmarks.serving_bench.rounds import bench, compare
+from benchmarks.serving_bench.servers import listens
+from benchmarks.timing import measure
+from tests.interop import real_servers
+from tests.interop.real_servers import BUILD
+
+STREAMS, SECONDS = 64, 3
+_PORT = 18000  # The network is this benchmark's own.
+_URL = f"http://127.0.0.1:{_PORT}"
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "no_proxy": "*"}
+
+
+@contextmanager
+def _streaming(first_s: float, gap_s: float) -> Iterator[None]:
+    command = [sys.executable, "-m", streaming_server.__name__, *map(str, (_PORT, first_s, gap_s))]
+    with subprocess.Popen(command) as server:
+        try:
+            while not listens(_PORT) and server.poll() is None:
+                time.sleep(0.05)
+            yield
+        finally:
+            server.kill()
+
+
+def _ours(folder: Path, metric: str) -> float:
+    keys = (f"threads={STREAMS}", f"duration={SECONDS}", "data.prompt_words=32", "warmup=0.5")
+    return bench(folder, f"endpoints=openai+{_URL}/v1/chat/completions", *keys)[0][metric]
+
+
+def _prompts(folder: Path) -> Path:
+    lines = (json.dumps({"text": f"{number} {'word ' * 31}"}) + "\n" for number in range(5000))
+    (path := folder / "prompts.jsonl").write_text("".join(lines))
+    return path
+
+
+def _aiperf(folder: Path) -> float:
+    options = f"""profile --model mock --url {_URL} --endpoint-type chat --streaming
+        --concurrency {STREAMS} --benchmark-duration {SECONDS} --use-server-token-count
+        --input-file {_prompts(folder)} --custom-dataset-type single_turn --ui-type none
+        --no-gpu-telemetry --no-server-metrics --artifact-dir {folder / "aiperf"}"""
+    measure([BUILD / "aiperf/bin/aiperf", *options.split()])
+    report = json.loads((folder / "aiperf/profile_export_aiperf.json").read_text())
+    return float(report["request_throughput"]["avg"])
+
+
+def _guidellm(folder: Path) -> float:
+    options = f"""run --backend kind=openai_http,target={_URL},model=mock
+        --profile kind=concurrent,streams={STREAMS} --constraint kind=max_duration,seconds={SECONDS}
+        --data kind=json_file,path={_prompts(folder)} --disable-console
+        --output kind=json,path={folder / "guidellm.json"}"""
+    measure([BUILD / "guidellm/bin/guidellm", *options.split()])
+    (report,) = json.loads((folder / "guidellm.json").read_text())["benchmarks"]
+    return float(report["metrics"]["requests_per_second"]["successful"]["mean"])
+
+
+def streams(folder: Path, rounds: int) -> None:
+    os.environ.update(_OFFLINE)
+    contenders = {
+        "aiperf": partial(_aiperf, folder),
+        "guidellm": partial(_guidellm, folder),
+        "serving_bench": partial(_ours, folder, "requests_per_s"),
+    }
+    with _streaming(0, 0):
+        compare(f"Streams of {streaming_server.TOKENS} tokens a second", contenders, rounds)
+
+
+def ttft(folder: Path, rounds: int) -> None:
+    contenders = {"the server's delay": lambda: 50.0}
+    contenders["serving_bench"] = partial(_ours, folder, "ttft_ms_p50")
+    with _streaming(0.05, 0.01):
+        compare(f"Median ms to the first token, at {STREAMS} streams", contenders, rounds, digits=2)
+
+
+def llama(folder: Path, _rounds: int) -> None:
+    def counted() -> float:
+        url = server.probe[0].replace("v1/chat/completions", "metrics")
+        text = requests.get(url, proxies={"no_proxy": "*"}, timeout=60).text
+        return float(re.findall(r"^llamacpp:tokens_predicted_total (\S+)", text, re.MULTILINE)[0])
+
+    server = real_servers.llama(folder / "llama")
+    with server.running():
+        before, keys = counted(), [f"{key}={value}" for key, value in server.client.items()]
+        load = ("threads=4", f"duration={SECONDS}", "warmup=0", "parameters.max_tokens=64")
+        ours = bench(folder, *keys, *load)[0]["output_tokens"]
+        print(f"\noutput_tokens is {ours:,}, and llama.cpp counted {counted() - before:,.0f}")
+
+
+def triton(folder: Path, rounds: int) -> None:
+    def theirs(endpoint: str) -> float:
+        protocol, address = re.findall(r"\+(\w+)://([^/]+)", endpoint)[0]
+        script = [BUILD / "mlserver/bin/python", Path(__file__).with_name("triton_script.py")]
+        return float(measure([*script, protocol, address, file, "4", str(SECONDS)]).stdout)
+
+    def ours(endpoint: str) -> float:
+        keys = ("threads=4", "batch_size=8", f"duration={SECONDS}", "warmup=0.3")
+        return bench(folder, f"endpoints={endpoint}", f"data.in={file}", *keys)[0]["requests_per_s"]
+
+    np.save(file := folder / "pixels.npy", np.random.default_rng(0).random((8, 3, 224, 224), "f"))
+    server = real_servers.triton(folder / "triton", ["mean"])
+    with server.running():
+        for endpoint in (one.replace("linear", "mean") for one in server.client["endpoints"]):
+            contenders = {"tritonclient": partial(theirs, endpoint)}
+            contenders["serving_bench"] = partial(ours, endpoint)
+            compare(f"Batches of 8 × 3 × 224 × 224 a second to {endpoint}", contenders, rounds, 1)
+
+
+PARTS = {part.__name__: part for part in (streams, ttft, llama, triton)}
