@@ -69,10 +69,10 @@ def _compose_once() -> None:
     compose, folder = ConfigLoaderImpl.load_configuration, Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
 
-    def remembered(loader: ConfigLoaderImpl, **options: Any) -> Any:
-        file = folder / hashlib.sha256(repr(options).encode()).hexdigest()
+    def remembered(loader: ConfigLoaderImpl, *arguments: Any, **options: Any) -> Any:
+        file = folder / hashlib.sha256(repr([arguments, options]).encode()).hexdigest()
         if not file.exists():
-            file.write_bytes(pickle.dumps(compose(loader, **options)))
+            file.write_bytes(pickle.dumps(compose(loader, *arguments, **options)))
         return pickle.loads(file.read_bytes())
 
     ConfigLoaderImpl.load_configuration = remembered
@@ -198,7 +198,7 @@ def _fork(main: Callable[[], int]) -> int:
 def _be_child(main: Callable[[], int]) -> NoReturn:
     status = 1
     try:
-        os.setsid()
+        os.setpgid(0, 0)
         gc.freeze()
         status = main()
         sys.stdout.flush()
