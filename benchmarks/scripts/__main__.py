@@ -74,8 +74,7 @@ def checking() -> None:
         while not Path("outputs/wds_resize/v0001").exists() and process.poll() is None:
             time.sleep(0.02)
         seconds = time.perf_counter() - start
-        print(f"
-A sweep of 1,000 points starts its first job after {seconds:.1f} s")
+        print(f"\nA sweep of 1,000 points starts its first job after {seconds:.1f} s")
         process.terminate()
 
 

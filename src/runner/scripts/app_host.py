@@ -68,8 +68,7 @@ class _Questions:
     """What runner can ask about the app's config."""
 
     def __init__(self, session: HydraSession, before: list[str], after: list[str]) -> None:
-        self._session = session
-        self._all = lambda overrides: [*before, *overrides, *after]
+        self._session, self._before, self._after = session, before, after
 
     def names(self, arguments: list[str]) -> list[str]:
         """Returns every key and config group."""
@@ -118,6 +117,9 @@ class _Questions:
 
     def show(self, flags: dict[str, Any], overrides: list[str]) -> str:
         return self._session.show(argparse.Namespace(**flags), self._all(overrides))
+
+    def _all(self, overrides: list[str]) -> list[str]:
+        return [*self._before, *overrides, *self._after]
 
 
 def _reporting(
