@@ -26,9 +26,9 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import pydantic
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 
 from runner import cli, processes
+from runner.config.hydra_internals import _Loader
 from runner.libraries import reach_of
 
 _TIMEOUT_S = 90
@@ -65,17 +65,17 @@ def preload(*packages: str) -> None:
 
 
 def _compose_once() -> None:
-    """Has Hydra compose each command line once for all forks, as that is half of a small run."""
-    compose, folder = ConfigLoaderImpl.load_configuration, Path(tempfile.mkdtemp())
+    """Has Hydra compose each choice of task once for all forks, as that is half of a small run."""
+    compose, folder = _Loader.composed, Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
 
-    def remembered(loader: ConfigLoaderImpl, *arguments: Any, **options: Any) -> Any:
-        file = folder / hashlib.sha256(repr([arguments, options]).encode()).hexdigest()
+    def remembered(loader: _Loader, *arguments: Any) -> Any:
+        file = folder / hashlib.sha256(repr([loader.implied, arguments]).encode()).hexdigest()
         if not file.exists():
-            file.write_bytes(pickle.dumps(compose(loader, *arguments, **options)))
+            file.write_bytes(pickle.dumps(compose(loader, *arguments)))
         return pickle.loads(file.read_bytes())
 
-    ConfigLoaderImpl.load_configuration = remembered
+    _Loader.composed = remembered
 
 
 def run_forked(
