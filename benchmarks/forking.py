@@ -21,6 +21,8 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -56,10 +58,12 @@ def preload(*packages: str) -> None:
                 if found.name.endswith(".task") and package != "runner":
                     reach_of(found.name)  # each source's syntax is read once
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
-        cli.main(["task=wds_resize", "data.in=a", "--cfg", "job"])
+        cli.main(["task=wds_resize", "data.in=/a/b-1_c.d", "seed=1", "reuse=false", "--cfg", "job"])
         cli.main(["tasks"])
         importlib.import_module("rich.progress")
     _compose_once()
+    metadata.entry_points = cache(metadata.entry_points)
+    metadata.entry_points(group="runner")
     pydantic.TypeAdapter(int)  # looks for its plugins
     gc.freeze()
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import metadata
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -107,6 +108,8 @@ class Project:
     def start(self, *more: str, tripwire: Tripwire | None = None) -> "CompletedProcess[str]":
         def prepare() -> None:
             sys.path[:0] = map(str, [self.root / "code", self.root / "site", _DRIVER])
+            plugin = metadata.distribution("oracle").entry_points
+            metadata.entry_points = plugin.select  # loading the others would take a fifth of a run
             sys.dont_write_bytecode = True  # Python misses an edit within the second
             os.environ["TOY_GPUS"] = "GPU-a"
             os.environ.pop("CUDA_VISIBLE_DEVICES", None)
