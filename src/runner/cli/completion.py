@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.cli.parser import COMMANDS, build_parser
 from runner.history.finding import task_folders
-from runner.storage.directory import versions
+from runner.storage.directory import tags_in, versions
 from runner.task.declaration import presets_in
 
 # Each passes the line up to the cursor. With no answer, the shell completes a file name.
@@ -46,19 +46,33 @@ def main(options: argparse.Namespace) -> int:
 
 def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
     command = earlier[0] if earlier else None
+    if word.startswith(("baseline=", "runner.baseline=")):
+        return [f"{word.partition('=')[0]}={run}" for run in _runs(task_folders(outputs))]
     if command not in COMMANDS:
         return [*(() if earlier else COMMANDS), *_overrides(earlier, word)]
     if word.startswith("-"):
         return build_parser()[1][command]._option_string_actions
     if command in ("tasks", "demo"):
         return [each.removeprefix("task=") for each in _overrides([], "task=")]
-    folders = task_folders(outputs)
-    if command in ("ls", "prune"):
-        return [folder.name for folder in folders]
     if command in ("completion", "new"):
         return _SCRIPTS if command == "completion" else []
-    folders += [outputs / "sweeps"] * (command in ("show", "report"))
-    runs = [run for folder in folders for run in (folder / "latest", *versions(folder))]
+    folders = task_folders(outputs)
+    if command == "ls" and earlier[-1] != "--baseline":
+        return [folder.name for folder in folders]
+    if command == "prune" and "/" not in word:
+        return [folder.name for folder in folders]
+    if command == "tag" and any("/" in each and Path(each) != outputs for each in earlier):
+        return sorted({tag for folder in folders for tag in tags_in(folder)})
+    return _runs([*folders, *[outputs / "sweeps"] * (command in ("show", "report", "resume"))])
+
+
+def _runs(folders: list[Path]) -> list[str]:
+    """Returns every name of the runs in these folders: `latest`, tags and versions."""
+    runs = [
+        folder / name
+        for folder in folders
+        for name in ("latest", *tags_in(folder), *(run.name for run in versions(folder)))
+    ]
     return [f"{run.parent.name}/{run.name}" for run in runs if run.exists()]
 
 

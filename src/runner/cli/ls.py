@@ -4,37 +4,61 @@ import argparse
 import shutil
 import sys
 import textwrap
-from pathlib import Path
+from itertools import islice
 
 from runner.cli.printing import aligned, print_json, print_table
-from runner.history.finding import all_runs, load_each, task_folders
-from runner.storage.directory import versions
+from runner.errors import Refused
+from runner.history.finding import all_runs, all_sweeps, load_run, task_folders
+from runner.history.searching import check_name, matching, sorted_by
+from runner.reports.facts import brief_settings
+from runner.storage.lineage import tags_of
 from runner.storage.record import Record, as_json
-from runner.terminal import (
-    echo,
-    format_duration,
-    format_number,
-    format_time,
-    format_value,
-    printable,
-)
+from runner.storage.requirements import split_comparison
+from runner.terminal import echo, format_duration, format_number, format_time, printable
 
 
 def main(options: argparse.Namespace) -> int:
     if options.task == "sweeps":
         return _list_sweeps(options)
-    runs = all_runs(task_folders(options.outputs, options.task))[: options.limit]
+    asked = [order.removeprefix("-") for order in options.sort]
+    asked += [split_comparison(condition)[0] for condition in options.where]
+    baseline = load_run(options.baseline, options.outputs) if options.baseline else None
+    runs = everything = all_runs(task_folders(options.outputs, options.task))
+    for condition in options.where:
+        runs = matching(runs, condition, baseline)
+    for name in asked:
+        check_name(everything, name)
+    for order in reversed(options.sort):
+        runs = sorted_by(runs, order)
+    runs = runs[: options.limit]
+    tags = tags_of(runs)
     if options.json:
-        print_json([as_json(run) for run in runs])
+        print_json([as_json(run) | {"tags": tags.get(run.path, [])} for run in runs])
     elif runs:
-        _print_rows([["run", "status", "started", "took", "metrics", "settings"], *map(_row, runs)])
+        rows = [["run", "status", "started", "took", "tags", "metrics", "settings"]]
+        rows += [_row(run, tags.get(run.path, []), tuple(asked)) for run in runs]
+        _print_rows(rows if tags else [row[:4] + row[5:] for row in rows])
     else:
-        echo(f"There are no runs in {options.outputs}.")
+        echo("No run matches." if everything else f"There are no runs in {options.outputs}.")
     return 0
 
 
+def _row(run: Record, tags: list[str], asked: tuple[str, ...]) -> list[str]:
+    """Returns a run's cells, with the metrics and settings that were asked about first."""
+    metrics = dict.fromkeys([*filter(run.metrics.__contains__, asked), *islice(run.headlines, 2)])
+    return [
+        run.name,
+        run.status,
+        format_time(run.started),
+        "" if run.seconds is None else format_duration(run.seconds),
+        ",".join(tags),
+        " ".join(f"{name}={format_number(run.metrics[name])}" for name in metrics),
+        brief_settings(run, asked),
+    ]
+
+
 def _print_rows(rows: list[list[str]]) -> None:
-    """A terminal is too narrow for the settings too, so there they get a line of their own."""
+    """Prints the table. A terminal is narrow, so there the settings get a line of their own."""
     if not sys.stdout.isatty():
         print_table(None, rows)
         return
@@ -47,31 +71,10 @@ def _print_rows(rows: list[list[str]]) -> None:
             print("   ", textwrap.shorten(printable(settings), width, placeholder=" …"))
 
 
-def _row(run: Record) -> list[str]:
-    changed = {key: format_value(run.settings.get(key)) for key in run.changed}
-    return [
-        run.name,
-        run.status,
-        format_time(run.started),
-        "" if run.seconds is None else format_duration(run.seconds),
-        " ".join(
-            f"{name}={format_number(value)}" for name, value in list(run.headlines.items())[:2]
-        ),
-        " ".join(f"{key}={_brief(value)}" for key, value in changed.items()),
-    ]
-
-
-def _brief(value: str) -> str:
-    """The end of a long path says the most."""
-    if "/" in value and Path.cwd().name:
-        value = value.replace(f"{Path.cwd()}/", "")
-    return value if len(value) <= 32 else f"…{value[-31:]}"
-
-
 def _list_sweeps(options: argparse.Namespace) -> int:
-    from runner.storage.sweep import Sweep
-
-    sweeps = load_each(Sweep.load, versions(options.outputs / "sweeps")[: options.limit])
+    if options.where or options.sort:
+        raise Refused("--where and --sort are for runs; name a task in place of sweeps")
+    sweeps = islice(all_sweeps(options.outputs), options.limit)
     if options.json:
         print_json([as_json(sweep) for sweep in sweeps])
     else:

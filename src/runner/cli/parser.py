@@ -15,13 +15,13 @@ COMMANDS = {
     "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
     "ls": "list the runs, newest first; `ls sweeps` lists the sweeps",
     "show": "show a run's settings, inputs, outputs and metrics, or a sweep's table",
-    "compare": "set the settings that differ beside the metrics",
-    "report": "write one self-contained HTML page for a run or a sweep",
+    "compare": "set the settings and code that differ beside the metrics",
+    "report": "write one HTML page for a run, a sweep, several runs, or all",
     "rerun": "start a new run from a stored config",
     "resume": "carry on from a run's files, or finish the jobs of a sweep",
     "tag": "give a run a name, such as prod, that works wherever a run or a path does",
     "verify": "check a run's outputs against their checksums",
-    "prune": "delete old runs; lists them and asks first",
+    "prune": "delete old or named runs; lists them and asks first",
     "new": "write a working plugin package",
     "demo": "run every task on generated samples",
     "completion": 'print a completion script: eval "$(runner completion bash)"',
@@ -67,7 +67,7 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
-    """The top parser, and each command's own."""
+    """Returns the top parser, and each command's own."""
     parser = _Parser(
         prog="runner",
         usage=_USAGE,
@@ -94,11 +94,20 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     command("tasks").add_argument("name", nargs="?", metavar="NAME")
     ls = command("ls")
     ls.add_argument("task", nargs="?", metavar="TASK")
-    ls.add_argument("-n", "--limit", type=_count, metavar="N", help="only the newest N")
+    ls.add_argument("-n", "--limit", type=_count, metavar="N", help="only the first N")
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    ls.add_argument(
+        "--where",
+        metavar="CONDITION",
+        help="on a metric or setting, such as 'optim.lr<0.1' or 'model==wide'; may be repeated",
+        **repeatable,
+    )
+    ls.add_argument("--sort", metavar="NAME", help="rising; --sort=-NAME falls", **repeatable)
+    ls.add_argument("--baseline", metavar="RUN", help="for --where 'accuracy>baseline'")
     command("show").add_argument("run", **run)
     command("compare").add_argument("runs", nargs="+", **run)
     report = command("report")
-    report.add_argument("run", **run)
+    report.add_argument("runs", nargs="*", **run)
     report.add_argument("-o", "--to", type=Path, metavar="FILE", help="default: in OUTPUTS/reports")
     for name, metavar in {"rerun": "RUN", "resume": "RUN|SWEEP"}.items():
         again = command(name, prints=False)
@@ -110,7 +119,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     tag.add_argument("--remove", action="store_true", help="drop the tag NAME, or TASK/TAG")
     command("verify").add_argument("run", **run)
     prune = command("prune")
-    prune.add_argument("task", nargs="?", metavar="TASK")
+    prune.add_argument("names", nargs="*", metavar="TASK|RUN", help="default: every task")
     prune.add_argument("--older-than", type=_age, metavar="AGE", help="such as 12h, 30d or 8w")
     prune.add_argument("--status", action="append", choices=["succeeded", "failed", "interrupted"])
     prune.add_argument("--keep", type=_count, default=0, metavar="N", help="a task's newest N stay")

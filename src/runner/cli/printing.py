@@ -11,12 +11,16 @@ def print_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
+def print_line(text: str, style: str | None = None) -> None:
+    console(stderr=False).print(printable(text), style=style, soft_wrap=True)
+
+
 def print_heading(text: str) -> None:
-    console(stderr=False).print(f"\n{printable(text)}", style="bold", soft_wrap=True)
+    print_line(f"\n{text}", "bold")
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[str]]) -> None:
-    """On a terminal, long cells wrap. Elsewhere a row is one line, as `grep` wants."""
+    """Prints a table. On a terminal long cells wrap; elsewhere a row is one line, for `grep`."""
     cells = [[printable(" ".join(cell.splitlines())) for cell in row] for row in rows]
     if sys.stdout.isatty() and len(cells) <= 200:
         from rich.table import Column, Table
@@ -35,5 +39,6 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[str]]) -> 
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Returns each row as a line, with its cells padded into columns."""
     widths = [min(max(map(len, column)), 60) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

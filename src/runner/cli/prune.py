@@ -1,52 +1,87 @@
-"""`runner prune`."""
+"""`runner prune [TASK | RUN ...]`."""
 
 import argparse
 import sys
+from pathlib import Path
 
 from runner.cli.printing import print_json, print_table
-from runner.errors import Failed
-from runner.history.finding import all_runs, task_folders
-from runner.history.pruning import Selection, choose, delete, space_freed
+from runner.errors import Failed, Refused
+from runner.history.finding import load_run, task_folders
+from runner.history.pruning import Selection, choose, delete, finish_deleting, space_freed
 from runner.storage.record import Record
 from runner.terminal import echo, format_size, format_time
 
+_MOST_REASONS = 10
+
 
 def main(options: argparse.Namespace) -> int:
-    task_folders(options.outputs, options.task)  # refuses a task that has no runs
-    selection = Selection(options.task, options.older_than, options.status or (), options.keep)
-
-    def chosen() -> list[Record]:
-        folders = [folder for folder in task_folders(options.outputs) if not folder.is_symlink()]
-        return choose(all_runs(folders), selection)
-
-    runs = chosen()
+    outputs, paths = _named(options.names, options.outputs)
+    selection = Selection(paths or None, options.older_than, options.status or (), options.keep)
+    runs, spared = choose(outputs, selection)
     freed = space_freed(runs)
-    if runs and not options.json:
-        print_table(None, [(run.name, run.status, format_time(run.started)) for run in runs])
-        sys.stdout.flush()
-    what = f"{len(runs):,} run{'s' * (len(runs) != 1)}, freeing {format_size(freed)}"
-    deleting = bool(runs) and not options.dry_run and (options.yes or _agrees(f"Delete {what}?"))
-    if deleting:
-        if not options.yes:
-            # A run that reads one of them may have started while the question stood.
-            still = {run.path for run in chosen()}
-            runs = [run for run in runs if run.path in still]
-        try:
-            delete(runs)
-        except OSError as error:
-            raise Failed(f"can't delete {error.filename}: {error.strerror}") from None
+    if not options.json:
+        _print_choice(runs, spared)
+    question = f"Delete {_extent(runs, freed)}?"
+    deleting = bool(runs) and not options.dry_run and (options.yes or _confirm(question))
+    try:
+        if deleting:
+            deleted = delete(outputs, runs)
+            gone = {run.path for run in deleted}
+            freed = freed - space_freed(run for run in runs if run.path not in gone) if gone else 0
+            runs = deleted
+        elif not options.dry_run:
+            finish_deleting(outputs)
+    except OSError as error:
+        raise Failed(f"can't delete {error.filename}: {error.strerror}") from None
     if options.json:
-        print_json({"runs": [run.name for run in runs], "bytes": freed, "deleted": deleting})
+        names = [run.name for run in runs]
+        print_json({"runs": names, "bytes": freed, "deleted": deleting, "spared": spared})
     elif deleting:
-        echo(f"Deleted {what}.")
+        echo(f"Deleted {_extent(runs, freed)}.")
+    elif runs:
+        echo(f"Nothing was deleted; --yes deletes {_extent(runs, freed)}.")
     else:
-        echo(
-            f"Nothing was deleted; --yes deletes {what}." if runs else "There is nothing to prune."
-        )
+        echo("There is nothing to prune.")
     return 0
 
 
-def _agrees(question: str) -> bool:
+def _named(names: list[str], outputs: Path) -> tuple[Path, set[Path]]:
+    """Returns the root to prune, and the runs and tasks' folders that are named in it."""
+    roots, paths = set(), set()
+    for name in names:
+        if "/" not in name.rstrip("/") and not Path(name, "run.json").exists():
+            roots.add(outputs.resolve())
+            paths.add(task_folders(outputs, name)[0].resolve())
+        else:
+            run = load_run(name, outputs)
+            # A path may lead to another root, but a link in ours never does.
+            elsewhere = (
+                Path(name).exists() and outputs.absolute() not in Path(name).absolute().parents
+            )
+            roots.add(root := run.path.parent.parent if elsewhere else outputs.resolve())
+            if run.path != root / run.name:
+                raise Refused(f"{run.path} doesn't lie in an outputs root; delete it by hand")
+            paths.add(run.path)
+    if len(roots) > 1:
+        raise Refused("these runs lie in different outputs roots; prune one root at a time")
+    return next(iter(roots), outputs), paths
+
+
+def _print_choice(runs: list[Record], spared: dict[str, str]) -> None:
+    if runs:
+        print_table(None, [(run.name, run.status, format_time(run.started)) for run in runs])
+        sys.stdout.flush()
+    for name in list(spared)[:_MOST_REASONS]:
+        echo(f"{name} stays: {spared[name]}.")
+    if len(spared) > _MOST_REASONS:
+        echo(f"{len(spared) - _MOST_REASONS:,} more stay; --json says why.")
+
+
+def _extent(runs: list[Record], freed: int) -> str:
+    return f"{len(runs):,} run{'s' * (len(runs) != 1)}, freeing {format_size(freed)}"
+
+
+def _confirm(question: str) -> bool:
     print(question, "[y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     print(end="" if answer and sys.stdin.isatty() else "\n", file=sys.stderr)

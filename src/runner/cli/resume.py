@@ -9,19 +9,16 @@ from runner.cli.start import start
 from runner.config.composer import masked_setting
 from runner.config.hydra_internals import is_hydra_setting, name_of
 from runner.errors import Refused
-from runner.history.finding import is_sweep
+from runner.history.finding import load
 from runner.masking import MASK
 from runner.plugins.keys import PREFIX
-from runner.storage.directory import locate
-from runner.storage.record import Record
 from runner.storage.sweep import Sweep
 
 _CHANGE_NO_RESULT = ("jobs", "gpus", "grace", "workers")
 
 
 def main(options: argparse.Namespace) -> int:
-    folder = locate(options.run, options.outputs)
-    earlier = Sweep.load(folder) if is_sweep(folder) else Record.load(folder)
+    earlier = load(options.run, options.outputs)
     if earlier.status == "running":
         raise Refused(f"{earlier.name} is still running; stop it first")
     if isinstance(earlier, Sweep):

@@ -1,66 +1,58 @@
-"""`runner show RUN`."""
+"""`runner show RUN|SWEEP`."""
 
 import argparse
 import shlex
+from collections.abc import Sequence
 
-from runner.cli.printing import print_heading, print_json, print_table
-from runner.history.finding import is_sweep
-from runner.reports.summary import summary_rows
-from runner.storage.directory import locate
+from runner.cli.printing import print_heading, print_json, print_line, print_table
+from runner.history.finding import load
+from runner.reports.facts import facts_of
+from runner.reports.steps import step_rows
+from runner.reports.summary import failures_of, repeats_note, summary_rows
+from runner.storage.lineage import tags_of
 from runner.storage.record import Record, as_json
+from runner.storage.requirements import outcome_of
 from runner.storage.sweep import Sweep
-from runner.terminal import (
-    console,
-    format_duration,
-    format_extent,
-    format_number,
-    format_time,
-    format_value,
-    printable,
-)
+from runner.terminal import format_duration, format_extent, format_number, format_time, format_value
 
 
 def main(options: argparse.Namespace) -> int:
-    folder = locate(options.run, options.outputs)
-    subject = Sweep.load(folder) if is_sweep(folder) else Record.load(folder)
+    found = load(options.run, options.outputs)
+    tags = [] if isinstance(found, Sweep) else tags_of([found]).get(found.path, [])
     if options.json:
-        print_json(as_json(subject))
-    elif isinstance(subject, Sweep):
-        print_sweep(subject)
+        print_json(as_json(found) | ({} if isinstance(found, Sweep) else {"tags": tags}))
+    elif isinstance(found, Sweep):
+        print_sweep(found)
     else:
-        _print_run(subject)
+        _print_run(found, tags)
     return 0
 
 
 def print_sweep(sweep: Sweep) -> None:
-    def print_line(text: str, style: str | None = None) -> None:
-        console(stderr=False).print(printable(text), style=style, soft_wrap=True)
-
-    spread = f"; the median (lowest–highest) of {sweep.repeat} runs" if sweep.repeat > 1 else ""
-    print_heading(f"{sweep.name} of {sweep.task}: {sweep.status}{spread}")
+    note = repeats_note(sweep)
+    print_heading(f"{sweep.name} of {sweep.task}: {sweep.status}" + (note and f"; {note}"))
     print_table(*summary_rows(sweep))
     print_line(sweep.verdict.text, "yellow" if sweep.verdict.best is None else "green")
-    for job in sweep.jobs:
-        if job.status == "failed":
-            print_line(f"failed: {job.label} ({job.run or 'refused'}): {job.error}", "red")
+    for job in failures_of(sweep):
+        print_line(f"failed: {job.label} ({job.run or 'refused'}): {job.error}", "red")
     if sweep.error:
         print_line(f"error: {sweep.error}", "red")
 
 
-def _print_run(run: Record) -> None:
+def _print_run(run: Record, tags: list[str]) -> None:
     took = "" if run.seconds is None else f", took {format_duration(run.seconds)}"
     facts = {
         "run": run.name,
+        "tags": ", ".join(tags),
         "status": run.status + (f": {run.error}" if run.error else ""),
         "started": format_time(run.started) + took,
         "command": shlex.join(run.command),
-        "sweep": run.sweep,
-        "device": run.device,
-        "units": ", ".join(f"{count:,} {what}" for what, count in run.units.items() if count),
+        **facts_of(run),
         "path": str(run.path),
     }
     print_table(None, [(name, text) for name, text in facts.items() if text])
-    sections: dict[str, list[tuple[str, ...]]] = {
+    sections: dict[str, Sequence[Sequence[str]]] = {
+        "Steps": step_rows(run),
         "Settings (* differs from its default)": [
             (name + " *" * (name in run.changed), format_value(value))
             for name, value in run.settings.items()
@@ -77,6 +69,10 @@ def _print_run(run: Record) -> None:
             (out["path"], format_extent(out), out["description"]) for out in run.outputs.values()
         ],
         "Metrics": [(name, format_number(value)) for name, value in run.metrics.items()],
+        "Requirements": [
+            (each["text"], "met" if each["met"] else "not met", outcome_of(each))
+            for each in run.requirements
+        ],
     }
     for title, rows in sections.items():
         if rows:

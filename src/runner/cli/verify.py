@@ -4,14 +4,13 @@ import argparse
 
 from runner.cli.printing import print_json
 from runner.history.finding import load_run
-from runner.history.verifying import verify_run
+from runner.history.verifying import verify
 from runner.terminal import printable
 
 
 def main(options: argparse.Namespace) -> int:
     record = load_run(options.run, options.outputs)
-    problems = list(verify_run(record))
-    files = sum(output["files"] for output in record.outputs.values())
+    files, problems = verify(record)
     if options.json:
         print_json({"run": record.name, "ok": not problems, "files": files, "problems": problems})
     else:

@@ -1,1 +1,1 @@
-"""Past runs: finding, checking and deleting them, from their files alone."""
+"""Past runs: finding, tagging, checking and deleting them, from their files alone."""

@@ -3,56 +3,81 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from runner.storage.directory import newest_success, reserve_highest_version, scratch_of
+from runner.history.finding import all_runs, all_sweeps, task_folders
+from runner.storage.directory import (
+    clear_dead_scratch,
+    newest_success,
+    prune_lock,
+    reserve_highest_version,
+    scratch_of,
+)
 from runner.storage.journal import tidy_index
+from runner.storage.lineage import sources_of, steps_of, tags_of
 from runner.storage.record import Record, now
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A run is chosen if it meets every condition that is given."""
+    """A run is selected if it meets every condition that is given."""
 
-    task: str | None = None
+    paths: Collection[Path] | None = None
+    """Run directories, and the folders of whole tasks."""
     older_than: timedelta | None = None
     statuses: Collection[str] = ()
     keep: int = 0
     """How many of each task's newest runs stay."""
 
+    def among(self, runs: Iterable[Record]) -> list[Record]:
+        """Returns the selected runs, given all runs, newest first."""
+        newer: Counter[Path] = Counter()
+        selected = []
+        for run in runs:
+            if (
+                (self.paths is None or run.path in self.paths or run.path.parent in self.paths)
+                and newer[run.path.parent] >= self.keep
+                and (not self.statuses or run.status in self.statuses)
+                and (not self.older_than or now() - run.started > self.older_than)
+            ):
+                selected.append(run)
+            newer[run.path.parent] += 1
+        return selected
 
-def choose(runs: Sequence[Record], selection: Selection) -> list[Record]:
-    """From all runs, newest first. Never a live run, one that it reads, or a task's `latest`."""
-    live = [run for run in runs if run.status == "running"]
-    read = {each["run"] for run in live for given in run.inputs.values() for each in given["runs"]}
-    folders = {run.path.parent for run in runs}
-    spared = {newest_success(folder) for folder in folders}
-    spared |= {(folder / "latest").resolve() for folder in folders}
-    seen: Counter[Path] = Counter()
-    chosen = []
+
+def choose(
+    outputs: Path, selection: Selection, quiet: bool = False
+) -> tuple[list[Record], dict[str, str]]:
+    """Returns the selected runs that may go, newest first, and why each of the others stays."""
+    runs = all_runs(task_folders(outputs), quiet)
+    # A linked task's runs lie elsewhere: they can keep ours, but are never deleted.
+    own = {folder.resolve() for folder in _own_folders(outputs)}
+    selected = selection.among(run for run in runs if run.path.parent in own)
+    by_name = {run.name: run for run in runs}
+    reasons = _protected(outputs, runs)
+    for name in [name for name in reasons if name in by_name]:
+        # Not a baseline's baseline, or `baseline=TASK/latest` would keep every run for good.
+        reached = _reachable(sources_of(by_name[name]), by_name, _made_from)
+        reasons = dict.fromkeys(reached, f"{name} came from it") | reasons
+    going = {run.name for run in selected} - reasons.keys()
     for run in runs:
-        seen[run.path.parent] += 1
-        if run.status == "running" or run.path in spared or run.name in read:
-            continue
-        if (
-            selection.task in (None, run.path.parent.name)
-            and seen[run.path.parent] > selection.keep
-            and (not selection.statuses or run.status in selection.statuses)
-            and (not selection.older_than or now() - run.started > selection.older_than)
-        ):
-            chosen.append(run)
-    return chosen
+        if run.steps and run.name not in going:
+            for step in _reachable(steps_of(run), by_name, steps_of):
+                reasons.setdefault(step, f"it is a step of {run.name}")
+    spared = {run.name: reasons[run.name] for run in selected if run.name in reasons}
+    return [run for run in selected if run.name not in spared], spared
 
 
 def space_freed(runs: Iterable[Record]) -> int:
-    """Counts a file only if all of its hard links go."""
+    """Returns the bytes that deleting frees. A file counts only if all of its hard links go."""
     links_left: dict[tuple[int, int], int] = {}
     freed = 0
-    for run in runs:
-        for top in (run.path, scratch_of(run.path)):
+    for top in (top for run in runs for top in (run.path, scratch_of(run.path))):
+        with suppress(FileNotFoundError):  # another prune was quicker
             for folder, _, names in os.walk(top):
                 freed += os.lstat(folder).st_blocks * 512
                 for name in names:
@@ -63,17 +88,81 @@ def space_freed(runs: Iterable[Record]) -> int:
     return freed
 
 
-def delete(runs: Sequence[Record]) -> None:
+def delete(outputs: Path, agreed: Iterable[Record]) -> list[Record]:
+    """Deletes and returns those of the agreed runs that nothing has come to need meanwhile."""
+    with prune_lock(outputs, shared=False):
+        runs, _ = choose(outputs, Selection({run.path for run in agreed}), quiet=True)
+        for folder in {run.path.parent for run in runs}:
+            reserve_highest_version(folder)
+        # Out of sight first, and a pipeline before its steps, so a kill leaves no half of one.
+        for run in sorted(runs, key=lambda run: not run.steps):
+            run.path.rename(run.path.with_name(f".{run.path.name}.deleting"))
+    finish_deleting(outputs)
+    return runs
+
+
+def finish_deleting(outputs: Path) -> None:
+    """Removes the runs that this or any earlier prune has put out of sight."""
+    for folder in _own_folders(outputs):
+        if hidden := [each for each in folder.glob(".v*.deleting") if not each.is_symlink()]:
+            if not (folder / ".scratch").is_symlink():
+                clear_dead_scratch(folder)
+            if not (folder / ".index").is_symlink():
+                tidy_index(folder)
+            for each in hidden:
+                _remove_tree(each)
+
+
+def _own_folders(outputs: Path) -> list[Path]:
+    return [folder for folder in task_folders(outputs) if not folder.is_symlink()]
+
+
+def _protected(outputs: Path, runs: Sequence[Record]) -> dict[str, str]:
+    """Returns the reason for each run that stays in its own right."""
     folders = {run.path.parent for run in runs}
-    for folder in folders:
-        reserve_highest_version(folder)
+    latest = {newest_success(each) for each in folders}
+    latest |= {Path(os.path.realpath(each / "latest")) for each in folders}
+    tags = tags_of(runs)
+    reasons: dict[str, str] = {}
+    for sweep in all_sweeps(outputs, quiet=True):
+        if sweep.status == "running":
+            needed = [*sweep.reads, *(job.run for job in sweep.jobs if job.run)]
+            reasons |= dict.fromkeys(needed, f"{sweep.name} is running and needs it")
     for run in runs:
-        # Out of sight first, so that a stop halfway leaves no half of a run.
-        run.path.rename(run.path.with_name(f".{run.path.name}.deleting"))
-        if not scratch_of(run.path).parent.is_symlink():
-            shutil.rmtree(scratch_of(run.path), ignore_errors=True)
-    for folder in folders:
-        for doomed in folder.glob(".v*.deleting"):
-            shutil.rmtree(doomed)
-        if not (folder / ".index").is_symlink():
-            tidy_index(folder)
+        if run.status == "running":
+            reasons[run.name] = "it is running"
+        elif run.path in tags:
+            reasons[run.name] = f"it is tagged {', '.join(tags[run.path])}"
+        elif run.path in latest:
+            reasons[run.name] = f"it is {run.task}/latest"
+    return reasons
+
+
+def _made_from(run: Record) -> list[str]:
+    return sources_of(run, with_baseline=False)
+
+
+def _reachable(
+    names: Iterable[str], runs: Mapping[str, Record], links: Callable[[Record], list[str]]
+) -> set[str]:
+    """Returns `names`, and all that following `links` from them leads to."""
+    reached: set[str] = set()
+    waiting = list(names)
+    while waiting:
+        if (name := waiting.pop()) not in reached and name in runs:
+            reached.add(name)
+            waiting += links(runs[name])
+    return reached
+
+
+def _remove_tree(top: Path) -> None:
+    """Removes a folder that may hold read-only ones, and that another prune may be removing."""
+    shutil.rmtree(top, ignore_errors=True)
+    for folder, names, _ in os.walk(top):
+        for path in [Path(folder), *(Path(folder, name) for name in names)]:
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(path.stat().st_mode | 0o700)
+    shutil.rmtree(top, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(top)  # only to raise the reason, if anything is left

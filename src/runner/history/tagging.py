@@ -25,7 +25,7 @@ def set_tag(run: Path, name: str) -> str | None:
         if not run.is_dir():
             raise Refused(f"{run} has just been pruned")
         before = tags_in(run.parent).get(name)
-        if before is None and link.exists():
+        if before is None and (link.exists() or link.is_symlink()):
             raise Refused(f"{link} exists and is no tag; choose another name")
         point_link(name, run)
     return before

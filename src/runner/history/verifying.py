@@ -1,4 +1,4 @@
-"""Holds a run's outputs against the checksums that it recorded."""
+"""Checks a run's files against the checksums that it recorded."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,11 +7,33 @@ from pathlib import Path
 from runner.errors import Refused
 from runner.storage.checksums import Checksum, checksum_of, combined, read_manifest
 from runner.storage.files import files_in
+from runner.storage.lineage import load_sibling
 from runner.storage.record import Record
 
 
-def verify_run(record: Record) -> Iterator[str]:
-    """Reads every byte: a size and a time can stay the same when a disk fails."""
+def verify(record: Record, within: tuple[Path, ...] = ()) -> tuple[int, list[str]]:
+    """Returns the number of output files and the problems found, a pipeline's steps included."""
+    files = sum(output["files"] for output in record.outputs.values())
+    problems = list(_own_problems(record))
+    for name, step in record.steps.items():
+        if step["run"] is None:
+            continue
+        try:
+            run = load_sibling(record.path, step["run"])
+        except Refused as refusal:
+            problems.append(f"step {name}: {refusal}")
+            continue
+        if (record.path / "steps" / name).resolve() != run.path:
+            problems.append(f"steps/{name} doesn't lead to {run.name}")
+        if run.path not in within:
+            count, found = verify(run, (*within, record.path))
+            files += count
+            problems += [f"step {name} ({run.name}): {problem}" for problem in found]
+    return files, problems
+
+
+def _own_problems(record: Record) -> Iterator[str]:
+    """Reads every byte, since a size and a time can stay the same when a disk fails."""
     if record.ended is None:
         yield "the run never got to its end, so it has no checksums"
         return

@@ -1,90 +1,84 @@
-"""Draws charts as SVG, narrow enough to read on a phone. Labels are always plain text."""
+"""Draws charts as SVG, narrow enough for a phone. Every label is escaped, so it stays text.
 
-import io
-import math
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+A plotting library takes longer to import than a short sweep takes to run.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from matplotlib import rc_context, ticker
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from markupsafe import Markup, escape
 
+from runner.reports.axes import Axis, axis_of, is_numeric, name_axis, swept_axis
 from runner.terminal import format_number, printable
 
-_COLOURS = ["#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#65a30d", "#64748b"]
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "font.size": 10,
-    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in _COLOURS]})",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#94a3b8",
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e8edf3",
-    "legend.frameon": False,
-    "legend.fontsize": 9,
-}
-_MOST_TICKS = 12
+_COLOURS = ["#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569"]
+_WIDTH, _HEIGHT = 420, 280
+_LETTER = 7
+"""About how wide a character of a label is."""
+_MOST_DOTS = 40
 
 
 @dataclass(frozen=True)
 class Series:
     name: str
+    """Its words in the legend. Series of one name share a colour."""
     x: Sequence[Any]
     y: Sequence[float]
     low: Sequence[float] = ()
     high: Sequence[float] = ()
+    notes: Sequence[str] = ()
+    """Text to put beside each point."""
+    hollow: Collection[int] = ()
+    """The indices of the points that are ruled out."""
 
 
-def lines(series: Sequence[Series], x_label: str, y_label: str, log_x: bool = False) -> str:
-    with _drawing(x_label, y_label) as (axes, svg):
-        place = _x_axis(axes, series, log_x)
-        for each in series:
-            x = [place(value) for value in each.x]
-            style = "o-" if len(x) <= 40 else "-"
-            (line,) = axes.plot(x, each.y, style, markersize=4, label=_short(each.name))
-            if each.low:
-                axes.vlines(x, each.low, each.high, color=line.get_color(), linewidth=5, alpha=0.3)
-        _y_from_zero(axes)
-        _legend(axes, series)
-    return svg.getvalue()
+def lines(
+    series: Sequence[Series],
+    x_label: str,
+    y_label: str,
+    log_x: bool = False,
+    log_y: bool = False,
+    legend: Sequence[str] = (),
+) -> Markup:
+    """Draws lines on axes that fit them. `legend` keeps a name's colour from chart to chart."""
+    ys = [value for each in series for part in (each.y, each.low, each.high) for value in part]
+    xs = [value for each in series for value in each.x]
+    noted = any(each.notes for each in series)
+    x = axis_of(xs, 0.12) if noted else swept_axis(xs, 0.04, log_x)
+    frame = _Frame(x, axis_of(ys, 0.07, log_y), x_label, y_label)
+    joined = is_numeric(xs) or len(series) > 1
+    restarts, crowded = is_numeric(xs) and not noted, len(xs) > 5 * _MOST_DOTS
+    marks = []
+    for each in series:
+        dotted = not joined or each.low or len(each.x) <= (1 if crowded else _MOST_DOTS)
+        marks.append(_path(frame, each, restarts) * joined + (_dots(frame, each) if dotted else ""))
+    return _figure(frame, series, marks, legend)
 
 
-def bars(series: Sequence[Series], x_label: str, y_label: str, log_x: bool = False) -> str:
-    with _drawing(x_label, y_label) as (axes, svg):
-        place = _x_axis(axes, series, log_x)
-        for each in series:
-            x = [place(value) for value in each.x]
-            widths = [0.85 * gap for gap in _gaps(x, log_x)]
-            alpha = 0.6 if series[1:] else 1
-            axes.bar(x, each.y, widths, label=_short(each.name), alpha=alpha)
-        axes.grid(axis="x", visible=False)
-        _y_from_zero(axes)
-        _legend(axes, series)
-    return svg.getvalue()
-
-
-def scatter(series: Sequence[Series], x_label: str, y_label: str, notes: Sequence[str]) -> str:
-    """Points joined within each series, with a note beside each."""
-    with _drawing(x_label, y_label) as (axes, svg):
-        for each in series:
-            axes.plot(each.x, each.y, "o-", markersize=5, linewidth=1, label=_short(each.name))
-        places = [place for each in series for place in zip(each.x, each.y, strict=True)]
-        for note, place in zip(notes, places, strict=False):
-            axes.annotate(_short(note), place, (4, 4), textcoords="offset points", fontsize=8)
-        axes.xaxis.set_major_formatter(_figures())
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(5))
-        axes.margins(0.12)
-        _y_from_zero(axes)
-        _legend(axes, series)
-    return svg.getvalue()
+def bars(series: Sequence[Series], x_label: str, y_label: str, log_x: bool = False) -> Markup:
+    """Draws bars from zero, with those of several series side by side."""
+    xs = [value for each in series for value in each.x]
+    gap = _narrowest_gap(axis_of(xs, 0, log_x), xs)
+    x = swept_axis(xs, 0.6 * gap, log_x)
+    ys = [0, *(value for each in series for value in each.y)]
+    frame = _Frame(x, axis_of([1.1 * y for y in ys] if any(ys) else [0, 1], 0), x_label, y_label)
+    width = max(0.85 * min(_narrowest_gap(x, xs), 0.3) * frame.width / len(series), 0.6)
+    marks = []
+    for index, each in enumerate(series):
+        rectangles = []
+        for place, value in zip(each.x, each.y, strict=True):
+            (left, end), (_, zero) = frame.at(place, value), frame.at(place, 0)
+            left += width * (index - len(series) / 2)
+            rectangles.append(
+                f'<rect x="{left:.1f}" y="{min(end, zero):.1f}" width="{width:.1f}" '
+                f'height="{abs(end - zero):.1f}">{_tooltip(place, value)}</rect>'
+            )
+            if width > 40 and len(series) == 1:
+                rectangles.append(text(left + width / 2, min(end, zero) - 9, format_number(value)))
+        marks.append("".join(rectangles))
+    return _figure(frame, series, marks)
 
 
 def heat_map(
@@ -92,105 +86,127 @@ def heat_map(
     columns: Sequence[str],
     rows: Sequence[str],
     labels: tuple[str, str, str],
-    best: tuple[str, str] | None,
+    standings: Mapping[tuple[str, str], str],
     lower_is_better: bool,
-) -> str:
-    """Darker is better. `labels` name the columns, the rows and the colours."""
-    with _drawing(labels[0], labels[1]) as (axes, svg):
-        grid = [[cells.get((column, row), math.nan) for column in columns] for row in rows]
-        colours = "Blues_r" if lower_is_better else "Blues"
-        mesh = axes.pcolormesh(grid, cmap=colours, edgecolors="white")
-        axes.figure.colorbar(mesh, label=_short(labels[2], 44), format=_figures())
-        axes.set_xticks([n + 0.5 for n in range(len(columns))], [_short(c, 12) for c in columns])
-        axes.set_yticks([n + 0.5 for n in range(len(rows))], [_short(row, 12) for row in rows])
-        axes.grid(False)
-        middle = 0.45 * mesh.get_clim()[0] + 0.55 * mesh.get_clim()[1]
-        for (column, row), value in cells.items():
-            x, y = columns.index(column), rows.index(row)
-            if len(columns) <= 6 and len(rows) <= _MOST_TICKS:
-                ink = "white" if (value > middle) != lower_is_better else "#0f172a"
-                axes.text(
-                    x + 0.5,
-                    y + 0.5,
-                    format_number(value),
-                    color=ink,
-                    ha="center",
-                    va="center",
-                    size=9,
-                )
-            if (column, row) == best:
-                outline = Rectangle((x, y), 1, 1, fill=False, color=_COLOURS[1], linewidth=2.5)
-                axes.add_patch(outline).set(clip_on=False, zorder=3)
-    return svg.getvalue()
-
-
-@contextmanager
-def _drawing(x_label: str, y_label: str) -> Iterator[tuple[Axes, io.StringIO]]:
-    with rc_context(_STYLE), warnings.catch_warnings():
-        # The browser draws the text, so a glyph that matplotlib's own font lacks is no loss.
-        warnings.simplefilter("ignore", UserWarning)
-        figure, drawn, svg = Figure((4.8, 3.4), layout="constrained"), io.StringIO(), io.StringIO()
-        axes = figure.add_subplot(xlabel=_short(x_label, 56), ylabel=_short(y_label, 44))
-        axes.yaxis.set_major_formatter(_figures())
-        yield axes, svg
-        figure.savefig(
-            drawn, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+) -> Markup:
+    """Draws a grid in which darker is better. `labels` name the columns, rows and colours."""
+    frame = _Frame(name_axis(columns), name_axis(rows), labels[0], labels[1], grid=False)
+    width, height = frame.width / len(columns), frame.height / len(rows)
+    shade = axis_of(list(cells.values()), 0).place
+    marks = []
+    # The best comes last, so that its outline lies on top.
+    for cell in sorted(cells, key=lambda cell: standings[cell] == "best"):
+        (x, y), value, standing = frame.at(*cell), cells[cell], standings[cell].replace(" ", "-")
+        depth = 1 - shade(value) if lower_is_better else shade(value)
+        marks.append(
+            f'<g class="cell {standing}{" dark" * (depth > 0.5)}">'
+            f"{_tooltip(', '.join(cell), value)}"
+            f'<rect x="{x - width / 2:.1f}" y="{y - height / 2:.1f}" width="{width:.1f}" '
+            f'height="{height:.1f}" fill="hsl(217 80% {96 - 68 * depth:.0f}%)"/>'
+            + (text(x, y, format_number(value)) if width > 48 and height > 14 else "")
+            + "</g>"
         )
-        svg.write("<svg" + drawn.getvalue().partition("<svg")[2])
+    ends = sorted([min(cells.values()), max(cells.values())], reverse=lower_is_better)
+    caption = Markup('<p class="quiet">{}, from {} (light) to {} (dark)</p>')
+    return frame.svg(marks) + caption.format(labels[2], *map(format_number, ends))
 
 
-def _x_axis(axes: Axes, series: Sequence[Series], log_x: bool) -> Any:
-    """Sets the axis up for numbers or for names, and returns what places a value on it."""
-    values = list(dict.fromkeys(value for each in series for value in each.x))
-    if not all(type(value) in (int, float) for value in values):
-        places = {value: place for place, value in enumerate(values)}
-        shown = values[:: math.ceil(len(values) / _MOST_TICKS)]
-        names = [_short(str(value), 16) for value in shown]
-        axes.set_xticks([places[value] for value in shown], names)
-        if sum(map(len, names)) > 40:
-            for label in axes.get_xticklabels():
-                label.set(rotation=35, ha="right")
-        return places.get
-    if log_x and min(values, default=0) > 0:
-        axes.set_xscale("log")
-        narrow = max(values) < 50 * min(values)
-        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if narrow else (1,)))
-        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
-    else:
-        whole = all(isinstance(value, int) for value in values)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=whole))
-    if len(values) <= 7 and all(isinstance(value, int) for value in values):
-        axes.set_xticks(values)
-    axes.xaxis.set_major_formatter(_figures())
-    return float
+def text(x: float, y: float, words: str, anchor: str = "middle", turn: int = 0) -> str:
+    """Returns an SVG text element."""
+    turned = f' transform="rotate({turn} {x:.1f} {y:.1f})"' if turn else ""
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{turned}>{escape(words)}</text>'
 
 
-def _gaps(x: Sequence[float], log_x: bool) -> list[float]:
-    """How wide a bar at each place can be."""
-    ordered = sorted(set(x))
-    pairs = list(pairwise(ordered))
-    if log_x and ordered[0] > 0:
-        share = min((2 * (b - a) / (b + a) for a, b in pairs), default=0.1)
-        return [place * share for place in x]
-    return [min((b - a for a, b in pairs), default=1)] * len(x)
+def shortened(words: str, limit: int) -> str:
+    words = printable(" ".join(words.split()))
+    return words if len(words) <= limit else f"…{words[1 - limit :]}"
 
 
-def _y_from_zero(axes: Axes) -> None:
-    """So that a small difference looks small."""
-    if axes.dataLim.ymin >= 0:
-        axes.set_ylim(0, 1.1 * axes.dataLim.ymax or 1)
+class _Frame:
+    """The area inside the axes, with room around it for their labels."""
+
+    def __init__(self, x: Axis, y: Axis, x_label: str, y_label: str, grid: bool = True) -> None:
+        self.x, self.y, self.x_label, self.y_label, self.grid = x, y, x_label, y_label, grid
+        self.left = 28 + _LETTER * max((min(len(words), 16) for _, words in y.ticks), default=0)
+        self.width = _WIDTH - self.left - 22
+        longest = max((min(len(words), 16) for _, words in x.ticks), default=0)
+        self.slanted = (longest * _LETTER + 4) * len(x.ticks) > self.width
+        self.height = _HEIGHT - 50 - (4 * longest if self.slanted else 0)
+        self.bottom = 8 + self.height
+
+    def at(self, x: Any, y: Any) -> tuple[float, float]:
+        return self.left + self.x.place(x) * self.width, self.bottom - self.y.place(y) * self.height
+
+    def svg(self, marks: Iterable[str]) -> Markup:
+        label = escape(f"{self.y_label} by {self.x_label}")
+        start = f'<svg class="chart" viewBox="0 0 {_WIDTH} {_HEIGHT}" aria-label="{label}">'
+        return Markup("".join([start, *self._axes(), *marks, "</svg>"]))
+
+    def _axes(self) -> Iterator[str]:
+        for place, words in self.x.ticks:
+            x, words = self.left + place * self.width, shortened(words, 16)
+            yield f'<path class="grid" d="M{x:.1f} 8v{self.height}"/>' * self.grid
+            yield text(
+                x, self.bottom + 12, words, *(("end", -35) if self.slanted else ("middle", 0))
+            )
+        for place, words in self.y.ticks:
+            y = self.bottom - place * self.height
+            yield f'<path class="grid" d="M{self.left} {y:.1f}h{self.width}"/>' * self.grid
+            yield text(self.left - 6, y, shortened(words, 16), "end")
+        yield f'<path class="axis" d="M{self.left} 8v{self.height}h{self.width}"/>' * self.grid
+        yield text(self.left + self.width / 2, _HEIGHT - 9, shortened(self.x_label, 48))
+        yield text(9, _HEIGHT / 2 - 15, shortened(self.y_label, 36), turn=-90)
 
 
-def _legend(axes: Axes, series: Sequence[Series]) -> None:
-    if 1 < len(series) <= _MOST_TICKS:
-        columns = 2 if max(len(each.name) for each in series) > 14 else 3
-        axes.figure.legend(loc="outside upper center", ncols=columns)
+def _path(frame: _Frame, series: Series, restarts: bool) -> str:
+    """Returns a series' line. With `restarts`, it breaks where x goes back, as after a resume."""
+    points = list(map(frame.at, series.x, series.y))
+    moves = ["M", *("M" if restarts and b[0] < a[0] else " " for a, b in pairwise(points))]
+    path = "".join(f"{move}{x:.1f},{y:.1f}" for move, (x, y) in zip(moves, points, strict=True))
+    return f'<path class="line" d="{path}"/>'
 
 
-def _figures() -> ticker.Formatter:
-    return ticker.FuncFormatter(lambda value, _: format_number(round(float(value), 12)))
+def _dots(frame: _Frame, series: Series) -> str:
+    """Returns a series' points, with their ranges and notes."""
+    points = list(map(frame.at, series.x, series.y))
+    marks = []
+    for place, low, high in zip(series.x, series.low, series.high, strict=False):
+        (x, start), (_, end) = frame.at(place, low), frame.at(place, high)
+        marks.append(f'<path class="range" d="M{x:.1f} {start:.1f}V{end:.1f}"/>')
+    for index, (x, y) in enumerate(points):
+        kind = ' class="hollow"' * (index in series.hollow)
+        tooltip = _tooltip(series.x[index], series.y[index])
+        marks.append(f'<circle{kind} cx="{x:.1f}" cy="{y:.1f}" r="3">{tooltip}</circle>')
+    for note, (x, y) in zip(series.notes, points, strict=False):
+        marks.append(text(x + 5, y - 8, shortened(note, 12), "start"))
+    return "".join(marks)
 
 
-def _short(text: str, limit: int = 26) -> str:
-    text = printable(" ".join(text.split()))
-    return text if len(text) <= limit else f"…{text[1 - limit :]}"
+def _figure(
+    frame: _Frame, series: Sequence[Series], marks: Sequence[str], legend: Sequence[str] = ()
+) -> Markup:
+    """Returns the chart, followed by its legend if there are several names."""
+    numbers = {name: n for n, name in enumerate(dict.fromkeys(legend or (s.name for s in series)))}
+
+    def keyed(name: str) -> str:
+        number = numbers[name]
+        # Past the palette, the golden angle keeps neighbours apart.
+        colour = _COLOURS[number] if number < 8 else f"hsl({number * 137.5 % 360:.0f} 65% 45%)"
+        return f'data-series="{number}" style="color:{colour}"'
+
+    groups = [
+        f"<g {keyed(each.name)}><title>{escape(each.name)}</title>{mark}</g>"
+        for each, mark in zip(series, marks, strict=True)
+    ]
+    names = dict.fromkeys(each.name for each in series)
+    items = "".join(f"<li {keyed(name)}><span>{escape(name)}</span></li>" for name in names)
+    return frame.svg(groups) + Markup(f'<ul class="legend">{items}</ul>' * (len(numbers) > 1))
+
+
+def _narrowest_gap(axis: Axis, values: Iterable[Any]) -> float:
+    return min((b - a for a, b in pairwise(sorted(set(map(axis.place, values))))), default=1)
+
+
+def _tooltip(place: Any, value: float) -> str:
+    where = format_number(place) if isinstance(place, float) else str(place)
+    return f"<title>{escape(where)}: {format_number(value)}</title>"

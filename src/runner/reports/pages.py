@@ -1,27 +1,89 @@
-"""One self-contained HTML page for a run or a sweep."""
+"""Writes self-contained HTML pages: of a run, a sweep, several runs, or all of them."""
 
 import base64
 import hashlib
 import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from importlib import resources
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from runner import terminal
-from runner.reports import summary
-from runner.reports.exhibits import exhibits_of
+from runner.reports import charts, facts, summary
+from runner.reports.cards import Card, output_cards, picture_cards
+from runner.reports.comparison import Comparison
+from runner.reports.curves import curve_cards
+from runner.reports.steps import step_graph
+from runner.reports.sweep_charts import sweep_cards
+from runner.storage.lineage import sources_of, tags_of
 from runner.storage.record import Record
+from runner.storage.requirements import outcome_of
 from runner.storage.sweep import Sweep
+
+_MOST_COLUMNS = 6
+_MOST_BARS = 12
 
 
 def run_page(record: Record) -> str:
-    return _render("run.html", subject=record, exhibits=list(exhibits_of(record)))
+    return _render(
+        "run.html",
+        subject=record,
+        tags=tags_of([record]).get(record.path, []),
+        facts=facts.facts_of(record),
+        graph=record.steps and step_graph(record),
+        cards=[
+            *curve_cards([(record.name, record)]),
+            *output_cards(record),
+            *picture_cards(record),
+        ],
+    )
 
 
 def sweep_page(sweep: Sweep) -> str:
-    from runner.reports.sweep_charts import sweep_charts
+    return _render("sweep.html", subject=sweep, cards=list(sweep_cards(sweep)), summary=summary)
 
-    return _render("sweep.html", subject=sweep, charts=list(sweep_charts(sweep)), summary=summary)
+
+def comparison_page(runs: Sequence[Record]) -> str:
+    comparison = Comparison.of(runs)
+    labelled = [(comparison.label(index), run) for index, run in enumerate(runs)]
+    return _render(
+        "comparison.html",
+        runs=runs,
+        comparison=comparison,
+        metrics=list(dict.fromkeys([*_headlines(runs), *comparison.metrics])),
+        tags=tags_of(runs),
+        cards=[*curve_cards(labelled), *_metric_cards(comparison)],
+    )
+
+
+def index_page(runs: Sequence[Record]) -> str:
+    tasks: dict[str, list[Record]] = {}
+    for run in runs:
+        tasks.setdefault(run.task, []).append(run)
+    return _render(
+        "index.html",
+        tables=[(task, own, _headlines(own)) for task, own in tasks.items()],
+        names={run.name for run in runs},
+        statuses=Counter(run.status for run in runs),
+        tags=tags_of(runs),
+    )
+
+
+def _headlines(runs: Sequence[Record]) -> list[str]:
+    """Returns the headline metrics that most of these runs have."""
+    counts = Counter(name for run in runs for name in run.headlines)
+    return [name for name, _ in counts.most_common(_MOST_COLUMNS)]
+
+
+def _metric_cards(comparison: Comparison) -> Iterator[Card]:
+    """Yields a bar for each run and headline metric, where the runs are few enough to label."""
+    for name in _headlines(comparison.runs) if len(comparison.runs) <= _MOST_BARS else ():
+        pairs = zip(comparison.names, comparison.metrics[name], strict=True)
+        values = {run: value for run, value in pairs if value is not None}
+        if len(values) > 1:
+            series = charts.Series(name, list(values), list(values.values()))
+            yield Card(f"{name} by run", chart=charts.bars([series], "run", name))
 
 
 def _render(template: str, **values: object) -> str:
@@ -38,8 +100,12 @@ def _render(template: str, **values: object) -> str:
         "duration": terminal.format_duration,
         "extent": terminal.format_extent,
         "shell": shlex.join,
+        "outcome": outcome_of,
+        "code": facts.code_label,
+        "brief_settings": facts.brief_settings,
+        "sources": sources_of,
     }
     # The page's policy lets this one script run, and nothing load.
-    script = (resources.files("runner.reports") / "templates" / "sort.js").read_text()
+    script = (resources.files("runner.reports") / "templates" / "page.js").read_text()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template(template).render(script=script, digest=digest, **values)

@@ -1,11 +1,14 @@
-"""A sweep as a table, for the terminal and for CSV."""
+"""A sweep as a table, for the terminal, its page and CSV."""
 
 import csv
 import io
 
-from runner.storage.ranking import Point, Spread
+from runner.storage.ranking import Job, Point
+from runner.storage.requirements import split_comparison
 from runner.storage.sweep import Sweep
-from runner.terminal import format_number, format_value
+from runner.terminal import format_value
+
+_MARKS = {"best": "*", "tied": "=", "ruled out": "x", "": ""}
 
 
 def setting_keys(sweep: Sweep) -> list[str]:
@@ -13,67 +16,84 @@ def setting_keys(sweep: Sweep) -> list[str]:
     return [key for key in sweep.keys if all(key in point.values for point in sweep.points)]
 
 
-def has_repeats(sweep: Sweep) -> bool:
-    return sweep.repeat > 1 or len(sweep.jobs) > len(sweep.points)
+def shown_metrics(sweep: Sweep) -> list[str]:
+    """Returns the objective, the metrics that ruled points out, and the other headlines."""
+    missed = [split_comparison(text)[0] for point in sweep.points for text in point.unmet]
+    return list(dict.fromkeys([*sweep.headlines[:1], *missed, *sweep.headlines]))
+
+
+def standing_of(sweep: Sweep, index: int) -> str:
+    """Returns "best", "tied", "ruled out" or "" for a point."""
+    if sweep.points[index].unmet:
+        return "ruled out"
+    return "best" if index == sweep.verdict.best else "tied" if index in sweep.verdict.tied else ""
+
+
+def repeats_note(sweep: Sweep) -> str:
+    """Returns what a figure is where points are repeated, else ""."""
+    seeds = [key for key in sweep.keys if key not in setting_keys(sweep)]
+    count = max([sweep.repeat, *(len(point.runs) for point in sweep.points)])
+    over = f" over {' and '.join(seeds)}" if seeds else ""
+    return f"the median (lowest–highest) of {count} runs{over}" if count > 1 else ""
+
+
+def runs_of(point: Point) -> str:
+    """Returns a point's versions, with what went wrong in any."""
+    notes = [run.rpartition("/")[2] for run in point.runs]
+    if point.unmet:
+        notes.append(f"(misses {', '.join(point.unmet)})")
+    elif point.failed:
+        notes.append(f"({point.failed} failed)")
+    if len(point.runs) > point.succeeded + point.failed:
+        notes.append("(interrupted)")
+    return " ".join(notes)
+
+
+def failures_of(sweep: Sweep) -> list[Job]:
+    """Returns the jobs that failed for a reason other than a missed requirement."""
+    return [job for job in sweep.jobs if job.status == "failed" and not job.unmet]
 
 
 def summary_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows, with `*` on the best and `=` on leaders that are level."""
-    keys = setting_keys(sweep)
-    header = ["", *keys, *sweep.headlines, "runs"]
+    """Returns the header and the rows, each of which starts with the mark of its standing."""
+    keys, metrics = setting_keys(sweep), shown_metrics(sweep)
     rows = [
         [
-            mark_of(sweep, index),
+            _MARKS[standing_of(sweep, index)],
             *(format_value(point.values[key]) for key in keys),
-            *(figure(point.metrics.get(name)) for name in sweep.headlines),
+            *(str(point.metrics.get(name, "–")) for name in metrics),
             runs_of(point),
         ]
         for index, point in enumerate(sweep.points)
     ]
-    return header, rows
-
-
-def mark_of(sweep: Sweep, index: int) -> str:
-    return "*" if index == sweep.verdict.best else "=" if index in sweep.verdict.tied else ""
-
-
-def figure(spread: Spread | None) -> str:
-    if spread is None:
-        return "–"
-    if spread.low == spread.high:
-        return format_number(spread.low)
-    return (
-        f"{format_number(spread.median)} ({format_number(spread.low)}–{format_number(spread.high)})"
-    )
-
-
-def runs_of(point: Point) -> str:
-    versions = " ".join(run.rpartition("/")[2] for run in point.runs)
-    stopped = len(point.runs) > point.succeeded + point.failed
-    notes = [f"({point.failed} failed)"] * bool(point.failed) + ["(interrupted)"] * stopped
-    return " ".join([versions, *notes]).strip()
+    return ["", *keys, *metrics, "runs"], rows
 
 
 def summary_csv(sweep: Sweep) -> str:
-    """A row for each point, with every metric: its median, and with repeats its range."""
-    measured = (name for point in sweep.points for name in point.metrics)
-    names = list(dict.fromkeys([*sweep.headlines, *measured]))
-    parts = {"": "median", "_low": "low", "_high": "high"} if has_repeats(sweep) else {"": "median"}
-    columns = [(name, suffix) for name in names for suffix in parts]
-    header = [name + suffix for name, suffix in columns]
+    """Returns a row for each point, with every metric's median, and with repeats its range."""
     keys = setting_keys(sweep)
-    rows: list[list[object]] = [[*keys, *header, "best", "runs_ok", "runs_failed", "runs"]]
+    measured = (name for point in sweep.points for name in point.metrics)
+    parts = {"": "median"} | ({"_low": "low", "_high": "high"} if repeats_note(sweep) else {})
+    columns = [
+        (name, end) for name in dict.fromkeys([*sweep.headlines, *measured]) for end in parts
+    ]
+    header = [*keys, *map("".join, columns), "best", "runs_ok", "runs_failed", "runs", "unmet"]
+    rows: list[list[object]] = [[*header]]
     for index, point in enumerate(sweep.points):
-        figures = [getattr(point.metrics.get(name), parts[suffix], "") for name, suffix in columns]
+        figures = [getattr(point.metrics.get(name), parts[end], "") for name, end in columns]
         facts = [index == sweep.verdict.best, point.succeeded, point.failed, " ".join(point.runs)]
-        rows.append([*(point.values[key] for key in keys), *figures, *facts])
+        rows.append(
+            [*(point.values[key] for key in keys), *figures, *facts, "; ".join(point.unmet)]
+        )
+    # A sweep that ruled nothing out has no column for it.
+    width = len(header) - (not any(point.unmet for point in sweep.points))
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    csv.writer(text).writerows(map(_cell, row[:width]) for row in rows)
     return text.getvalue()
 
 
 def _cell(value: object) -> str:
-    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
+    """Returns a cell's text, with an apostrophe first where a spreadsheet would run it."""
     if not isinstance(value, str):
         return format_value(value)
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

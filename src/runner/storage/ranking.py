@@ -139,9 +139,6 @@ def rank(
     return Verdict(verdict.text + note, verdict.best, verdict.tied)
 
 
-judge = rank
-
-
 def _leader(points: Sequence[Point], objective: Objective | None, deterministic: bool) -> Verdict:
     if objective is None:
         return Verdict("No ranking: name a metric with objective=min:NAME or objective=max:NAME.")

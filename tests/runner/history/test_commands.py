@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -6,22 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.cli import main
+from tests.runner.history.records import code, write_pipeline, write_run
 from tests.runner.watching import loud, record_in
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capfd):
-    """Runs a command in this process: its status, its output (parsed with --json) and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        capfd.readouterr()
-        status = main([str(argument) for argument in arguments])
-        out, errors = capfd.readouterr()
-        return status, json.loads(out) if "--json" in arguments and out else out, errors
-
-    return call
 
 
 def test_ls_lists_newest_first_with_changed_settings_and_headlines(command, run_task, texts):
@@ -35,10 +20,12 @@ def test_ls_lists_newest_first_with_changed_settings_and_headlines(command, run_
     assert "did you mean score?" in command("ls", "scor")[2]
 
 
-@pytest.mark.parametrize("damage", ["", "[]", '{"format": 1}', '{"format": 9}', "[" * 100_000])
-def test_a_damaged_record_is_reported_and_hides_no_other(command, run_task, damage):
-    (run_task("score").path / "run.json").write_text(damage)
-    run_task("score")
+@pytest.mark.parametrize(
+    "damage", ["", "[]", '{"format": 1}', '{"format": 9}', "[" * 9999], ids=len
+)
+def test_a_damaged_record_is_reported_and_hides_no_other(command, outputs, damage):
+    (write_run(outputs, "score/v0001").path / "run.json").write_text(damage)
+    write_run(outputs, "score/v0002")
     status, runs, errors = command("ls", "--json")
     assert (status, len(runs), "v0001/run.json" in errors) == (0, 1, True)
 
@@ -64,6 +51,49 @@ def test_compare_shows_only_what_differs(command, run_task, texts):
     _, compared, _ = command("compare", "shout/v0001", "shout/latest", "--json")
     assert compared["settings"] == {"suffix": ["", "!"]}
     assert (list(compared["inputs"]), compared["metrics"]) == (["data.in"], {"characters": [9, 13]})
+
+
+def test_compare_says_when_the_code_differs(command, outputs):
+    for number, each in enumerate([code("a"), code("a"), code("a", "edit"), code("b"), None], 1):
+        write_run(outputs, f"t/v000{number}", code=each)
+    compared = [command("compare", "t/v0001", f"t/v000{n}", "--json")[1] for n in (2, 3, 4, 5)]
+    assert [[*each["code"]] for each in compared] == [[], ["changes"], ["commit"], ["commit"]]
+    assert "code" not in command("compare", "t/v0001", "t/v0002")[1]
+    assert command("compare", "t/v0001", "t/v0004")[1].split()[-2:] == ["a" * 9, "b" * 9]
+
+
+def test_show_gives_how_a_run_was_made_and_its_requirements(command, outputs):
+    missed = {"text": "loss<baseline", "value": 0.5, "bound": 0.25, "met": False}
+    facts = {"resumed_from": "t/v0007", "gpus": ["2", "3"], "partial": "partial"}
+    write_run(outputs, "t/v0008", code=code("a", "edit"), requirements=[missed], **facts)
+    shown = " ".join(command("show", "t/v0008")[1].split())
+    assert "on main, with uncommitted changes in code.diff resumed from t/v0007" in shown
+    assert "GPUs 2, 3 partial unfinished outputs are in partial" in shown
+    assert "loss<baseline not met the value is 0.5 and the bound is 0.25" in shown
+
+
+def test_show_draws_a_pipeline(command, outputs):
+    steps = {"prep": ["p/v0001"], "train": ["t/v0003", "prep"], "score": [None, "train"]}
+    write_pipeline(outputs, "flow/v0001", steps, metrics={"train.loss": 0.5})
+    lines = command("show", "flow/v0001")[1].partition("Steps\n")[2].splitlines()[:3]
+    assert [" ".join(line.split()) for line in lines] == [
+        "● prep succeeded reused p/v0001",
+        "● train succeeded 2.5 s t/v0003 loss=0.5",
+        "● score skipped",
+    ]
+
+
+def test_verify_checks_the_steps_of_a_pipeline(command, run_task, outputs):
+    first, second = run_task("score"), run_task("score")
+    steps = {"a": [first.name], "b": [second.name, "a"], "c": [None, "b"]}
+    (write_pipeline(outputs, "flow/v0001", steps).path / "steps/a").unlink()
+    (first.path / "curve.jsonl").unlink()
+    shutil.rmtree(second.path)
+    assert command("verify", "flow/v0001", "--json")[1]["problems"] == [
+        "steps/a doesn't lead to score/v0001",
+        "step a (score/v0001): curve.jsonl is missing",
+        "step b: the run score/v0002 is gone",
+    ]
 
 
 def test_rerun_keeps_the_stored_settings_from_any_folder(command, run_task, texts, monkeypatch):
@@ -106,6 +136,7 @@ def test_verify_is_not_fooled_by_a_lost_manifest(command, run_task):
     assert command("verify", "score/latest")[0] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -113,12 +144,15 @@ def test_verify_is_not_fooled_by_a_lost_manifest(command, run_task):
         ("runner task=sho", ["shout"]),
         ("runner task=shout suf", ["suffix="]),
         ("runner task=shout device=", ["auto", "cpu", "gpu"]),
-        ("runner show sco", ["score/latest", "score/v0001"]),
+        ("runner show sco", ["score/latest", "score/prod", "score/v0001"]),
+        ("runner train.py baseline=score/p", ["score/prod"]),
+        ("runner tag score/v0001 p", ["prod"]),
         ("runner prune --ke", ["--keep"]),
     ],
 )
-def test_bash_completes_commands_tasks_keys_and_runs(run_task, tmp_path, line, expected):
-    run_task("score")
+def test_bash_completes_commands_tasks_keys_and_runs(command, outputs, tmp_path, line, expected):
+    (write_run(outputs, "score/v0001").path.parent / "latest").symlink_to("v0001")
+    command("tag", "score/latest", "prod")
     script = (
         'eval "$("$0" completion bash)"; COMP_LINE=$1 COMP_POINT=${#1} _runner "$0"; '
         'echo "${COMPREPLY[@]}"'

@@ -1,0 +1,83 @@
+"""What differs between runs: settings, the content of inputs, and code."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from runner.reports.facts import code_label
+from runner.storage.record import Record
+from runner.terminal import format_value
+
+Columns = dict[str, list[Any]]
+"""For each name, a value for each run."""
+
+_MOST_IN_LABEL = 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: Sequence[Record]
+    settings: Columns
+    inputs: Columns
+    """The fingerprints of inputs whose path is the same and whose data is not."""
+    code: Columns
+    metrics: Columns
+    """All of them, whether they differ or not."""
+
+    @classmethod
+    def of(cls, runs: Sequence[Record]) -> Self:
+        settings = _differing(_columns([run.settings for run in runs]))
+        inputs = {
+            key: [run.inputs[key]["fingerprint"] for run in runs]
+            for key in runs[0].inputs
+            if key not in settings and all(key in run.inputs for run in runs)
+        }
+        code = {
+            "commit": [run.code and run.code["commit"] for run in runs],
+            "changes": [run.code and run.code["checksum"] for run in runs],
+            "program": [run.program and shlex.join(run.program["words"]) for run in runs],
+        }
+        metrics = _columns([run.metrics for run in runs])
+        return cls(runs, settings, _differing(inputs), _differing(code), metrics)
+
+    @cached_property
+    def differences(self) -> dict[str, list[str]]:
+        """All that differs but the metrics, as text."""
+        rows = {
+            key: [format_value(run.settings.get(key, "–")) for run in self.runs]
+            for key in self.settings
+        }
+        for key, row in self.inputs.items():
+            rows[f"{key} (content)"] = [str(each).rpartition(":")[2][:8] for each in row]
+        if self.code.keys() & {"commit", "changes"}:
+            rows["code (differs)"] = [code_label(run.code) or "–" for run in self.runs]
+        if "program" in self.code:
+            rows["program (differs)"] = [each or "–" for each in self.code["program"]]
+        return rows
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each run's name, without its task where all have the same one."""
+        one_task = len({run.task for run in self.runs}) == 1
+        return [run.path.name if one_task else run.name for run in self.runs]
+
+    def label(self, index: int) -> str:
+        """Returns a legend's words for a run: its name, and what sets it apart."""
+        pairs = [
+            f"{key.removesuffix(' (differs)')}={row[index]}"
+            for key, row in self.differences.items()
+            if row[index] != "–"
+        ]
+        more = ["…"] * (len(pairs) > _MOST_IN_LABEL)
+        return " ".join([self.names[index], *pairs[:_MOST_IN_LABEL], *more])
+
+
+def _columns(mappings: Sequence[Mapping[str, Any]]) -> Columns:
+    names = dict.fromkeys(name for each in mappings for name in each)
+    return {name: [each.get(name) for each in mappings] for name in names}
+
+
+def _differing(columns: Columns) -> Columns:
+    return {name: row for name, row in columns.items() if row.count(row[0]) < len(row)}

@@ -1,0 +1,47 @@
+"""A run's facts in words, the same for the terminal and for pages."""
+
+from pathlib import Path
+
+from runner.storage.record import Record, RecordedCode
+from runner.terminal import format_value
+
+
+def facts_of(run: Record) -> dict[str, str]:
+    """Returns where and from what a run was made, leaving out what doesn't apply to it."""
+    code = code_label(run.code)
+    if run.code and run.code["branch"]:
+        code += f" on {run.code['branch']}"
+    if run.code and run.code["dirty"]:
+        code += ", with uncommitted changes" + (f" in {d}" if (d := run.code["diff"]) else "")
+    facts = {
+        "code": code,
+        "resumed from": run.resumed_from,
+        "sweep": run.sweep,
+        "device": run.device,
+        "GPUs": ", ".join(run.gpus or ()),
+        "units": ", ".join(f"{count:,} {what}" for what, count in run.units.items() if count),
+        "curves": run.curves,
+        "partial": run.partial and f"unfinished outputs are in {run.partial}",
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def code_label(code: RecordedCode | None) -> str:
+    """Returns the short commit, followed by a mark that tells uncommitted changes apart."""
+    if code is None:
+        return ""
+    changes = (code["checksum"] or "changes").rpartition(":")[2][:7]
+    return (code["commit"] or "no commit")[:9] + (f"+{changes}" if code["dirty"] else "")
+
+
+def brief_settings(run: Record, first: tuple[str, ...] = ()) -> str:
+    """Returns the settings named in `first` and those that were changed, each cut short."""
+    keys = [key for key in dict.fromkeys([*first, *run.changed]) if key in run.settings]
+    return " ".join(f"{key}={_brief(format_value(run.settings[key]))}" for key in keys)
+
+
+def _brief(value: str) -> str:
+    """Returns the end of a long value, which for a path says the most."""
+    if "/" in value and (here := Path.cwd()).name:
+        value = value.replace(f"{here}/", "")
+    return value if len(value) <= 32 else f"…{value[-31:]}"
