@@ -1,0 +1,1 @@
+"""Searching thousands of runs, and drawing long curves."""
