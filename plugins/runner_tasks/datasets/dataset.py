@@ -8,15 +8,11 @@ from itertools import islice
 from runner import File, Refused
 from runner_tasks.datasets import parquet
 from runner_tasks.datasets.files import Files, Listing, Row, unique_keys
-from runner_tasks.datasets.labels import UNLABELLED, Classes, Tag, order_warnings, plural, some
+from runner_tasks.datasets.labels import UNLABELLED, Classes, Tag, class_warnings, plural, some
 from runner_tasks.datasets.parquet import RowGroups
-from runner_tasks.datasets.splits import (
-    common_root,
-    same_split,
-    sort_folders,
-)
+from runner_tasks.datasets.splits import same_split
 from runner_tasks.datasets.tables import Options
-from runner_tasks.datasets.tars import Survey, Tar
+from runner_tasks.datasets.tars import Survey, Tar, label_source, name_tags
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,8 @@ class Dataset:
     rows: list[Row] = field(default_factory=list)
     beside: Collection[str] = ()
     classes: Classes = field(default_factory=Classes)
+    has_class_list: bool = False
+    """Whether the classes came with their labels, from the user or with the data."""
     counts: Counter[Tag] = field(default_factory=Counter)
     """The resolved tags of `row_groups` and `rows`."""
     splits: set[str] = field(default_factory=set)
@@ -69,12 +67,14 @@ class Dataset:
 
     def outline(self, surveys: Mapping[Tar, Survey]) -> Outline:
         """Resolves the tars' tags. Raises Refused for a split, label or class that can't be."""
-        named, unused = self._named(surveys)
+        named, unused = name_tags(surveys, self.tar_classes)
         has_names = any(t.folder or (t.label and t.number is None) for t in _values(named))
         if has_names and self.other_tars and not self.classes.fixed and not self.tar_classes:
-            named, unused = self._named({**surveys, **{t: t.survey() for t in self.other_tars}})
-        tags = set(_values(named))
+            others = {tar: tar.survey() for tar in self.other_tars}
+            named, unused = name_tags({**surveys, **others}, {})
+        tags = dict.fromkeys(_values(named))
         splits = self.splits | {tag.split for tag in tags if tag.split}
+        splits |= {tar.split for tar in self.other_tars if tar.split}
         classes, resolved = _resolve(self.classes, tags, unused, self.split)
         by_tar = {
             tar: {raw: resolved.get(tag) for raw, tag in named[tar].items()} for tar in surveys
@@ -87,42 +87,24 @@ class Dataset:
                     unlabelled = unlabelled or (None if _has_label(tag) else survey.keys[raw])
         if self.split and not counts:
             raise _no_such_split(self.split, splits)
-        source = self.label_source or self._source_in_tars(surveys)
-        warnings = [*self.warnings, *order_warnings(classes), *_unlabelled(counts, unlabelled)]
+        source = self.label_source or label_source(surveys.values(), self.options.label)
+        warnings = [
+            *self.warnings,
+            *self._class_warnings(classes, splits),
+            *_unlabelled(counts, unlabelled),
+        ]
         summary = self._summary(counts, splits, classes, source)
         return Outline(classes.labels, by_tar, counts, summary, warnings)
 
-    def _named(self, surveys: Mapping[Tar, Survey]) -> tuple[dict[Tar, dict[Tag, Tag]], set[str]]:
-        """Returns each tar's tags with class names for folders, and the classes without samples."""
-        raw = {tag for survey in surveys.values() for tag in survey.counts}
-        folders = {tag.folder for tag in raw}
-        empty = {folder for survey in surveys.values() for folder in survey.empty_folders} - folders
-        root = common_root(folders)
-        inside = {f: f[len(root) :] for f in folders | empty if f"{f}/".startswith(root)}
-        places = sort_folders(
-            {inside[f] for f in folders & inside.keys()}, {inside[f] for f in empty & inside.keys()}
-        )
-        by_folder = not self.options.label and all(tag.label is None for tag in raw)
-        by_folder = by_folder and any(places[inside[f]][1] for f in folders & inside.keys())
-
-        def named(tag: Tag, names: Mapping[int, str]) -> Tag:
-            split, name = places.get(inside.get(tag.folder, ""), (None, ""))
-            return Tag(tag.split or split, tag.label, name if by_folder else "").named(names)
-
-        found = {}
-        for tar, survey in surveys.items():
-            own = {} if self.options.label else self.tar_classes.get(tar.file.location, {})
-            names = {label: name for name, label in own.items()}
-            found[tar] = {tag: named(tag, names) for tag in survey.counts}
-        return found, {name for _, name in places.values() if by_folder}
-
-    def _source_in_tars(self, surveys: Mapping[Tar, Survey]) -> str:
-        kinds = {type(tag.label) for survey in surveys.values() for tag in survey.counts}
-        if (label := self.options.label) and kinds == {type(None)}:
-            example = max(survey.fields for survey in surveys.values())
-            raise Refused(f"no sample has data.label={label}; {example}")
-        stated = [name for kind, name in ((int, "cls"), (str, "json.label")) if kind in kinds]
-        return label or " and ".join(stated) or "class folders"
+    def _class_warnings(self, classes: Classes, splits: Collection[str]) -> Iterator[str]:
+        if self.has_class_list or not classes.labels:
+            return
+        yield from class_warnings(classes)
+        if splits and not any(same_split(split, "train") for split in splits):
+            yield (
+                f"the classes are numbered from {some(sorted(splits))} alone, so labels may differ "
+                "from those of training; give all splits and data.split, or data.classes"
+            )
 
     def _summary(
         self, counts: Counter[Tag], splits: set[str], classes: Classes, source: str
@@ -151,7 +133,7 @@ def add_labels(dataset: Dataset, listing: Listing) -> None:
         listing.class_lists += [own] if own else []
         listing.label_source = listing.label_source or (where and f"the column {where}")
     row_counts = Counter(row.tag for row in listing.rows)
-    found = {*row_counts, *(tag for tags_of_part in named for tag in tags_of_part.values())}
+    found = dict.fromkeys([*row_counts, *(tag for each in named for tag in each.values())])
     dataset.splits.update(tag.split for tag in found if tag.split)
 
     classes, unused = dataset.classes, listing.unused_classes
@@ -162,6 +144,7 @@ def add_labels(dataset: Dataset, listing: Listing) -> None:
             unused = unused.union(*lists)
             listing.warnings.append("the inputs have different classes, which are numbered anew")
     dataset.classes, resolved = _resolve(classes, found, unused, dataset.split)
+    dataset.has_class_list = bool(classes.labels)
     dataset.label_source, dataset.warnings = listing.label_source, listing.warnings
     _keep_wanted(dataset, listing.rows, resolved)
     parts, dataset.row_groups = dataset.row_groups, []
@@ -173,15 +156,6 @@ def add_labels(dataset: Dataset, listing: Listing) -> None:
             dataset.unlabelled = dataset.unlabelled or (None if _has_label(tag) else keys[raw])
     if dataset.split and not dataset.counts and not dataset.tars:
         raise _no_such_split(dataset.split, dataset.splits)
-    if (
-        dataset.classes.labels
-        and not (classes.labels or any(same_split(s, "train") for s in dataset.splits))
-        and dataset.splits
-    ):
-        dataset.warnings.append(
-            f"the classes are numbered from {some(sorted(dataset.splits))} alone, so labels may "
-            "differ from those of training; give all splits and data.split, or data.classes"
-        )
 
 
 def _keep_wanted(dataset: Dataset, rows: Sequence[Row], resolved: Mapping[Tag, Tag]) -> None:

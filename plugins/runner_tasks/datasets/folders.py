@@ -32,7 +32,8 @@ def read_folders(
     listing = Listing(_rows(images, others, beside))
     rows = listing.rows
     tables = [file for file in others if _base(file).lower() in _METADATA]
-    joined = [file for file in tables if _join(listing, file, options)]
+    by_name = {row.name: row for row in rows} if tables else {}
+    joined = [file for file in tables if _join(listing, by_name, file, options)]
     if joined and (bare := [r.name for r in rows if r.tag is _UNJOINED]):
         listing.warnings.append(
             f"{len(bare):,} images have no row in {_base(joined[0])}: {bare[0]}"
@@ -51,10 +52,13 @@ def read_folders(
 
 def class_folders(root: Path) -> set[str]:
     """Returns the classes of a folder of class folders, or of splits, without listing it all."""
-    found = {path: holds for path, holds in _subfolders(root, depth=2) if holds != "other files"}
-    full = [path for path, holds in found.items() if holds == "images"]
-    places = sort_folders(full, found.keys() - full)
-    return {name for _, name in places.values() if name}
+    for depth in (1, 2):
+        found = dict(_subfolders(root, depth))
+        full, empty = ([p for p in found if found[p] == kind] for kind in ("images", "nothing"))
+        places = sort_folders(full, empty).values()
+        if not any(split for split, _ in places):
+            break
+    return {name for _, name in places if name}
 
 
 def sibling_warnings(root: Path, classes: Collection[str]) -> Iterator[str]:
@@ -110,12 +114,11 @@ def _rows(images: Sequence[File], others: Sequence[File], beside: Collection[str
     ]
 
 
-def _join(listing: Listing, table: File, options: Options) -> bool:
+def _join(listing: Listing, by_name: dict[str, Row], table: File, options: Options) -> bool:
     """Gives the images their rows of a metadata file. Returns False if it has no `file_name`."""
     if not (found := read_metadata(table, options)):
         return False
     folder = table.name[: -len(_base(table))]
-    by_name = {row.name: row for row in listing.rows if row.name.startswith(folder)}
     for row in found.rows:
         name = os.path.normpath(folder + row.name.replace("\\", "/"))
         own = by_name.get(name)
@@ -190,7 +193,7 @@ def _read_label_files(listing: Listing, where: str | None) -> None:
 def _subfolders(
     root: Path, depth: int, known: Collection[str] = (), above: str = ""
 ) -> Iterator[tuple[str, str]]:
-    """Yields the folders at `depth`, or above it if they end there, with what they hold."""
+    """Yields the folders down to `depth`, each with "images", "other files" or "nothing"."""
     for folder in sorted(filter(Path.is_dir, root.iterdir())):
         path = above + folder.name
         if folder.name.startswith((".", "__MACOSX")) or path in known:

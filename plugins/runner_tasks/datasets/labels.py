@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -179,10 +180,15 @@ def write_counts(rows: Iterable[Mapping[str, Any]], path: Path) -> None:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def order_warnings(classes: Classes) -> Iterator[str]:
-    """Warns of numeric class names whose labels are not in numeric order."""
-    names = list(classes.labels)
-    if not classes.fixed and all(map(str.isdecimal, names)) and names != sorted(names, key=int):
+def class_warnings(classes: Classes) -> Iterator[str]:
+    """Warns of names that we numbered: two spellings of one, or numbers out of their order."""
+    names, spellings = list(classes.labels), dict[str, str]()
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(". \0")
+        if (other := spellings.setdefault(plain, name)) != name:
+            yield f"{other!r} and {name!r} are two classes; if they are one, spell them alike"
+            break
+    if all(map(str.isdecimal, names)) and names != sorted(names, key=int):
         yield (
             f"the classes are numbered in the order of text, not of numbers: {some(names)}; "
             "for another order, give data.classes"

@@ -14,11 +14,7 @@ from runner_tasks.datasets.dataset import Dataset, add_labels
 from runner_tasks.datasets.files import Listing, extension
 from runner_tasks.datasets.folders import read_folders, sibling_warnings
 from runner_tasks.datasets.labels import plural
-from runner_tasks.datasets.splits import (
-    hugging_face_split,
-    same_split,
-    splits_of_files,
-)
+from runner_tasks.datasets.splits import hugging_face_split, same_split, splits_of_files
 from runner_tasks.datasets.tables import Options, read_tables
 from runner_tasks.datasets.tars import Tar
 from runner_tasks.imaging.formats import EXTENSIONS
@@ -106,15 +102,14 @@ def _add_tars(dataset: Dataset, sources: Sources, given: Input, listing: Listing
     for run in given.runs:
         if (path := run.path / "classes.json").exists() and not dataset.options.label:
             runs[f"{run.path}/"] = dict(json.loads(path.read_bytes()))
-    for file, split in zip(
-        sources.tars, splits_of_files(f.name for f in sources.tars), strict=True
-    ):
+    splits = splits_of_files(file.name for file in sources.tars)
+    wanted = dataset.split if any(same_split(s, dataset.split or "") for s in splits) else None
+    for file, split in zip(sources.tars, splits, strict=True):
         # However it was found, it is the same work.
         plain = replace(file, name=file.name.rpartition("/")[2], listed=False)
-        tar = Tar(plain, split, dataset.options.label, None if split else dataset.split)
-        is_wanted = split is None or dataset.split is None or same_split(split, dataset.split)
+        tar = Tar(plain, split, dataset.options.label, dataset.split)
+        is_wanted = wanted is None or same_split(split, wanted)
         (dataset.tars if is_wanted else dataset.other_tars).append(tar)
-        dataset.splits.update(filter(None, [split]))
         if own := next((c for run, c in runs.items() if file.location.startswith(run)), None):
             dataset.tar_classes[file.location] = own
     listing.class_lists += runs.values()

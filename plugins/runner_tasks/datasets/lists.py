@@ -55,7 +55,7 @@ def read_text(stream: IO[bytes], exists: Exists, image: str | None, label: str |
     if start is None:
         return Table(iter(()))
     first = start[1].strip(" \r\n")
-    if re.match(r'\{\s*"', first):
+    if re.match(r'\[?\s*\{\s*"|[\[{]$', first):
         return Table(_json_rows(chain([start], lines)))
     if len(first) > _MAX_LINE and not (image or label):
         raise BadTable(f"line {start[0]} has over {_MAX_LINE:,} characters")
@@ -87,7 +87,7 @@ def _json_rows(lines: Lines) -> Iterator[tuple[int, Cells]]:
         except (ValueError, RecursionError):
             row = None
         if not isinstance(row, dict):
-            raise BadTable(f"line {number} should be a JSON object, not {line.strip()[:80]!r}")
+            raise BadTable(f"line {number} should be one JSON object, not {line.strip()[:80]!r}")
         yield number, row
 
 
@@ -106,7 +106,10 @@ def _csv_rows(
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
             whose = "the header's" if any(header) else "the first line's"
             found = separator.join(cells)[:80]
-            raise BadTable(f"line {number} should be {whose} {width} columns, not {found!r}")
+            advice = "; remove any title above the table" if width == 1 else ""
+            raise BadTable(
+                f"line {number} should be {whose} {width} columns, not {found!r}{advice}"
+            )
         yield number, dict(zip(names, map(str.strip, cells)))  # noqa: B905 (a keyword is slow)
 
 
@@ -142,7 +145,7 @@ def _list_rows(
             continue
         if not (found := _path_and_label(bare, exists)):
             names = list(filter(None, header))
-            has = f" (the header has {some(names)})" if names else ""
+            has = f" (the first line, taken as the header, has {some(names)})" if names else ""
             raise BadTable(
                 f"line {number} should be a path and a label, not {bare[:80]!r}; {ADVICE}{has}"
             )

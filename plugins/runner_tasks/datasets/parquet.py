@@ -111,8 +111,8 @@ def row_groups(
         main = column(image, schema.names, "data.image") if image else _image_column(binary)
         if main not in binary:
             return None
-        # Only a column's type matters here, so each gets a cell of its kind.
-        first = {each.name: [] if each.type.num_fields else None for each in schema}
+        plain = [name for name in schema.names if name not in binary]
+        first = dict.fromkeys(schema.names) | next(_rows(file, None, 1, plain), {})
         labelled = [name for name in class_names(file) if name in first]
         columns = Columns.choose(first, label, labelled, binary)
     except BadTable as error:

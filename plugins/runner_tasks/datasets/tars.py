@@ -1,19 +1,21 @@
 """Tars as parts of a dataset. Their labels and splits are known only once they have been read."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner import File
+from runner import File, Refused
 from runner_tasks.datasets.labels import Tag, fields_of, json_of, stated_label
-from runner_tasks.datasets.splits import same_split, split_in
+from runner_tasks.datasets.splits import common_root, same_split, sort_folders, split_in
 from runner_tasks.imaging.formats import BadImage
 from runner_tasks.shards.samples import Sample, is_image, read_samples
 from runner_tasks.shards.tar import open_archive
 
 _FOLDER_DEPTH = 8
+_HIDDEN = re.compile(r"(?:^|/)(?:\.[^./]|__MACOSX)")
 
 
 @dataclass
@@ -43,11 +45,11 @@ class Survey:
 class Tar:
     file: File
     split: str | None = None
-    """The split that its name gives to all its samples."""
+    """The split that its name gives to samples that tell none themselves."""
     label: str | None = None
     """As `data.label`."""
     only_split: str | None = None
-    """As `data.split`, if its samples must tell their own."""
+    """As `data.split`."""
 
     def read(
         self, survey: Survey, scratch: Path | None = None, with_data: bool = True
@@ -89,11 +91,54 @@ class Tar:
             sample.fields = [each for each in sample.fields if each.name.lower() != "cls"]
         # wds_resize and img2dataset write that key, and a label if the sample has one.
         folders = [] if "original_width" in known else sample.key.split("/")[:-1]
-        return Tag(self.split or split, label, "/".join(folders[:_FOLDER_DEPTH]))
+        # Whether a folder is a split is decided later, from all the folders.
+        split = split or (None if any(map(split_in, folders)) else self.split)
+        return Tag(split, label, "/".join(folders[:_FOLDER_DEPTH]))
 
     def _may_be_wanted(self, tag: Tag) -> bool:
         if self.only_split is None:
             return True
         folders = tag.folder.split("/")
-        splits = [tag.split] if tag.split else [*folders, *map(split_in, folders)]
+        splits = [tag.split] if tag.split else [self.split, *folders, *map(split_in, folders)]
         return any(same_split(split, self.only_split) for split in splits)
+
+
+def name_tags(
+    surveys: Mapping[Tar, Survey], run_classes: Mapping[str, Mapping[str, int]]
+) -> tuple[dict[Tar, dict[Tag, Tag]], set[str]]:
+    """Returns each tar's tags with their splits and class names, and all class folders' names.
+
+    `run_classes` has the classes of the run that a tar lies in, by the tar's location.
+    """
+    tags = {tag for survey in surveys.values() for tag in survey.counts}
+    empty = {folder for survey in surveys.values() for folder in survey.empty_folders}
+    places = _places({tag.folder for tag in tags}, empty)
+    has_labels = any(tar.label for tar in surveys) or any(tag.label is not None for tag in tags)
+    if has_labels or not any(places[tag.folder][1] for tag in tags if tag.folder in places):
+        places = {folder: (split, "") for folder, (split, _) in places.items()}
+    named: dict[Tar, dict[Tag, Tag]] = {tar: {} for tar in surveys}
+    for tar, survey in surveys.items():
+        names = {label: name for name, label in run_classes.get(tar.file.location, {}).items()}
+        for tag in survey.counts:
+            split, name = places.get(tag.folder, (None, ""))
+            named[tar][tag] = Tag(tag.split or split or tar.split, tag.label, name).named(names)
+    return named, {name for _, name in places.values()}
+
+
+def label_source(surveys: Collection[Survey], label: str | None) -> str:
+    """Returns where the tars' labels came from. Raises Refused if no sample has `label`."""
+    kinds = {type(tag.label) for survey in surveys for tag in survey.counts}
+    if label and kinds == {type(None)}:
+        raise Refused(f"no sample has data.label={label}; {max(each.fields for each in surveys)}")
+    stated = [name for kind, name in ((int, "cls"), (str, "json.label")) if kind in kinds]
+    return label or " and ".join(stated) or "class folders"
+
+
+def _places(folders: set[str], empty: set[str]) -> dict[str, tuple[str | None, str]]:
+    """Returns the split and class of each visible folder, below the root that all images share."""
+    visible = {folder for folder in folders | empty if not _HIDDEN.search(folder)}
+    root = common_root(folders & visible)
+    inside = {folder: folder[len(root) :] for folder in visible if f"{folder}/".startswith(root)}
+    full = {inside[folder] for folder in folders & inside.keys()}
+    places = sort_folders(full, {*inside.values()} - full)
+    return {folder: places[path] for folder, path in inside.items()}

@@ -1,6 +1,7 @@
 """A contact sheet: a run's first pictures at a glance."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -31,7 +32,7 @@ def save_contact_sheet(
         left, top = _GAP + column * (width + _GAP), _GAP + row * (height + _GAP)
         sheet.paste(cell, (left + (side - cell.width) // 2, top + (side - cell.height) // 2))
         if number < len(texts) and texts[number]:
-            sheet.paste(_caption(texts[number], width), (left, top + side))
+            sheet.paste(_caption(texts[number][:100], width), (left, top + side))
     sheet.save(path, "JPEG", quality=90)
 
 
@@ -42,6 +43,8 @@ def _shrunk(picture: Image.Image) -> Image.Image:
 
 def _caption(text: str, width: int) -> Image.Image:
     strip = Image.new("RGB", (width, _CAPTION_HEIGHT), _BACKGROUND)
-    line = " ".join(text[:100].split()).encode(errors="replace").decode()
+    # Pillow's own font has no accents.
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    line = " ".join(plain.split()).encode("ascii", "replace").decode()
     ImageDraw.Draw(strip).text((0, 2), line, "white", ImageFont.load_default(13))
     return strip

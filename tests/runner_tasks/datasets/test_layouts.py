@@ -78,6 +78,7 @@ def test_splits_are_never_classes(tree, other):
     ("expected", "empty"),
     [
         ({"ant/a.jpg": 0, "cow/c.jpg": 2}, ["bee/"]),
+        ({"ant/a.jpg": 0, "cow/c.jpg": 1}, [".git/", "__MACOSX/"]),
         ({"train/ant/a.jpg": 0, "val/cow/c.jpg": 2}, ["val/bee/"]),
         ({f"{n}/a.jpg": n for n in range(12)}, []),
         ({"bus/a.jpg": 0, "train/a.jpg": 1}, []),
@@ -96,6 +97,28 @@ def test_other_numeric_names_keep_the_order_of_text_with_a_warning(tree):
     assert named(source) == {"1/a.jpg": 0, "10/a.jpg": 1, "2/a.jpg": 2}
     assert "not of numbers: 1, 10, 2" in warnings(source)
     assert named(source, classes=[1, 2, 10]) == {"1/a.jpg": 0, "2/a.jpg": 1, "10/a.jpg": 2}
+
+
+def test_two_spellings_of_a_class_are_warned_of(tmp_path):
+    write_files(tmp_path, {"a.jpg": b"a", "list.txt": b"a.jpg cat\na.jpg Cat"})
+    assert "'Cat' and 'cat' are two classes" in warnings(tmp_path / "list.txt")
+
+
+def test_a_tars_folders_tell_the_split_before_its_name_does(tmp_path):
+    both = write_tar(tmp_path / "test.tar", {"train/a/1.jpg": b"1", "val/b/2.jpg": b"2"})
+    assert labels(both, split="val") == {b"2": 1}
+    alone = write_tar(tmp_path / "val.tar", {"bus/1.jpg": b"1", "train/2.jpg": b"2"})
+    assert labels(alone, split="val") == {b"1": 0, b"2": 1}
+    assert "numbered from val alone" in warnings(alone)
+
+
+def test_classes_come_from_a_folder_of_classes_or_of_splits(tmp_path):
+    write_files(
+        tmp_path, {"train/ant/a.jpg": b"a", "val/cow/c.jpg": b"c", "train/notes/a.txt": b""}
+    )
+    (tmp_path / "train/bee").mkdir()
+    assert labels(tmp_path / "val", classes=tmp_path) == {b"c": 2}
+    assert indexed(tmp_path / "train", classes=tmp_path / "train").classes == {"ant": 0, "bee": 1}
 
 
 def test_a_split_given_alone_is_warned_of_if_it_lacks_a_class(tmp_path):
@@ -210,7 +233,7 @@ def test_paths_in_a_table_are_only_paths(tmp_path):
         ("path,label,by\na.jpg,1,me\n,2,me\n", "line 3 names no image"),
         ("path,label,by\na.jpg,0.5,me\n", "line 2 has the label '0.5'"),
         ('{"path": "a.jpg", "label": 1}\n{"path": "a.jpg", "label": [1]}', r"line 2 .*'\[1\]'"),
-        ('{"path": "a.jpg"}\n{"path": \n', "line 2 should be a JSON object"),
+        ('{"path": "a.jpg"}\n{"path": \n', "line 2 should be one JSON object"),
     ],
 )
 def test_an_unclear_table_is_refused_with_the_place(tmp_path, text, complaint):
