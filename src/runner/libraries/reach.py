@@ -4,18 +4,19 @@ Nothing is imported for it. Where the source leaves doubt, more is counted: too 
 and too little gives a stale result.
 """
 
-# ruff: noqa: PTH112, PTH113, PTH118, PTH120, PTH202, PTH207 (paths are many, and Path is slow)
+# ruff: noqa: PTH112, PTH118, PTH120, PTH202, PTH207 (paths are many, and Path is slow)
 
 import glob
 import hashlib
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import machinery, util
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import xxhash
@@ -252,15 +253,15 @@ def _named_files(source: str, texts: set[str], is_located: bool) -> Iterator[str
     for text in texts:
         if text.startswith(("/dev", "/proc", "/sys")):
             continue
-        for path in {os.path.join(base, text) for base in (folder, os.path.dirname(folder))}:
-            if os.path.isfile(path):
-                yield path
-            elif is_located and not text.startswith("/") and os.path.isdir(path):
-                yield from filter(os.path.isfile, _unless_dataset(files_below(path)))
-        if is_located and (suffix := os.path.splitext(f"name{text}")[1])[1:].isalnum():  # noqa: PTH122
-            pattern = f"{Path(source).stem}{suffix}" if text == suffix else text
-            matches = _unless_dataset(glob.iglob(pattern, root_dir=folder))
-            yield from filter(os.path.isfile, (os.path.join(folder, match) for match in matches))
+        paths = {os.path.join(base, text) for base in (folder, os.path.dirname(folder))}
+        yield from filter(os.path.isfile, paths)
+        if not is_located or text.startswith("/"):
+            continue
+        found = [_unless_dataset(files_below(path)) for path in paths if os.path.isdir(path)]
+        if suffix := re.search(r"\.\w+$", text):
+            pattern = Path(source).stem + text if text == suffix[0] else text
+            found.append(_unless_dataset(glob.iglob(f"{glob.escape(folder)}/{pattern}")))
+        yield from filter(os.path.isfile, chain(*found))
 
 
 def _unless_dataset(files: Iterable[str]) -> list[str]:

@@ -36,7 +36,7 @@ def mentions_in(source: bytes, module: str, package: str) -> Mentions:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError):
         return found
     for node in _nodes(tree):
         if isinstance(node, (ast.Name, ast.Attribute)):

@@ -3,11 +3,14 @@ import hashlib
 import random
 import subprocess
 import sys
+import threading
+from functools import partial
 
 import pytest
 
 from runner import Download, Refused
 from runner.inputs import web
+from tests.runner.watching import wait_until
 
 ARCHIVE = gzip.compress(random.Random(0).randbytes(600_000))
 OTHER = gzip.compress(random.Random(1).randbytes(600_000))
@@ -45,11 +48,18 @@ def test_a_local_path_is_read_where_it_lies(texts, cache):
     assert not cache.exists()
 
 
+@pytest.mark.slow
 def test_two_processes_at_once_download_once(server, url):
-    server.script["a.tar.gz"] = [("slow", 2)]
+    server.script["a.tar.gz"] = [("hold", release := threading.Event())]
     program = f"import runner; print(runner.Download({url!r}).files()[0].size)"
-    both = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in "ab"]
-    assert [int(process.communicate()[0]) for process in both] == [len(ARCHIVE)] * 2
+    start = partial(subprocess.Popen, [sys.executable, "-c", program], stdout=subprocess.PIPE)
+    first = start()
+    wait_until(lambda: server.gets)
+    second = start(stderr=subprocess.PIPE)
+    said = second.stderr.readline()
+    release.set()
+    assert said.startswith(b"waiting for another run")
+    assert [int(process.communicate()[0]) for process in (first, second)] == [len(ARCHIVE)] * 2
     assert len(server.gets) == 1
 
 
@@ -59,6 +69,7 @@ def test_a_cut_download_resumes_where_it_stopped(server, url):
     assert [start for _, start in server.gets] == [0, 1000, 1000, 301_000]
 
 
+@pytest.mark.slow
 def test_a_stalled_download_times_out_and_goes_on(server, url, monkeypatch):
     monkeypatch.setattr(web, "TIMEOUTS_S", (5, 0.3))
     server.script["a.tar.gz"] = [("stall", 0)]

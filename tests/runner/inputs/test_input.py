@@ -93,6 +93,7 @@ def test_a_file_named_like_a_pipe_never_reaches_a_shell(in_an_awkward_folder):
     assert File.of("pipe:touch ran").read_text() == "text"
 
 
+@pytest.mark.slow
 def test_a_run_gives_its_outputs_and_its_lineage(run_task, texts):
     first = run_task("shout", {"data.in": texts})
     second = run_task("shout", {"data.in": first.path.with_name("latest")})
@@ -101,6 +102,7 @@ def test_a_run_gives_its_outputs_and_its_lineage(run_task, texts):
     assert [run["run"] for run in second.inputs["data.in"]["runs"]] == ["shout/v0001"]
 
 
+@pytest.mark.slow
 def test_a_run_that_failed_needs_allow_partial(run_task, texts, faults):
     (faults / "2.txt").write_text("raise")
     partial = run_task("shout", {"data.in": texts}).path / "loud"

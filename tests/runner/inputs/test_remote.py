@@ -34,6 +34,7 @@ def test_braces_give_files_with_names_and_sizes(server, three, heads):
     assert [file.read_bytes() for file in files] == [b"one", b"", b"ten"]
 
 
+@pytest.mark.slow
 def test_an_object_is_streamed_in_little_memory(server):
     file = one(server, bytes(60 << 20))
     tracemalloc.start()
@@ -83,6 +84,7 @@ def test_an_object_that_changes_after_it_was_looked_up_fails(server):
 
 
 @pytest.mark.parametrize("status", [403, 404])
+@pytest.mark.slow
 def test_a_denied_or_missing_object_fails_alone_and_is_all_that_is_fetched_later(
     server, three, run_task, status
 ):
@@ -101,6 +103,7 @@ def test_a_denied_or_missing_object_fails_alone_and_is_all_that_is_fetched_later
     assert server.gets == [("t/2.txt", 0)]
 
 
+@pytest.mark.slow
 def test_a_new_etag_is_computed_afresh_and_no_etag_is_never_reused(server, three, run_task):
     run_task("shout", {"data.in": three})
     server.objects["t/1.txt"] = b"uno"

@@ -5,7 +5,7 @@ import pytest
 
 
 @pytest.fixture
-def write(tmp_path, add_to_path, monkeypatch):
+def save(tmp_path, add_to_path, monkeypatch):
     """Writes files, given by their paths, into a project folder that is on `sys.path`."""
     (project := tmp_path / "project").mkdir()
     add_to_path(project)
@@ -13,13 +13,13 @@ def write(tmp_path, add_to_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def write(files):
+    def save(files):
         for name, text in files.items():
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             (project / name).write_text(text)
         importlib.invalidate_caches()
 
-    yield write
+    yield save
     for name, module in list(sys.modules.items()):
         if str(project) in str(getattr(module, "__spec__", "")):
             del sys.modules[name]

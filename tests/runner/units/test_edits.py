@@ -21,23 +21,23 @@ def compute(run_task):
     return lambda: run_task(Task("t", task, Config))
 
 
-def test_an_edited_helper_of_a_loose_script_computes_afresh(write, compute):
+def test_an_edited_helper_of_a_loose_script_computes_afresh(save, compute):
     score = "import maths\nSHAPED = False\ndef unit(n, folder): return n * maths.K"
-    write({"score.py": score, "maths.py": "K = 2", "plots.py": ""})
+    save({"score.py": score, "maths.py": "K = 2", "plots.py": ""})
     assert compute().metrics == {"value": 6}
-    write({"plots.py": "EDITED = True"})
+    save({"plots.py": "EDITED = True"})
     assert compute().units["reused"] == 1
-    write({"maths.py": "K = 5"})
+    save({"maths.py": "K = 5"})
     assert compute().metrics == {"value": 15}
 
 
-def test_an_edited_method_of_an_argument_computes_afresh(write, compute):
+def test_an_edited_method_of_an_argument_computes_afresh(save, compute):
     shapes = (
         "import dataclasses\n@dataclasses.dataclass\nclass Shape:\n  def sides(self): return {}"
     )
-    write({"score.py": "SHAPED = True\ndef unit(n, folder, shape): return shape.sides()"})
+    save({"score.py": "SHAPED = True\ndef unit(n, folder, shape): return shape.sides()"})
     for sides in (3, 4):
-        write({"shapes.py": shapes.format(sides)})
+        save({"shapes.py": shapes.format(sides)})
         assert compute().metrics == {"value": sides}
 
 
@@ -55,9 +55,9 @@ def unit(n, folder):
 
 
 @pytest.mark.parametrize(("edited", "status"), [("maths.py", "failed"), ("table.txt", "succeeded")])
-def test_an_edit_during_the_run_is_not_journalled_as_the_old_code(write, compute, edited, status):
+def test_an_edit_during_the_run_is_not_journalled_as_the_old_code(save, compute, edited, status):
     original = {"score.py": LATE, "maths.py": "K = 2", "table.txt": "a"}
-    write({**original, ".edit": edited})
+    save({**original, ".edit": edited})
     assert compute().status == status
-    write({**original, ".edit": ".nothing"})
+    save({**original, ".edit": ".nothing"})
     assert compute().metrics == {"value": 3}

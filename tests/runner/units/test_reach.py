@@ -40,57 +40,57 @@ PACKAGED = {
 
 
 @pytest.fixture(autouse=True)
-def project(write):
+def project(save):
     names = "maths.py table.csv score.json assets/mean.npy lib/deep/tools.py notes.md plots.py"
     names += " pkg/__init__.py pkg/b.py pkg/inner/__init__.py pkg/inner/c.py pkg/inner/words.txt"
-    write(dict.fromkeys(names.split(), "") | {"middle.py": "import maths, middle"})
-    write({"pkg/a.py": "from . import b"})
+    save(dict.fromkeys(names.split(), "") | {"middle.py": "import maths, middle"})
+    save({"pkg/a.py": "from . import b"})
 
 
-def changes(write, module, files, **options):
+def changes(save, module, files, **options):
     before = code_fingerprint(module, **options)
-    write(files)
+    save(files)
     return code_fingerprint(module, **options) != before
 
 
 @pytest.mark.parametrize(("source", "file"), LOOSE.items())
-def test_a_script_counts_what_it_can_use(write, source, file):
-    write({"score.py": source})
-    assert not changes(write, "score", {"notes.md": "edited"})
-    assert changes(write, "score", {file: "K = 2"})
+def test_a_script_counts_what_it_can_use(save, source, file):
+    save({"score.py": source})
+    assert not changes(save, "score", {"notes.md": "edited"})
+    assert changes(save, "score", {file: "K = 2"})
 
 
 @pytest.mark.parametrize(("source", "file"), PACKAGED.items())
-def test_a_module_of_a_package_counts_what_it_can_use(write, source, file):
-    write({"pkg/task.py": source})
-    assert not changes(write, "pkg.task", {"plots.py": "K = 2"})
-    assert changes(write, "pkg.task", {file: "K = 2"})
+def test_a_module_of_a_package_counts_what_it_can_use(save, source, file):
+    save({"pkg/task.py": source})
+    assert not changes(save, "pkg.task", {"plots.py": "K = 2"})
+    assert changes(save, "pkg.task", {file: "K = 2"})
 
 
 @pytest.mark.parametrize(
     "file",
     ["pkg/inner/c.py", "pkg/inner/words.txt", "pkg/.task.py.swp", "pkg/task.py~", "pkg/other.py"],
 )
-def test_what_a_module_cannot_use_does_not_count(write, file):
-    write({"pkg/task.py": "from . import a"})
-    assert not changes(write, "pkg.task", {file: "K = 2"})
+def test_what_a_module_cannot_use_does_not_count(save, file):
+    save({"pkg/task.py": "from . import a"})
+    assert not changes(save, "pkg.task", {file: "K = 2"})
 
 
-def test_runs_and_datasets_beside_a_script_do_not_count(write, monkeypatch):
+def test_runs_and_datasets_beside_a_script_do_not_count(save, monkeypatch):
     monkeypatch.setattr("runner.libraries.reach.MAX_DATA_FILES", 2)
-    write({"score.py": HERE + "HERE / 'outputs', HERE / 'images'"})
+    save({"score.py": HERE + "HERE / 'outputs', HERE / 'images'"})
     added = ["outputs/score/v0001/run.json", "images/1.jpg", "images/2.jpg", "images/3.jpg"]
-    assert not changes(write, "score", dict.fromkeys(added, ""))
+    assert not changes(save, "score", dict.fromkeys(added, ""))
 
 
-def test_nothing_is_imported_and_a_broken_module_is_no_obstacle(write):
-    write({"score.py": "import pkg.a, broken", "broken.py": "def (", "pkg/__init__.py": "1 / 0"})
+def test_nothing_is_imported_and_a_broken_module_is_no_obstacle(save):
+    save({"score.py": "import pkg.a, broken", "broken.py": "def (", "pkg/__init__.py": "1 / 0"})
     assert set(reach_of("score").modules) == {"score", "broken", "pkg", "pkg.a", "pkg.b"}
     assert "pkg" not in sys.modules
 
 
-def test_a_project_that_is_moved_keeps_its_fingerprint(write, tmp_path, monkeypatch):
-    write({"score.py": "import pkg.a; open('table.csv')"})
+def test_a_project_that_is_moved_keeps_its_fingerprint(save, tmp_path, monkeypatch):
+    save({"score.py": "import pkg.a; open('table.csv')"})
     before = code_fingerprint("score")
     monkeypatch.syspath_prepend((tmp_path / "project").rename(tmp_path / "moved"))
     assert code_fingerprint("score") == before
@@ -103,25 +103,25 @@ def library(name, version, *requires, folder=None):
     return {file: "", **{f"{name}-1.dist-info/{part}": text for part, text in info.items()}}
 
 
-def test_a_library_counts_with_what_it_needs_and_no_other_does(write):
+def test_a_library_counts_with_what_it_needs_and_no_other_does(save):
     needs = ["Base_Lib>=1", "fast; extra == 'speed'", "checker; extra == 'tests'", "absent"]
-    write(library("vision", 1, *needs, folder="cv") | library("protos", 2, folder="corp/protos"))
-    write(library("cloud", 1, folder="corp/cloud"))
+    save(library("vision", 1, *needs, folder="cv") | library("protos", 2, folder="corp/protos"))
+    save(library("cloud", 1, folder="corp/cloud"))
     for name in ("base_lib", "fast", "checker", "colours"):
-        write(library(name, 3))
-    write({"score.py": "import cv.filters\nfrom corp import protos"})
+        save(library(name, 3))
+    save({"score.py": "import cv.filters\nfrom corp import protos"})
     reach = reach_of("score", declared=["colours"])
     ours = {"python", "hydra-task-runner"}
     versions = {name: version for name, version in reach.libraries.items() if name not in ours}
     assert versions == {"vision": "1", "protos": "2", "base-lib": "3", "fast": "3"}
-    write({"score.py": "__import__(name)"})
+    save({"score.py": "__import__(name)"})
     assert "colours" in reach_of("score", declared=["colours"]).libraries
 
 
-def test_a_library_installed_from_a_folder_counts_by_its_files(write):
+def test_a_library_installed_from_a_folder_counts_by_its_files(save):
     origin = {"team-1.dist-info/direct_url.json": '{"url": "file:///team", "dir_info": {}}'}
-    write({"score.py": "import team", **library("team", 1), **origin})
-    assert changes(write, "score", {"team-1.dist-info/RECORD": "team/__init__.py,sha256=new,9"})
+    save({"score.py": "import team", **library("team", 1), **origin})
+    assert changes(save, "score", {"team-1.dist-info/RECORD": "team/__init__.py,sha256=new,9"})
 
 
 def test_resizing_reaches_its_codecs_but_neither_rich_nor_the_serving_tasks():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import ROOT
 from tests.runner.gpus import simulate_gpus
 from tests.runner.watching import loud, record_in
 
@@ -132,3 +133,14 @@ def test_another_device_computes_afresh(run_task, texts, tmp_path, monkeypatch):
     task = replace(runner_tasks()[0], devices={"cpu", "gpu"})
     runs = [run_task(task, {"data.in": texts, "device": each}) for each in ("cpu", "gpu", "cpu")]
     assert [run.units["computed"] for run in runs] == [3, 3, 0]
+
+
+def test_a_run_of_the_first_release_is_read_and_then_pruned(cli, tmp_path):
+    outputs = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "outputs")
+    old = outputs / "wds_resize/v0001"
+    (outputs / "wds_resize/.index").mkdir()
+    (outputs / "wds_resize/.index/key").write_text('{"run": "v0001", "files": {}, "value": 1}')
+    runs = [cli("task=wds_resize", f"data.in={old}").stdout.strip() for _ in range(2)]
+    assert [record_in(run)["units"]["reused"] for run in runs] == [0, 1]
+    assert cli("prune", "femnist_reader", "--keep", "1", "--yes").returncode == 0
+    assert [run.name for run in outputs.glob("femnist_reader/v*")] == ["v0002"]
