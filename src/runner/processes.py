@@ -1,4 +1,4 @@
-"""Starts worker processes: fresh interpreters that talk over a socket and end with their parent.
+"""Starts worker processes, which talk over a socket and end with their parent.
 
 The standard library's pools break as a whole when one worker dies, can't say which job it held, run
 the caller's script again and outlive a killed parent.
@@ -11,7 +11,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -30,32 +31,37 @@ class WorkerProcess:
     """A process that calls `function`, given as "module:name", with its end of the connection.
 
     It has a session of its own, so Ctrl-C reaches only the parent, and `stop` ends all that the
-    worker started. Its standard output goes to standard error. `environment` adds variables, and
-    `descriptors` stay open in the worker under the same numbers.
+    worker started. Its standard output goes to standard error, or both to `output`. `environment`
+    adds variables, and `descriptors` stay open in the worker under the same numbers.
+
+    Given a callable, it is a fork of this process, which saves the imports; see `can_fork`.
     """
 
     def __init__(
         self,
-        function: str,
+        function: "str | Callable[[Connection[Any, Any]], None]",
         environment: Mapping[str, str] | None = None,
         descriptors: Sequence[int] = (),
         stdin: int | None = subprocess.DEVNULL,
-        stdout: int = 2,
-        stderr: int | None = None,
+        output: int | None = None,
     ) -> None:
         self.connection, theirs = Pipe()
         self._sending = threading.Lock()
-        arguments = [function, str(theirs.fileno()), str(os.getpid())]
+        self._process: subprocess.Popen[bytes] | _Fork
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *arguments],
-                pass_fds=[theirs.fileno(), *descriptors],
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                env={**os.environ, **(environment or {})},
-                start_new_session=True,
-            )
+            if isinstance(function, str):
+                arguments = [function, str(theirs.fileno()), str(os.getpid())]
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__, *arguments],
+                    pass_fds=[theirs.fileno(), *descriptors],
+                    stdin=stdin,
+                    stdout=output or 2,
+                    stderr=output,
+                    env={**os.environ, **(environment or {})},
+                    start_new_session=True,
+                )
+            else:
+                self._process = _Fork(function, theirs, environment or {}, output or 2)
         self.pid = self._process.pid
         self.send(sys.path)
 
@@ -101,6 +107,44 @@ class WorkerProcess:
             while time.monotonic() < deadline and not has_exited(self.pid):
                 time.sleep(0.005)
         return WorkerDied(describe_exit(self.stop()))
+
+
+class _Fork:
+    """A forked worker, with the members of `subprocess.Popen` that are used here."""
+
+    def __init__(
+        self,
+        function: "Callable[[Connection[Any, Any]], None]",
+        connection: "Connection[Any, Any]",
+        environment: Mapping[str, str],
+        output: int,
+    ) -> None:
+        self.returncode: int | None = None
+        parent = os.getpid()
+        with warnings.catch_warnings(action="ignore"):  # of threads, which `can_fork` has judged
+            self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.setsid()
+                os.environ.update(environment)
+                for descriptor, new in enumerate(
+                    [os.open(os.devnull, os.O_RDONLY), output, output]
+                ):
+                    os.dup2(new, descriptor)
+                _serve(lambda: function, connection, parent)
+            finally:
+                os._exit(1)
+
+    def wait(self) -> int:
+        if self.returncode is None:
+            self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return self.returncode
+
+
+def can_fork() -> bool:
+    """Says whether no library has threads of its own here, as CUDA, gRPC and Ray do once in use."""
+    threads = Path("/proc/self/task")
+    return threads.exists() and len(list(threads.iterdir())) <= threading.active_count()
 
 
 def has_exited(pid: int) -> bool:
@@ -169,17 +213,16 @@ def _kill_own_group() -> NoReturn:
     raise SystemExit
 
 
-def _serve(function: str, descriptor: int, parent: int) -> None:
-    os.set_inheritable(descriptor, False)
+def _serve(load: Callable[[], Any], connection: "Connection[Any, Any]", parent: int) -> None:
+    os.set_inheritable(connection.fileno(), False)
     sys.stdout, sys.stderr = ForgivingStream.text(1), ForgivingStream.text(2)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    connection: Connection[Any, Any] = Connection(descriptor)
     try:
         sys.path[:] = connection.recv()
-        resolve_name(function)(connection)
+        load()(connection)
     except (EOFError, ConnectionError):
         _kill_own_group()
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    _serve(lambda: resolve_name(sys.argv[1]), Connection(int(sys.argv[2])), int(sys.argv[3]))

@@ -27,6 +27,12 @@ def progress(label: str, total: float | None = None) -> Iterator[ProgressUpdate]
         yield update
 
 
+def reset_display() -> None:
+    """Forgets the terminal's state, which a fork has from its parent."""
+    console.cache_clear()
+    _bars.cache_clear()
+
+
 @cache
 def _bars() -> "Progress":
     """Returns the terminal's one live display, which all open bars share."""

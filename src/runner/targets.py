@@ -26,7 +26,7 @@ def run(
     list of words. Returns the record, of a failed run too. Raises `Refused` if the run can't start,
     and `KeyboardInterrupt` once an interrupted run has been recorded.
     """
-    from runner.config.stored import masked_words
+    from runner.config.secrets import masked_words
     from runner.execution.lifecycle import launch
     from runner.execution.recorder import Origin
     from runner.plugins.registry import Plugins

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from runner.cli.rerun import run_again
 from runner.cli.start import start
+from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import masked_setting
-from runner.config.hydra_internals import is_hydra_setting, name_of
 from runner.errors import Refused
 from runner.history.finding import load
 from runner.masking import MASK

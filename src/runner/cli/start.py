@@ -83,7 +83,7 @@ def _start_sweep(
 
 
 def _masked_command(line: CommandLine, target: "Target") -> list[str]:
-    from runner.config.stored import masked_words
+    from runner.config.secrets import masked_words
 
     program = line.target
     is_command = isinstance(program, Program) and program.kind == "command"

@@ -10,9 +10,10 @@ from typing import Any, Self
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.hydra_internals import HydraSession, config_errors, is_hydra_setting, name_of
+from runner.config.arguments import is_hydra_setting, name_of, parent_of
+from runner.config.hydra_internals import HydraSession, config_errors
 from runner.config.quoting import escape_interpolation, overrides_from, without_prefix
-from runner.config.stored import absolute, flattened, parent_of
+from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
 from runner.masking import MASK
 from runner.plugins.keys import PREFIX, Key, key_for, values_of

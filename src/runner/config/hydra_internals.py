@@ -10,7 +10,7 @@ import copy
 import io
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import lru_cache
 from importlib import resources
 from pathlib import Path
@@ -36,6 +36,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from runner.config.arguments import is_hydra_setting, name_of
 from runner.errors import Refused, nearest
 
 _CACHED_COMPOSITIONS = 64
@@ -106,12 +107,15 @@ class HydraSession:
 
     def skeleton(self, arguments: Sequence[str]) -> DictConfig:
         """Returns the config that the groups among these arguments give. Don't change it."""
-        groups = tuple(each for each in arguments if not self.loader.is_value(each))
         with config_errors():
-            try:
-                return self.loader.composed(self.config_name, groups, RunMode.RUN)
-            except HydraException:
-                return self.loader.composed(self.config_name, groups, RunMode.MULTIRUN)
+            return self.loader.composed(self.config_name, arguments, RunMode.MULTIRUN)
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        """Says whether the config or an argument sets Hydra's mode to a sweep."""
+        typed = [each.upper() for each in arguments if name_of(each) == "hydra.mode"]
+        if typed:
+            return typed[-1].endswith("=MULTIRUN")
+        return bool(self.skeleton(arguments).hydra.mode == RunMode.MULTIRUN)
 
     def options(self, group: str) -> list[str]:
         """Returns the presets in a config group; none if there is no such group."""
@@ -195,15 +199,6 @@ def parse_override(override: str) -> Override:
         return OverridesParser.create().parse_overrides([override])[0]
 
 
-def name_of(argument: str) -> str:
-    """Returns the key or group that an argument sets."""
-    return argument.partition("=")[0].lstrip("+~")
-
-
-def is_hydra_setting(argument: str) -> bool:
-    return name_of(argument).startswith(("hydra.", "hydra/"))
-
-
 @contextmanager
 def config_errors() -> Iterator[None]:
     """Turns what Hydra, OmegaConf and YAML raise about a config into a short refusal."""
@@ -258,7 +253,12 @@ class _Loader(ConfigLoaderImpl):
             self._is_group[name] = "@" in name or self.repository.group_exists(name)
         return not self._is_group[name] or override.partition("=")[2].startswith("{")
 
-    def composed(self, name: str | None, groups: tuple[str, ...], mode: RunMode) -> DictConfig:
+    def composed(self, name: str | None, overrides: Sequence[str], mode: RunMode) -> DictConfig:
+        """Returns the cached config for those of the overrides that select groups."""
+        groups = tuple(filter(self._selects, overrides))
+        if mode == RunMode.MULTIRUN:
+            with suppress(HydraException):  # Unless a group is swept, both modes give one config.
+                return self.composed(name, groups, RunMode.RUN)
         if (name, groups, mode) not in self._composed:
             config = super().load_configuration(name, [*self.implied, *groups], mode)
             self.read |= {key.removeprefix("config_path=") for key in self._repository.cache}
@@ -279,10 +279,8 @@ class _Loader(ConfigLoaderImpl):
         from_shell: bool = True,
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
-        # A job's number would otherwise make each job a composition of its own.
-        late = [o for o in overrides if self.is_value(o) or name_of(o).startswith("hydra.job.")]
-        groups = tuple(each for each in overrides if each not in late)
-        config = copy.deepcopy(self.composed(config_name, groups, run_mode))
+        late = [each for each in overrides if not self._selects(each)]
+        config = copy.deepcopy(self.composed(config_name, overrides, run_mode))
         _apply([o for o in late if self._keys is not None or is_hydra_setting(o)], config, run_mode)
         own = [each for each in overrides if not is_hydra_setting(each)]
         config.hydra.overrides.task = own
@@ -297,6 +295,11 @@ class _Loader(ConfigLoaderImpl):
         if group_name in self.foreign_options:
             return self.foreign_options[group_name]
         return super().get_group_options(group_name, *args, **options)
+
+    def _selects(self, override: str) -> bool:
+        name = name_of(override)
+        is_hydra_value = name.startswith("hydra.") and name != "hydra.searchpath"
+        return not (is_hydra_value or self.is_value(override))
 
     def _parse_overrides_and_create_caching_repo(self, *args: Any) -> Any:
         parsed, self._repository = super()._parse_overrides_and_create_caching_repo(*args)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from runner.config.stored import masked_value, parent_of
+from runner.config.arguments import parent_of
+from runner.config.secrets import masked_value
 from runner.errors import Refused, describe, nearest
 from runner.plugins.keys import PREFIX, REQUIRED, Key, key_for, values_of
 from runner.task.settings import RunSettings

@@ -6,14 +6,15 @@ import select
 import signal
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, Generic, Self, TypeVar
 
 from runner.errors import Failed, describe
 from runner.execution.log import Screen
 from runner.machine import usable_cpus
-from runner.processes import ForgivingStream, WorkerDied, WorkerProcess
-from runner.progress import progress
+from runner.processes import ForgivingStream, WorkerDied, WorkerProcess, can_fork
+from runner.progress import progress, reset_display
 from runner.signals import Interrupted, Signals
 from runner.terminal import console, write_raw
 
@@ -88,20 +89,22 @@ class _Worker:
         self.output, theirs = os.pipe()
         threads = os.environ.get("OMP_NUM_THREADS", str(max(1, usable_cpus() // size)))
         variables = {"OMP_NUM_THREADS": threads} if size > 1 else {}
-        self.process = WorkerProcess(f"{__name__}:serve", variables, stdout=theirs, stderr=theirs)
+        self._unsent = [] if can_fork() else [function]
+        serving = f"{__name__}:serve" if self._unsent else partial(serve, function=function)
+        self.process = WorkerProcess(serving, variables, output=theirs)
         os.close(theirs)
         os.set_blocking(self.output, False)
         self._alone = size == 1
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._line = ExitStack()
-        self._unsent = [function]
 
     def begin(self, label: str, argument: object) -> None:
         self._screen = Screen()
         if not self._alone:
             self._update = self._line.enter_context(progress(label))
         with suppress(WorkerDied):  # `result` says so
-            self.process.send((self._unsent, argument))
+            for message in [*self._unsent, argument]:
+                self.process.send(message)
         self._unsent = []
 
     def show_output(self) -> None:
@@ -128,19 +131,19 @@ class _Worker:
         os.close(self.output)
 
 
-def serve(connection: "Connection[Any, Any]") -> None:
-    """Runs in a worker: takes jobs until the pool closes."""
+def serve(connection: "Connection[Any, Any]", function: Any = None) -> None:
+    """Runs in a worker: takes its function, unless a fork has it, and then one job at a time."""
+    reset_display()
     # While a job runs, descriptors 1 and 2 lead to its log; runner's own lines must bypass that.
     console().file = ForgivingStream.text(os.dup(2))
     with Signals(held=True) as signals:
-        functions = []
+        function = function or connection.recv()
         while True:
-            sent, argument = connection.recv()
-            functions += sent
+            argument = connection.recv()
             try:
                 try:
                     signals.release()
-                    result = functions[0](argument)
+                    result = function(argument)
                 finally:
                     signals.held = True
             except (Exception, KeyboardInterrupt) as error:

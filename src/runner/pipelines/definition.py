@@ -12,12 +12,12 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from runner.config.hydra_internals import config_errors, name_of, parse_override
+from runner.config.arguments import layered, name_of, parent_of
+from runner.config.hydra_internals import config_errors, parse_override
 from runner.config.quoting import escape_interpolation, literal
-from runner.config.stored import flattened, parent_of
+from runner.config.stored import flattened
 from runner.errors import Refused, nearest
 from runner.plugins.keys import REQUIRED, values_of
-from runner.preflight.forwarding import layered
 
 MAX_BYTES = 1 << 20
 MAX_STEPS = 1000

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import ConfigFlags
-from runner.config.hydra_internals import is_hydra_setting, name_of
 from runner.config.quoting import escape_interpolation, literal
-from runner.config.stored import absolute, flattened, masked_value
+from runner.config.secrets import masked_value
+from runner.config.stored import absolute, flattened
 from runner.errors import Refused
 from runner.execution.lifecycle import launch
 from runner.execution.recorder import Origin, Recorder

@@ -7,9 +7,11 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from runner.config.hydra_internals import is_hydra_setting, name_of, parse_override
+from runner.config.arguments import is_hydra_setting, name_of
+from runner.config.hydra_internals import parse_override
 from runner.config.quoting import escape_interpolation, is_odd_path, literal
-from runner.config.stored import absolute, masked_value, secrets_in
+from runner.config.secrets import masked_value, secrets_in
+from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.pipelines import definition
 from runner.pipelines.scheduling import PipelineSettings, run_pipeline

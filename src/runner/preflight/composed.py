@@ -10,10 +10,11 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from runner.config.arguments import name_of
 from runner.config.composer import Composer, ConfigFlags, task_values
-from runner.config.hydra_internals import HydraSession, assign, config_errors, name_of
+from runner.config.hydra_internals import HydraSession, assign, config_errors
 from runner.config.quoting import escape_interpolation, from_python, without_prefix
-from runner.config.stored import secrets_in
+from runner.config.secrets import secrets_in
 from runner.config.validation import refuse_missing, split_settings, validate
 from runner.errors import Refused
 from runner.inputs.input import Input

@@ -9,10 +9,10 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from runner.config.arguments import layered, name_of, parent_of
 from runner.config.composer import defaults_of, masked_setting
-from runner.config.hydra_internals import HydraSession, config_errors, name_of, parse_override
+from runner.config.hydra_internals import HydraSession, config_errors, parse_override
 from runner.config.quoting import escape_interpolation, from_python, literal, overrides_from
-from runner.config.stored import parent_of
 from runner.config.validation import validate
 from runner.errors import Refused
 from runner.masking import MASK
@@ -100,18 +100,6 @@ class ForwardingTarget(Target):
     @staticmethod
     def _bare(override: str) -> str:
         return override.partition("=")[0].removeprefix(PREFIX)
-
-
-def layered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
-    """Returns both lists of overrides, where a later one takes the place of one for its key."""
-    replacements = {name_of(each): each for each in later}
-    merged = []
-    for each in earlier:
-        new = replacements.pop(name_of(each), None) if each[0] != "~" else None
-        added = each[: len(each) - len(each.lstrip("+"))]
-        if new is not None or name_of(each) not in map(name_of, later) or each[0] == "~":
-            merged.append(each if new is None else new if new[0] in "+~" else added + new)
-    return [*merged, *replacements.values()]
 
 
 def _with_groups(names: Collection[str]) -> set[str]:

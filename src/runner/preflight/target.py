@@ -14,7 +14,8 @@ from omegaconf import DictConfig
 
 from runner.config.hydra_internals import HydraSession
 from runner.config.quoting import escape_interpolation, literal
-from runner.config.stored import flattened, masked_arguments, stored_config
+from runner.config.secrets import masked_arguments
+from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
 from runner.inputs.input import Input
 from runner.plugins.keys import Key, values_of
@@ -147,7 +148,7 @@ class Target(ABC):
 
     def is_sweep(self, arguments: Sequence[str]) -> bool:
         """Says whether the config asks for a sweep, though `-m` wasn't typed."""
-        return bool(self.session.skeleton(arguments).hydra.mode == RunMode.MULTIRUN)
+        return self.session.is_sweep(arguments)
 
     def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
         """Returns the config that names the sweeper and the launcher, which write to `folder`."""

@@ -8,10 +8,11 @@ from typing import Any
 
 from omegaconf import DictConfig, flag_override
 
+from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import read_config
-from runner.config.hydra_internals import is_hydra_setting, name_of
 from runner.config.quoting import escape_interpolation, literal
-from runner.config.stored import absolute, flattened, secrets_in
+from runner.config.secrets import secrets_in
+from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
 from runner.execution.recorder import LiveRun
 from runner.masking import MASK, mask

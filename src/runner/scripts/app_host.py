@@ -17,13 +17,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, ListConfig, OmegaConf, read_write
 
-from runner.config.hydra_internals import (
-    AppRunner,
-    HydraSession,
-    config_errors,
-    intercept_app,
-    name_of,
-)
+from runner.config.arguments import name_of
+from runner.config.hydra_internals import AppRunner, HydraSession, config_errors, intercept_app
 from runner.masking import mask
 from runner.modules import imported_modules
 from runner.scripts.host import Host
@@ -77,8 +72,7 @@ class _Questions:
         return [*keys, *self._session.loader.list_groups(""), *config.hydra.runtime.choices]
 
     def is_sweep(self, arguments: list[str]) -> bool:
-        config = self._session.skeleton(self._all(arguments))
-        return bool(config.hydra.mode == RunMode.MULTIRUN)
+        return self._session.is_sweep(self._all(arguments))
 
     def compose(self, overrides: list[str], quick: bool) -> dict[str, Any]:
         session = self._session

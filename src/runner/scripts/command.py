@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from runner.config.arguments import name_of
 from runner.config.composer import Composer, ConfigFlags
-from runner.config.hydra_internals import name_of
-from runner.config.stored import absolute, flattened, secret_words, secrets_in
+from runner.config.secrets import secret_words, secrets_in
+from runner.config.stored import absolute, flattened
 from runner.config.validation import split_settings
 from runner.errors import Refused, nearest
 from runner.execution.recorder import LiveRun

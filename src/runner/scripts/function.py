@@ -2,10 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from runner.config.composer import Composer, ConfigFlags
-from runner.config.stored import flattened, secrets_in
+from runner.config.secrets import secrets_in
+from runner.config.stored import flattened
 from runner.config.validation import refuse_missing, split_settings
 from runner.errors import Refused
 from runner.execution.recorder import LiveRun
@@ -67,10 +69,8 @@ class Function(ComposedTarget):
 
         def arguments(run: LiveRun) -> list[object]:
             fields = {"path": run.path, "device": run.device, "seed": run.seed, "secrets": secrets}
-            return [
-                values,
-                {**fields, "resources": run.recorder.plan.resources, "reuse": run_settings.reuse},
-            ]
+            resources = asdict(run.recorder.plan.resources)
+            return [values, {**fields, "resources": resources, "reuse": run_settings.reuse}]
 
         return Configuration(
             task=TASK,

@@ -1,26 +1,18 @@
 """Imports a user's function, describes its parameters as keys, and calls it."""
 
-import asyncio
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import replace
 from importlib import import_module, util
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from runner.config.validation import validate
-from runner.engines.engine import Resources
-from runner.errors import Failed, Refused, nearest
-from runner.execution.context import Run
-from runner.execution.log import run_log
-from runner.execution.mapping import Mapper
-from runner.execution.outputs import OutputFiles
+from runner.errors import Refused, nearest
 from runner.modules import imported_modules
 from runner.plugins.keys import Key, keys_in
 from runner.scripts.host import Host
@@ -32,7 +24,7 @@ def host_function(
     connection: "Connection[Any, Any]", place: str, name: str, path: list[str]
 ) -> None:
     host = Host(connection, f"{place}:{name}")
-    with host.running(), ExitStack() as stack:
+    with host.running():
         sys.argv[:], sys.path[:] = [place], path
         function = _Function(_find(_import(place), place, name))
         values, fields = host.answer(function)
@@ -40,13 +32,12 @@ def host_function(
         if not function.run_parameters:
             host.report_result(function.call(arguments))
             return
-        run, mapper = _run(stack, function.module, **fields)
-        stack.callback(lambda: host.report(units=dict(mapper.counts)))
-        returned = function.call(arguments | dict.fromkeys(function.run_parameters, run))
-        host.report_result(returned)
-        mapper.finish()
-        if failure := mapper.failure():
-            raise Failed(failure)
+        from runner.scripts.function_run import function_run
+
+        with function_run(host, function.module, **fields) as run:
+            host.report_result(
+                function.call(arguments | dict.fromkeys(function.run_parameters, run))
+            )
 
 
 class _Function:
@@ -89,14 +80,18 @@ class _Function:
         leading = [each for each in parameters if each.kind is _Parameter.POSITIONAL_ONLY]
         positional = [arguments.pop(each.name, each.default) for each in leading]
         returned = self._function(*positional, **arguments)
-        return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
+        if inspect.iscoroutine(returned):
+            import asyncio
+
+            return asyncio.run(returned)
+        return returned
 
     def _fields(self) -> Iterator[tuple[Any, Any]]:
         for each in self._signature.parameters.values():
             if each.kind in (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD):
                 continue
             kind = self._type_of(each)
-            if kind in (Run, Run | None):
+            if _is_run(each.annotation, kind):
                 self.run_parameters.append(each.name)
             elif each.default is each.empty:
                 yield kind, Field(alias=each.name)
@@ -116,7 +111,7 @@ class _Function:
             holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
             names = getattr(inspect.unwrap(self._function), "__globals__", {})
             try:
-                return get_type_hints(holder, {"Run": Run, **names}, include_extras=True)["it"]
+                return get_type_hints(holder, names, include_extras=True)["it"]
             except (NameError, AttributeError, TypeError):
                 pass  # It names what only a type checker imports.
         has_type = parameter.default is not None and parameter.default is not parameter.empty
@@ -135,6 +130,18 @@ class _Function:
             elif repr(value) != repr(key.default) or (prefix and not str(value).startswith("<")):
                 kept[name] = value
         return kept
+
+
+def _is_run(annotation: object, kind: object) -> bool:
+    """Says whether a parameter takes the `Run`, even if only a type checker imports that."""
+    if kind is Any and isinstance(annotation, str):
+        return annotation.removesuffix(" | None") in ("Run", "runner.Run")
+    homes = (
+        f"{each.__module__}.{each.__name__}"
+        for each in (kind, *get_args(kind))
+        if isinstance(each, type)
+    )
+    return "runner.execution.context.Run" in homes
 
 
 def _import(place: str) -> ModuleType:
@@ -167,20 +174,3 @@ def _find(module: ModuleType, place: str, name: str) -> Callable[..., Any]:
     ]
     advice = nearest(name, own, f"it has {', '.join(own) or 'none'}")
     raise Refused(f"{place} has no function {name!r}; {advice}")
-
-
-def _run(
-    stack: ExitStack,
-    module: str,
-    path: Path,
-    resources: Resources,
-    reuse: bool,
-    secrets: frozenset[str],
-    device: str,
-    seed: int,
-) -> tuple[Run, Mapper]:
-    log = stack.enter_context(run_log(path, secrets, relayed=True))
-    outputs = OutputFiles(path, {})
-    mapper = Mapper(replace(resources, module=module), reuse, path, outputs, log)
-    stack.enter_context(closing(mapper))
-    return Run(path, log, device, resources.workers, seed, outputs, mapper, secrets), mapper

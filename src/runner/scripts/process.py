@@ -50,8 +50,7 @@ class CodeProcess:
             f"{__package__}.supervisor:supervise",
             variables,
             stdin=None,
-            stdout=writer,
-            stderr=writer,
+            output=writer,
         )
         os.close(writer)
         self._relay = OutputRelay(reader, write_raw)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.config.stored import masked_words
+from runner.config.secrets import masked_words
 from runner.errors import Failed
 from runner.execution.recorder import LiveRun
 from runner.libraries import versions_of_modules

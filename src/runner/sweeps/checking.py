@@ -10,7 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import DictConfig
 
-from runner.config.hydra_internals import config_errors, name_of
+from runner.config.arguments import name_of
+from runner.config.hydra_internals import config_errors
 from runner.errors import Refused
 from runner.plugins.keys import PREFIX
 from runner.preflight.plan import Plan, Resolver

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig, flag_override
 
-from runner.config.hydra_internals import is_hydra_setting
+from runner.config.arguments import is_hydra_setting
 from runner.errors import Refused, describe
 from runner.masking import mask
 from runner.preflight.target import Target

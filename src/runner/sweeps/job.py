@@ -15,7 +15,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.hydra_internals import parse_override
-from runner.config.stored import masked_value
+from runner.config.secrets import masked_value
 from runner.errors import Failed, Refused
 from runner.execution.lifecycle import launch
 from runner.execution.pool import JobPool

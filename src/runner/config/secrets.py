@@ -1,0 +1,69 @@
+"""Tells which settings are credentials, and masks them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from pydantic import SecretStr
+
+from runner.config.arguments import name_of
+from runner.masking import MASK, is_credential_key, mask, names_credential
+from runner.plugins.keys import REQUIRED, Key, key_for, values_of
+
+
+def secrets_in(settings: object, keys: Mapping[str, Key]) -> frozenset[str]:
+    """Returns the words to strike from every log line and message."""
+    secrets = set()
+    for name, value in values_of(settings):
+        text = value.get_secret_value() if isinstance(value, SecretStr) else value
+        if isinstance(text, str) and _is_secret(name, text, keys):
+            # A server may echo the token without its "Bearer".
+            secrets |= {text, text.rpartition(" ")[2]}
+    return frozenset(secrets)
+
+
+def secret_words(words: Sequence[str]) -> frozenset[str]:
+    """Returns the credentials in a command: what follows a flag such as `--api-key`."""
+    pairs = [*pairwise(words), *(word.split("=", 1) for word in words if "=" in word)]
+    given = ((flag, value) for flag, value in pairs if re.fullmatch(r"[-+]*[\w.-]+", flag))
+    flagged = (value for flag, value in given if is_credential_key(flag.lstrip("-+")))
+    return frozenset(value for value in flagged if not re.match(r"-|\$?\{", value))
+
+
+def masked_words(words: Sequence[str]) -> list[str]:
+    secrets = secret_words(words)
+    return [MASK if word in secrets else mask(word, secrets) for word in words]
+
+
+def masked_value(name: str, value: Any, keys: Mapping[str, Key]) -> Any:
+    """Returns a plain value, or a whole config under the name "", fit to store or show."""
+    if isinstance(value, Mapping):
+        return {k: masked_value(f"{name}.{k}".lstrip("."), v, keys) for k, v in value.items()}
+    if isinstance(value, list):
+        return [masked_value(name, item, keys) for item in value]
+    if value is not None and _is_secret(name, value, keys) and "${oc.env:" not in str(value):
+        return MASK
+    return mask(value) if isinstance(value, str) else value
+
+
+def masked_arguments(arguments: Iterable[str], keys: Mapping[str, Key]) -> list[str]:
+    masked = []
+    for argument in arguments:
+        typed, _, value = argument.partition("=")
+        inline_mapping = value.startswith("{") and names_credential(value)
+        is_plain = value in ("", "null", "true", "false") or " " in typed
+        hidden = inline_mapping or masked_value(name_of(argument), value, keys) == MASK
+        masked.append(f"{typed}={MASK}" if hidden and not is_plain else mask(argument))
+    return masked
+
+
+def _is_secret(name: str, value: object, keys: Mapping[str, Key]) -> bool:
+    key = key_for(name, keys)
+    if key is None and name.startswith("hydra."):
+        return names_credential(name.rpartition(".")[2])
+    if key and ("secret" in key.kinds or names_credential(name.removeprefix(key.name))):
+        return True
+    is_text = isinstance(value, str) and value not in ("", REQUIRED)
+    may_be_text = key is None or (key.kinds & {"text", "any"} and not key.choices)
+    return bool(is_text and may_be_text and is_credential_key(re.sub(r"\.\d+$", "", name)))
