@@ -5,7 +5,6 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from runner.cli.parser import COMMANDS, dispatch
 from runner.errors import Failed, Refused
 from runner.scripts.program import is_program
 from runner.signals import Interrupted, Signals
@@ -20,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 from runner.cli.start import start
 
                 return start(arguments)
+            from runner.cli.parser import dispatch
+
             status = dispatch(arguments)
             sys.stdout.flush()
             return status
@@ -35,8 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _starts_runs(arguments: list[str]) -> bool:
-    if not arguments or arguments[0] in COMMANDS or arguments[0] == "--version":
-        return False
+    if not arguments or arguments[0].isalpha() or arguments[0] == "--version":
+        return False  # A bare word is a subcommand.
     if {"-h", "--help"} & set(arguments):
         return any(
             each == "--" or each.startswith("task=") or is_program(each) for each in arguments

@@ -12,13 +12,21 @@ from runner.errors import Refused
 from runner.history.finding import load
 from runner.masking import MASK
 from runner.plugins.keys import PREFIX
+from runner.storage.directory import versions
 from runner.storage.sweep import Sweep
 
 _CHANGE_NO_RESULT = ("jobs", "gpus", "grace", "workers")
 
 
 def main(options: argparse.Namespace) -> int:
-    earlier = load(options.run, options.outputs)
+    newest = versions(Path(options.run))[:1] or versions(options.outputs / options.run)[:1]
+    earlier = load(str(newest[0]) if newest else options.run, options.outputs)
+    last = load(str(versions(earlier.path.parent)[0]), options.outputs)
+    if Path(options.run).name == "latest" and last.path != earlier.path:
+        raise Refused(
+            f"{options.run} is {earlier.name}, but {last.name} is newer and is {last.status}; "
+            "name the one to resume"
+        )
     if earlier.status == "running":
         raise Refused(f"{earlier.name} is still running; stop it first")
     if isinstance(earlier, Sweep):

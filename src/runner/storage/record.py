@@ -177,11 +177,18 @@ def write_record(stored: object, file: Path) -> None:
     write_atomically(file, json.dumps(fields, indent=2) + "\n")
 
 
+def _decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:  # It refuses NaN and lone surrogates, which a setting can hold.
+        return json.loads(data)
+
+
 def read_record(kind: type[T], folder: Path, name: str) -> T:
     file = f"{folder}/{name}"
     try:
         with open(file, "rb") as stream:  # noqa: PTH123
-            fields = json.load(stream)
+            fields = _decode(stream.read())
         if fields["format"] > FORMAT:
             raise Refused(
                 f"{file} has format {fields['format']} and this runner reads up to {FORMAT}; "

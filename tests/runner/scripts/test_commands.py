@@ -153,3 +153,10 @@ def test_a_resumed_sweep_takes_over_what_succeeded(training, cli):
     assert [Path(run).name for run in runs] == ["v0001", "v0003", "v0004"]
     assert [record_in(run)["resumed_from"] for run in runs] == [None, "train/v0002", None]
     assert json.loads(Path(sweep, "sweep.json").read_text())["status"] == "succeeded"
+
+
+def test_resuming_latest_never_passes_over_a_newer_run(typed):
+    for status in (0, 1):
+        typed(f"n={status}", "--", "sh", "-c", "exit {n}")
+    assert "sh/v0002 is newer and is failed" in typed("resume", "sh/latest").stderr
+    assert record_in(typed("resume", "sh", "n=0").stdout)["resumed_from"] == "sh/v0002"
