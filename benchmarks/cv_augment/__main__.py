@@ -96,6 +96,8 @@ def main() -> None:
         print_ratios("Some photos, and ten times as many", timings, baseline="runner, 1,500")
     if "presets" in options.work:
         print_distances(paths[:1000])
+        if photos.has_peer(options.peers, "torchvision"):
+            print(measure([options.peers, "-m", f"{__package__}.boxes", root]).stdout, end="")
     for folder in DATA.glob("classes-*"):
         shutil.rmtree(folder)
 

@@ -47,6 +47,17 @@ def test_its_sweep_tries_each_rate_on_each_model(femnist, tmp_path):
     assert (sweep["keys"], len(sweep["points"])) == (["training.learning_rate", "model"], 6)
 
 
+def test_its_pipeline_gives_a_curve_for_each_alpha(femnist, tmp_path):
+    arguments = ["-m", Path(__file__).parents[1] / "skew.yaml", f"leaf={LEAF}", "alpha=0.01,100"]
+    command = [sys.executable, "-m", "runner", *arguments, "train.rounds=2", f"outputs={tmp_path}"]
+    subprocess.run(command, check=True)
+    skewed, even = (
+        [json.loads(line) for line in file.read_text().splitlines()]
+        for file in sorted(tmp_path.glob("fedavg/v*/metrics.jsonl"))
+    )
+    assert [point["step"] for point in skewed] == [1, 2] and skewed != even
+
+
 def test_the_gradient_is_the_slope_of_the_loss():
     random = np.random.default_rng(0)
     network, x, y = Network([3, 4, 2]), random.random((5, 3)), np.array([0, 1, 1, 0, 1])

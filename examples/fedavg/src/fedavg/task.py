@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runner import File, Run, spread
+from runner import File, Run, log_metrics, spread
 from runner_tasks.femnist_reader import Femnist
 
 from .network import Array, Network
@@ -28,6 +28,7 @@ def federate(settings: Settings, run: Run) -> dict[str, float]:
             (done,) = run.map(one_round, [number], earlier=weights, **same)
             weights = done.file("weights.npy")
             curve.append((number, done.value))
+            log_metrics({"accuracy": done.value}, step=number)
             update(number, f"accuracy {done.value:.1f}%")
     done.link("weights.npy", run.output("weights"))
     with run.output("curve").open("w", newline="") as table:
