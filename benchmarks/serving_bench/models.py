@@ -17,14 +17,19 @@ import requests
 from benchmarks.serving_bench import streaming_server
 from benchmarks.serving_bench.rounds import bench, compare
 from benchmarks.serving_bench.servers import listens
-from benchmarks.timing import measure
+from benchmarks.timing import cores, measure
 from tests.interop import real_servers
 from tests.interop.real_servers import BUILD
 
 STREAMS, SECONDS = 64, 3
 _PORT = 18000  # The network is this benchmark's own.
 _URL = f"http://127.0.0.1:{_PORT}"
-_OFFLINE = {"HF_HUB_OFFLINE": "1", "no_proxy": "*"}
+_PEERS_ENV = {
+    "HF_HOME": str(BUILD / "aiperf/huggingface"),
+    "HF_HUB_OFFLINE": "1",
+    "no_proxy": "*",
+    "GUIDELLM__MAX_WORKER_PROCESSES": str(cores()),  # Its default of 10 would crowd few cores.
+}
 
 
 @contextmanager
@@ -54,6 +59,7 @@ def _aiperf(folder: Path) -> float:
     options = f"""profile --model mock --url {_URL} --endpoint-type chat --streaming
         --concurrency {STREAMS} --benchmark-duration {SECONDS} --use-server-token-count
         --input-file {_prompts(folder)} --custom-dataset-type single_turn --ui-type none
+        --tokenizer openai-community/gpt2
         --no-gpu-telemetry --no-server-metrics --artifact-dir {folder / "aiperf"}"""
     measure([BUILD / "aiperf/bin/aiperf", *options.split()])
     report = json.loads((folder / "aiperf/profile_export_aiperf.json").read_text())
@@ -71,7 +77,7 @@ def _guidellm(folder: Path) -> float:
 
 
 def streams(folder: Path, rounds: int) -> None:
-    os.environ.update(_OFFLINE)
+    os.environ.update(_PEERS_ENV)
     contenders = {
         "aiperf": partial(_aiperf, folder),
         "guidellm": partial(_guidellm, folder),

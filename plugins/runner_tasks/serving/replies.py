@@ -11,10 +11,12 @@ import msgspec
 import numpy as np
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.scheme import Model, Outputs
+from runner_tasks.serving.scheme import Model, Outputs, SoundOutputs
 
 T = TypeVar("T")
 
+NOT_FINITE = frozenset(("nan", "NaN", "inf", "-inf", "Infinity", "-Infinity"))
+"""How servers write such numbers as text."""
 _ORDINAL = re.compile(r"#\d+$")
 
 
@@ -59,6 +61,8 @@ def read_reply(
     """
     try:
         outputs = decode(body)
+        if type(outputs) is SoundOutputs and not model.fetch:
+            return outputs
         if not model.batch_axis:
             outputs = {name: [value] for name, value in outputs.items()}
         names = model.fetch or outputs

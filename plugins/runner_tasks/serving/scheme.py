@@ -21,6 +21,10 @@ class Usage(NamedTuple):
     """Where in a streamed body the first and the last event with content end."""
 
 
+class SoundOutputs(Outputs):
+    """Outputs of one row, which their decoder has seen to be finite and not all empty."""
+
+
 class OutputsWithUsage(Outputs):
     usage: Usage
 

@@ -1,3 +1,4 @@
+import json
 import random
 import re
 
@@ -6,6 +7,8 @@ import pytest
 
 from runner import Failed
 from runner_tasks.serving import Fault
+from runner_tasks.serving.protocols import plain
+from runner_tasks.serving.scheme import SoundOutputs
 from runner_tasks.serving.truth.compare import Tolerance, difference_of
 from runner_tasks.serving.truth.reference import Reference, answers_in
 from runner_tasks.serving_bench.generator.checker import Checker
@@ -174,3 +177,22 @@ def test_without_a_truth_a_reply_must_be_finite_and_hold_something(outputs, kind
     except Fault as fault:
         found = fault.kind
     assert found == kind
+
+
+def test_a_json_reply_is_called_sound_only_if_the_full_check_agrees():
+    generator, sound = random.Random(0), 0
+
+    def value(depth):
+        if depth and generator.random() < 0.5:
+            items = [value(depth - 1) for _ in range(generator.randrange(3))]
+            return generator.choice([items, items, dict(zip("ab", items, strict=False))])
+        return generator.choice([0, 1.5, False, "", "cat", "NaN", None, float("nan"), [], {}])
+
+    reference = Reference([], Tolerance(1e-3))
+    for _ in range(3000):
+        outputs = plain.decode(json.dumps(value(3)).encode())
+        if type(outputs) is SoundOutputs:
+            sound += 1
+            assert not reference.problems(0, answers_in(outputs)[0]), outputs
+            assert not reference.lacks_content(outputs), outputs
+    assert 500 < sound < 2000

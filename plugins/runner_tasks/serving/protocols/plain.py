@@ -7,11 +7,12 @@ import msgspec
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.imdb import Review
-from runner_tasks.serving.replies import load_json
-from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme
+from runner_tasks.serving.replies import NOT_FINITE, load_json
+from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme, SoundOutputs
 from runner_tasks.serving.tensors import dump_json
 
 _JSON = msgspec.json.Decoder()
+_decode_strictly = _JSON.decode
 
 
 def merged(body: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,12 +45,25 @@ def encode_bytes(model: Model, batch: Sequence[Sample]) -> Request:
 
 
 def decode(body: bytes) -> Outputs:
-    reply = load_json(_JSON, body)
+    try:
+        # Strict JSON can hold NaN only as null or as text, which spares a walk through its values.
+        reply, finite = _decode_strictly(body), b"null" not in body
+    except msgspec.DecodeError:
+        reply, finite = load_json(_JSON, body), False
     if type(reply) is not dict:
-        return {"result": [reply]}
-    if "error" in reply and reply["error"] and isinstance(reply["error"], str | dict):
+        reply = {"result": reply}
+    elif "error" in reply and reply["error"] and isinstance(reply["error"], str | dict):
         raise Fault("server", str(reply["error"]))
-    return {name: [value] for name, value in reply.items()}
+    outputs, empty = SoundOutputs(), True
+    for name, value in reply.items():
+        outputs[name] = [value]
+        if type(value) is str and value in NOT_FINITE:
+            finite = False
+        if empty:
+            while type(value) is list and value:
+                value = value[0]
+            empty = not value and value != 0
+    return outputs if finite and not empty else dict(outputs)
 
 
 SCHEMES = (

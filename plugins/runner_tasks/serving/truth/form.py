@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from runner_tasks.serving.fault import MAX_REPLY_DEPTH, Fault
+from runner_tasks.serving.replies import NOT_FINITE
 from runner_tasks.serving.scheme import Outputs
 
-_NOT_FINITE = frozenset(("nan", "NaN", "inf", "-inf", "Infinity", "-Infinity"))
 _FEW = 64
 
 
@@ -26,7 +26,7 @@ def is_plainly_sound(outputs: Outputs) -> bool:
                 if not (rows[0] and isfinite(sum(map(sum, rows)))):
                     return False
             elif type(rows[0]) is str:
-                if not (rows[0] and _NOT_FINITE.isdisjoint(rows)):
+                if not (rows[0] and NOT_FINITE.isdisjoint(rows)):
                     return False
             elif not isfinite(sum(rows)):
                 return False
@@ -42,7 +42,7 @@ def flaw_of(value: Any, depth: int = 0) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float | str):
-        finite = isfinite(value) if isinstance(value, float) else depth or value not in _NOT_FINITE
+        finite = isfinite(value) if isinstance(value, float) else depth or value not in NOT_FINITE
         return "" if finite else f"is not finite: it holds {value}"
     if not isinstance(value, list | tuple | dict):
         return ""

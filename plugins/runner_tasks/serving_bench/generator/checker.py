@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.scheme import Outputs
+from runner_tasks.serving.scheme import Outputs, SoundOutputs
 from runner_tasks.serving.truth.compare import EXACT_FLOATS, Tolerance, as_json, numbers_in
 from runner_tasks.serving.truth.form import is_plainly_sound
 from runner_tasks.serving.truth.reference import EMPTY, Reference, answers_in
+
+_FEW = 64  # numpy takes longer to start than Python to go through so many numbers.
 
 
 class Checker:
@@ -31,7 +33,8 @@ class Checker:
     def check(self, start: int, outputs: Outputs) -> None:
         """Raises Fault unless the batch that starts at sample `start` got a right reply."""
         if not (shortcuts := self._shortcuts):
-            if self._reference.answers or not is_plainly_sound(outputs):
+            sound = type(outputs) is SoundOutputs or is_plainly_sound(outputs)
+            if self._reference.answers or not sound:
                 self._compare(start, outputs)
             return
         for name, shortcut in shortcuts.items():
@@ -93,11 +96,15 @@ class _Numbers:
 
     def accepts(self, start: int, rows: Any) -> bool:
         try:
-            if self._tries_distance and type(rows) is list and self._is_near(start, rows):
-                return True
-            array = np.asarray(rows)
+            if self._tries_distance:
+                listed = rows.tolist() if type(rows) is np.ndarray and rows.size < _FEW else rows
+                if type(listed) is list and self._is_near(start, listed):
+                    return True
         except (TypeError, ValueError, OverflowError):
             self._tries_distance = False
+        try:
+            array = np.asarray(rows)
+        except ValueError:
             return False
         if array.dtype.kind not in "biuf":
             return False
