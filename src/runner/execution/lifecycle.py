@@ -22,7 +22,8 @@ from runner.plugins.registry import Plugins
 from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Configuration
 from runner.signals import Signals
-from runner.storage.curves import CURVES_FILE, VARIABLE, Number, numbers_in, read_curves
+from runner.storage.columns import read_columns
+from runner.storage.curves import CURVES_FILE, VARIABLE, Number, numbers_in
 from runner.storage.directory import (
     claim_version,
     clear_dead_scratch,
@@ -208,10 +209,11 @@ def _metrics(
     for name in others:
         log.warning("the metric %s is left out, since it is not one number", name)
     logged: dict[str, Number] = {}
-    for _, values in read_curves(recorder.curves) if recorder.record.curves else ():
-        logged.update(values)
+    for columns in read_columns(recorder.curves) if recorder.record.curves else ():
+        logged |= {name: values[-1] for name, (_, values) in columns.items()}
         if len(logged) > MAX_METRICS:
             log.warning("over %d names were logged, so the metrics stop there", MAX_METRICS)
+            logged = dict(list(logged.items())[:MAX_METRICS])
             break
     final |= {name: value for name, value in logged.items() if name not in final}
     bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}

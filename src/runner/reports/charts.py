@@ -159,7 +159,7 @@ class _Frame:
 
 
 def _path(frame: _Frame, series: Series, restarts: bool) -> str:
-    """Returns a series' line. With `restarts`, it breaks where x goes back, as after a resume."""
+    """Returns a series' line. With `restarts`, it breaks where x goes back."""
     points = list(map(frame.at, series.x, series.y))
     moves = ["M", *("M" if restarts and b[0] < a[0] else " " for a, b in pairwise(points))]
     path = "".join(f"{move}{x:.1f},{y:.1f}" for move, (x, y) in zip(moves, points, strict=True))

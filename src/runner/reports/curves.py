@@ -70,5 +70,6 @@ def _own_curves(run: Record, spans: int) -> dict[str, ThinnedCurve]:
         for columns in read_columns(run.path / run.curves):
             for name, (steps, values) in columns.items():
                 if name in curves or len(curves) <= MAX_CURVES:
-                    curves.setdefault(name, ThinnedCurve(spans)).extend(steps, values)
+                    curve = curves.setdefault(name, ThinnedCurve(spans, bool(run.resumed_from)))
+                    curve.extend(steps, values)
     return curves

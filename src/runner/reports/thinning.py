@@ -12,11 +12,12 @@ _Point = tuple[int, Any, float]
 class ThinnedCurve:
     """Cuts a stream of points into equal spans, and keeps the lowest and highest of each."""
 
-    def __init__(self, most_spans: int) -> None:
+    def __init__(self, most_spans: int, resumed: bool = False) -> None:
         self.count = 0
         self.not_finite = 0
         """How many values were left out as NaN or infinite."""
         self._most_spans = most_spans
+        self._resumed = resumed
         self._length = 1
         self._spans: dict[int, list[_Point]] = {}
         self._ends: list[_Point] = []
@@ -44,9 +45,22 @@ class ThinnedCurve:
         """Returns the x and y of the points kept, in order, with the first and the last."""
         kept = {point[0]: point for span in (*self._spans.values(), self._ends) for point in span}
         ordered = [kept[index] for index in sorted(kept)]
+        if self._resumed:
+            ordered = _without_superseded(ordered)
         return [x for _, x, _ in ordered], [y for _, _, y in ordered]
 
     def _keep(self, points: list[_Point]) -> None:
         number = points[0][0] // self._length
         points = [*self._spans.get(number, ()), *points]
         self._spans[number] = [min(points, key=itemgetter(2)), max(points, key=itemgetter(2))]
+
+
+def _without_superseded(points: list[_Point]) -> list[_Point]:
+    """Drops what was logged between a checkpoint and a kill, and so was logged again later."""
+    kept: list[_Point] = []
+    for point in points:
+        if kept and point[1] < kept[-1][1]:
+            while kept and kept[-1][1] >= point[1]:
+                kept.pop()
+        kept.append(point)
+    return kept

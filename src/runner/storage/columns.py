@@ -9,11 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from runner.storage.curves import MAX_LINE_BYTES, Number, numbers_in
+from runner.storage.curves import Number, numbers_in
 
 Columns = dict[str, tuple[list[Number], list[Number]]]
 """For each name, its steps and its values."""
 
+MAX_LINE_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 18
 _FLAT_ROW = msgspec.json.Decoder(dict[str, Number])
 

@@ -6,14 +6,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 VARIABLE = "RUNNER_METRICS"
 CURVES_FILE: ContextVar[str] = ContextVar("curves_file")
 """Keeps runs in two threads apart, which the environment variable can't."""
 
-MAX_LINE_BYTES = 1 << 20
 MAX_DEPTH = 32
 
 Number = int | float
@@ -44,32 +42,6 @@ def numbers_in(returned: Any) -> tuple[dict[str, Number], list[str]]:
         else:
             numbers[name] = number
     return numbers, others
-
-
-def read_curves(file: Path) -> Iterator[tuple[Number, dict[str, Number]]]:
-    """Yields each line's step and values, and skips torn lines. A missing step counts on by one."""
-    import msgspec
-
-    step: Number = -1
-    with suppress(FileNotFoundError), file.open("rb") as stream:
-        while line := stream.readline(MAX_LINE_BYTES):
-            try:
-                row = msgspec.json.decode(line)
-            except (ValueError, RecursionError):
-                row = _salvage(line)
-            if isinstance(row, dict):
-                given = row.pop("step", None)
-                step = given if type(given) in (int, float) else step + 1
-                is_flat = all(type(value) in (int, float) for value in row.values())
-                yield step, row if is_flat else numbers_in(row)[0]
-
-
-def _salvage(line: bytes) -> object:
-    """Reads a line with NaN or a BOM, or one that was appended to the torn end of another."""
-    for text in (line, line[line.rfind(b'{"step"') :]):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-    return None
 
 
 def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:

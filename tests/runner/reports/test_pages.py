@@ -1,5 +1,6 @@
 import base64
 import math
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -184,6 +185,14 @@ def test_a_curve_that_diverged_says_so_and_one_value_is_no_curve(tmp_path):
     run = write_run(tmp_path, "t/v0001", logged=logged)
     (card,) = curve_cards([("", run)])
     assert (card.title, card.note) == ("loss by step", "NaN or infinite, and not drawn: 1.")
+
+
+def test_a_resumed_run_draws_the_last_value_of_each_step(tmp_path):
+    logged = [{"step": step, "loss": n} for n, step in enumerate([10, 11, 12, 11, 12, 13])]
+    (card,) = curve_cards(
+        [("", write_run(tmp_path, "t/v0002", logged=logged, resumed_from="t/v0001"))]
+    )
+    assert re.findall(r"<title>(\d+: \d+)<", card.chart) == ["10: 0", "11: 3", "12: 4", "13: 5"]
 
 
 def test_many_pictures_are_sampled_to_the_last_and_none_comes_from_outside(tmp_path):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from runner import log_metrics
-from runner.storage.curves import numbers_in, read_curves
+from runner.storage.columns import read_columns
+from runner.storage.curves import numbers_in
 
 
 def test_outside_a_run_nothing_is_logged(tmp_path, monkeypatch):
@@ -39,11 +40,22 @@ def test_a_torn_line_loses_no_other(tmp_path):
         torn = generator.randrange(4)
         lines[torn] = lines[torn][: generator.randrange(len(lines[torn]) - 1)]
         file.write_text("".join(lines))
-        assert list(read_curves(file)) == [(n, {"loss": n / 2}) for n in range(4) if n != torn]
+        steps = [n for n in range(4) if n != torn]
+        assert list(read_columns(file)) == [{"loss": (steps, [n / 2 for n in steps])}]
 
 
 def test_lines_as_other_languages_write_them_are_read(tmp_path):
     (file := tmp_path / "metrics.jsonl").write_bytes(
         b'\xef\xbb\xbf{"a": 1}\r\n\r\n{"a": null, "b": {"c": 2}}\n[1]\n{"step": 7.5, "a": Infinity}'
     )
-    assert list(read_curves(file)) == [(0, {"a": 1}), (1, {"b.c": 2}), (7.5, {"a": float("inf")})]
+    assert list(read_columns(file)) == [{"a": ([0, 7.5], [1, float("inf")]), "b.c": ([1], [2])}]
+
+
+def test_no_line_is_lost_and_steps_count_on_between_blocks(tmp_path):
+    lines = (json.dumps({"b" if n % 9000 == 0 else "a": n}) + "\n" for n in range(50_000))
+    (file := tmp_path / "metrics.jsonl").write_text("".join(lines))
+    blocks = list(read_columns(file))
+    points = [
+        each for block in blocks for pair in block.values() for each in zip(*pair, strict=True)
+    ]
+    assert len(blocks) > 2 and sorted(points) == [(n, n) for n in range(50_000)]
