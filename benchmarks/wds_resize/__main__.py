@@ -56,6 +56,7 @@ def parquet(images: list[bytes], options: argparse.Namespace) -> None:
     commands = {
         "from tars": ours(shards),
         "from Parquet": ours(files),
+        "from Parquet, draft": ours(files, "image.draft=true"),
         "shards.shuffle=true": ours(shards, "shards.shuffle=true"),
     }
     if photos.has_peer(options.peers, "datasets"):

@@ -117,7 +117,7 @@ def row_groups(
         columns = Columns.choose(first, label, labelled, binary)
     except BadTable as error:
         raise Refused(f"{file}: {error}") from None
-    if schema.field(main).type.num_fields and _has_paths_only(file, main):
+    if _has_paths_only(file, metadata, main):
         return None
     images = (main, *(name for name in binary if name != main))
     parts, first_group, first_row, row = [], 0, 0, 0
@@ -212,7 +212,12 @@ def _image_column(binary: Sequence[str]) -> str:
     return (named or binary)[0]
 
 
-def _has_paths_only(file: File, name: str) -> bool:
+def _has_paths_only(file: File, metadata: Any, name: str) -> bool:
+    """Returns whether a column of `{bytes, path}` leaves the images in their own files."""
+    chunks = metadata.row_group(0).to_dict()["columns"] if metadata.num_row_groups else []
+    sizes = [c["total_uncompressed_size"] for c in chunks if c["path_in_schema"] == f"{name}.bytes"]
+    if not sizes or sizes[0] > 1 << 16:  # a first cell would cost a whole page of images
+        return False
     cell = next(_rows(file, None, 1, [name]), {}).get(name)
     return bool(cell and cell["bytes"] is None and cell.get("path"))
 

@@ -253,6 +253,15 @@ def test_parquet_keeps_its_own_order_of_classes_even_with_a_name_twice(tmp_path)
         indexed(path, label="kind")
 
 
+def test_parquet_without_the_images_bytes_is_a_table_of_paths(tmp_path):
+    cells = [{"bytes": None, "path": "a.jpg"}, {"bytes": b"", "path": "a.jpg"}]
+    path = write_parquet(
+        tmp_path / "a.parquet", [{"image": c, "label": 1} for c in cells], ["x", "y"]
+    )
+    index = indexed(write_files(tmp_path, {"a.jpg": b"a"}) / path.name)
+    assert (read(index[0].image), index[0].label, index.classes) == (b"a", 1, {"x": 0, "y": 1})
+
+
 def test_damage_in_parquet_is_named(tmp_path):
     rows = [{"jpg": bytes([n]) * 500} for n in range(6)]
     options = {"row_group_size": 2, "compression": "none", "write_page_checksum": True}
