@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.cli.rerun import run_again
 from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
-from runner.config.composer import masked_setting
+from runner.config.composer import missing_credential
 from runner.errors import Refused
 from runner.history.finding import load
 from runner.masking import MASK
@@ -15,7 +15,7 @@ from runner.plugins.keys import PREFIX
 from runner.storage.directory import versions
 from runner.storage.sweep import Sweep
 
-_CHANGE_NO_RESULT = ("jobs", "gpus", "grace", "workers")
+_KEYS_WITHOUT_EFFECT = ("jobs", "gpus", "grace", "workers")
 
 
 def main(options: argparse.Namespace) -> int:
@@ -41,10 +41,10 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
     masked = {name_of(word) for word in words if MASK in word}
     typed = set(map(name_of, arguments))
     for name in typed - masked:
-        if name.removeprefix(PREFIX) not in _CHANGE_NO_RESULT and not is_hydra_setting(name):
+        if name.removeprefix(PREFIX) not in _KEYS_WITHOUT_EFFECT and not is_hydra_setting(name):
             raise Refused(f"{name} would make the jobs of one sweep differ; start a new sweep")
     for name in masked - typed:
-        raise masked_setting(name)
+        raise missing_credential(name)
     if any(MASK in word for word in command):
         raise Refused("the command held a credential, which was not stored; type it again")
     folder = Path(sweep.cwd or ".")

@@ -13,16 +13,18 @@ def is_hydra_setting(argument: str) -> bool:
     return name_of(argument).startswith(("hydra.", "hydra/"))
 
 
-def layered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+def merge_overrides(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
     """Returns both lists of overrides, where a later one takes the place of one for its key."""
-    replacements = {name_of(each): each for each in later}
+    replaced = set(map(name_of, later))
+    unused = {name_of(each): each for each in later}
     merged = []
-    for each in earlier:
-        new = replacements.pop(name_of(each), None) if each[0] != "~" else None
-        added = each[: len(each) - len(each.lstrip("+"))]
-        if new is not None or name_of(each) not in map(name_of, later) or each[0] == "~":
-            merged.append(each if new is None else new if new[0] in "+~" else added + new)
-    return [*merged, *replacements.values()]
+    for old in earlier:
+        if old.startswith("~") or name_of(old) not in replaced:
+            merged.append(old)
+        elif new := unused.pop(name_of(old), None):
+            plus = old[: old.index(name_of(old))]  # A key that had to be added still must be.
+            merged.append(new if new[0] in "+~" else plus + new)
+    return [*merged, *unused.values()]
 
 
 def parent_of(name: str, nested: dict[str, Any]) -> tuple[dict[str, Any], str]:

@@ -51,7 +51,7 @@ class ConfigFlags:
 
     @property
     def folders(self) -> list[tuple[str | Path, str]]:
-        """Each folder with the source that it precedes. As in Hydra, `--config-dir` comes last."""
+        """Each folder, and the provider in Hydra's search path that it goes in front of."""
         folders = [(self._folder, "main"), (self.config_path, "main"), (self.config_dir, "schema")]
         return [(folder, before) for folder, before in folders if folder]
 
@@ -89,7 +89,7 @@ class Composer:
             flags.primary,
             [*folders, *flags.folders],
             keys=(),
-            defaults=partial(_unless_selected, defaults),
+            defaults=partial(_defaults_of_plain_task, defaults),
         )
         keys = {name: key for each in tasks for name, key in each.keys.items()}
         return cls(keys, session, map(_group, presets))
@@ -98,7 +98,7 @@ class Composer:
     def for_keys(cls, keys: Mapping[str, Key], flags: ConfigFlags) -> Self:
         """Composes for a task that no plugin declares, where `task` is a key like any other."""
         primary = flags.primary if flags.has_primary else None
-        defaults = partial(_always, defaults_of(keys))
+        defaults = partial(_fixed_defaults, defaults_of(keys))
         return cls(keys, HydraSession.create(None, primary, flags.folders, ["task"], defaults))
 
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
@@ -109,9 +109,13 @@ class Composer:
         for argument in values:
             if argument[:1] not in "+~":
                 self.check_key(argument)
-        chosen = [each for each in groups if each.startswith("task=")]
-        others = [self._selection(each, chosen) for each in groups if each not in chosen]
-        ordered = [*chosen, *others, *overrides_from(values, self.keys, sweep)]
+        task_override = [each for each in groups if each.startswith("task=")]
+        others = [
+            self._with_plus_if_needed(each, task_override)
+            for each in groups
+            if each not in task_override
+        ]
+        ordered = [*task_override, *others, *overrides_from(values, self.keys, sweep)]
         place = {name_of(each): index for index, each in reversed([*enumerate(arguments)])}
         return sorted(ordered, key=lambda each: place[name_of(each)])
 
@@ -127,12 +131,14 @@ class Composer:
             advice = nearest(name, known, "add --help to list the keys")
             raise Refused(f"there is no key {name!r}; {advice}")
 
-    def restore(self, record: Record, chosen: list[str], overrides: list[str]) -> dict[str, Any]:
+    def restore(
+        self, record: Record, task_override: list[str], overrides: list[str]
+    ) -> dict[str, Any]:
         """Returns the stored values of a run, less those that these overrides set."""
-        defaults, given = self._flat(chosen), self._flat([*chosen, *overrides])
+        defaults, given = self._flat(task_override), self._flat([*task_override, *overrides])
         typed = set(map(name_of, overrides))
         groups = [name_of(each) for each in overrides if not self.session.loader.is_value(each)]
-        for values in [given, *self._all_presets(chosen, groups)]:
+        for values in [given, *self._all_presets(task_override, groups)]:
             typed |= {name for name in values if values[name] != defaults.get(name)}
         restored = {}
         for name, value in stored_values(record, self.keys).items():
@@ -142,25 +148,30 @@ class Composer:
                 restored[name] = value
         for name, value in values_of(restored):
             if isinstance(value, str) and MASK in value and (key := key_for(name, self.keys)):
-                raise masked_setting(name if key.takes_mapping else key.name)
+                raise missing_credential(name if key.takes_mapping else key.name)
         return restored
 
-    def _selection(self, argument: str, chosen: list[str]) -> str:
+    def _with_plus_if_needed(self, argument: str, task_override: list[str]) -> str:
         """Adds the `+` that Hydra wants where a key's or a task's group has no default."""
         name = argument.partition("=")[0]
-        if name in self.keys or (name in self._presets and not chosen):
-            choices = self.session.skeleton(chosen).hydra.runtime.choices
+        if name in self.keys or (name in self._presets and not task_override):
+            choices = self.session.compose_groups(task_override).hydra.runtime.choices
             return argument if name in choices else f"+{argument}"
         return argument
 
-    def _all_presets(self, chosen: list[str], groups: Iterable[str]) -> Iterator[dict[str, Any]]:
+    def _all_presets(
+        self, task_override: list[str], groups: Iterable[str]
+    ) -> Iterator[dict[str, Any]]:
         """Yields what each preset sets: a typed one must leave nothing of the one it replaces."""
         for group in groups:
             if group != "task" and not is_hydra_setting(group):
                 for preset in self.session.options(group):
-                    override = self._selection(f"{group}={preset}", chosen)
+                    override = self._with_plus_if_needed(f"{group}={preset}", task_override)
                     yield self._flat(
-                        [*chosen, override if group in self._presets else f"+{group}={preset}"]
+                        [
+                            *task_override,
+                            override if group in self._presets else f"+{group}={preset}",
+                        ]
                     )
 
     def _flat(self, overrides: Sequence[str]) -> dict[str, Any]:
@@ -205,8 +216,11 @@ def read_config(record: Record) -> dict[str, Any]:
 def stored_values(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
     """Returns a run's settings. If its outputs root has moved, paths into it move too."""
     stored = dict(flattened(read_config(record), keys))
-    home = {key.run_setting: key.name for key in keys.values()}
-    old, new = f"{stored.get(home['outputs'])}/", escape_interpolation(str(record.path.parents[1]))
+    key_of_setting = {key.run_setting: key.name for key in keys.values()}
+    old, new = (
+        f"{stored.get(key_of_setting['outputs'])}/",
+        escape_interpolation(str(record.path.parents[1])),
+    )
 
     def moved(value: Any) -> Any:
         if isinstance(value, list):
@@ -215,21 +229,21 @@ def stored_values(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
         return f"{new}/{value.removeprefix(old)}" if inside else value
 
     moved_values = {name: moved(value) for name, value in stored.items()}
-    return moved_values | {home["outputs"]: new, home["repeat"]: 1}
+    return moved_values | {key_of_setting["outputs"]: new, key_of_setting["repeat"]: 1}
 
 
-def masked_setting(name: str) -> Refused:
+def missing_credential(name: str) -> Refused:
     return Refused(f"{name} held a credential, which was not stored; give {name}=... again")
 
 
-def _unless_selected(defaults: Mapping[str, Any], config: DictConfig) -> DictConfig | None:
+def _defaults_of_plain_task(defaults: Mapping[str, Any], config: DictConfig) -> DictConfig | None:
     """Returns the defaults of a task that a file names as a plain value, and not as a group."""
     name = config.get("task")
     is_plain = isinstance(name, str) and not config.hydra.runtime.choices.get("task")
     return DictConfig(defaults[name]) if is_plain and name in defaults else None
 
 
-def _always(defaults: dict[str, Any], _: DictConfig) -> DictConfig:
+def _fixed_defaults(defaults: dict[str, Any], _: DictConfig) -> DictConfig:
     return DictConfig(defaults)
 
 

@@ -42,7 +42,7 @@ from runner.errors import Refused, nearest
 _CACHED_COMPOSITIONS = 64
 
 Defaults = Callable[[DictConfig], DictConfig | None]
-"""Returns the values that lie under a composed config, if it still lacks them."""
+"""Returns the defaults to merge beneath a composed config, or None if it has them already."""
 
 
 class HydraSession:
@@ -71,7 +71,7 @@ class HydraSession:
         if not version.base_at_least("1.2"):
             version.setbase("1.3")
         search_path = utils.create_config_search_path(primary)
-        SourcesRegistry.instance().register(_SavedFiles)
+        SourcesRegistry.instance().register(_TolerantFileSource)
         for folder, before in folders:
             if not Path(folder).is_dir():
                 raise Refused(f"there is no config folder {folder}")
@@ -105,7 +105,7 @@ class HydraSession:
         _remember(self._checked, shape, (config, overrides))
         return config
 
-    def skeleton(self, arguments: Sequence[str]) -> DictConfig:
+    def compose_groups(self, arguments: Sequence[str]) -> DictConfig:
         """Returns the config that the groups among these arguments give. Don't change it."""
         with config_errors():
             return self.loader.composed(self.config_name, arguments, RunMode.MULTIRUN)
@@ -115,7 +115,7 @@ class HydraSession:
         typed = [each.upper() for each in arguments if name_of(each) == "hydra.mode"]
         if typed:
             return typed[-1].endswith("=MULTIRUN")
-        return bool(self.skeleton(arguments).hydra.mode == RunMode.MULTIRUN)
+        return bool(self.compose_groups(arguments).hydra.mode == RunMode.MULTIRUN)
 
     def options(self, group: str) -> list[str]:
         """Returns the presets in a config group; none if there is no such group."""
@@ -306,7 +306,7 @@ class _Loader(ConfigLoaderImpl):
         return parsed, self._repository
 
 
-class _SavedFiles(FileConfigSource):
+class _TolerantFileSource(FileConfigSource):
     """A folder of configs. Hydra's own source overlooks `# @package` after a BOM or comment."""
 
     @staticmethod

@@ -1,7 +1,7 @@
 """Tells which settings are credentials, and masks them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -34,6 +34,15 @@ def secret_words(words: Sequence[str]) -> frozenset[str]:
 def masked_words(words: Sequence[str]) -> list[str]:
     secrets = secret_words(words)
     return [MASK if word in secrets else mask(word, secrets) for word in words]
+
+
+def struck(value: Any, secrets: Collection[str]) -> Any:
+    """Returns a plain value without these credentials, under whatever names they stand."""
+    if isinstance(value, Mapping):
+        return {name: struck(item, secrets) for name, item in value.items()}
+    if isinstance(value, list):
+        return [struck(item, secrets) for item in value]
+    return mask(value, secrets) if secrets and isinstance(value, str) else value
 
 
 def masked_value(name: str, value: Any, keys: Mapping[str, Key]) -> Any:

@@ -183,8 +183,8 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
     units = {name: count + mapper.counts[name] for name, count in recorder.record.units.items()}
     path = recorder.record.path
     try:
-        if status == "succeeded" and recorder.origin.on_end:
-            recorder.origin.on_end(recorder)
+        if status == "succeeded" and recorder.origin.on_success:
+            recorder.origin.on_success(recorder)
         recorder.update(
             status=status,
             error=message or None,

@@ -94,13 +94,13 @@ class _Worker:
         self.process = WorkerProcess(serving, variables, output=theirs)
         os.close(theirs)
         os.set_blocking(self.output, False)
-        self._alone = size == 1
+        self._step_lock = size == 1
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._line = ExitStack()
 
     def begin(self, label: str, argument: object) -> None:
         self._screen = Screen()
-        if not self._alone:
+        if not self._step_lock:
             self._update = self._line.enter_context(progress(label))
         with suppress(WorkerDied):  # `result` says so
             for message in [*self._unsent, argument]:
@@ -110,7 +110,7 @@ class _Worker:
     def show_output(self) -> None:
         with suppress(BlockingIOError):
             text = self._decoder.decode(os.read(self.output, 1 << 16))
-            if self._alone:
+            if self._step_lock:
                 write_raw(text)
                 return
             lines = f"{self._screen.feed(text)}{self._screen.line}".strip()

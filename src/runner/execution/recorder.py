@@ -12,6 +12,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from runner.config.secrets import struck
 from runner.errors import Refused
 from runner.execution.context import Run
 from runner.execution.git import WorkTree
@@ -31,7 +32,7 @@ _RESERVE_BYTES = 128 * 1024
 
 @dataclass(frozen=True)
 class Origin:
-    """Who asked for a run."""
+    """Who asked for a run, and how it fits in with theirs."""
 
     command: list[str]
     sweep: str | None = None
@@ -42,7 +43,7 @@ class Origin:
     brief: bool = False
     """Whether its summary shows only the headline metrics."""
     on_start: Callable[[Record], None] | None = None
-    on_end: Callable[["Recorder"], None] | None = None
+    on_success: Callable[["Recorder"], None] | None = None
     """Called when the task has succeeded, before its record says so."""
 
 
@@ -55,7 +56,7 @@ class Recorder:
         self.outputs = OutputFiles(path, configuration.task.outputs)
         self.sources = {*configuration.sources}
         """The files of the task's code and config. A task adds those that it learns of."""
-        self.loaded = time.time()
+        self.loaded_at = time.time()
         """When the task's code was first read."""
         self._config, settings, changed = configuration.stored()
         self._work_tree = WorkTree.holding(configuration.sources, configuration.secrets)
@@ -72,12 +73,12 @@ class Recorder:
             declared_metrics=dict(configuration.task.metrics),
             device=plan.device,
             workers=plan.resources.workers,
-            command=origin.command,
+            command=struck(origin.command, configuration.secrets),
             sweep=origin.sweep,
             started=now(),
             versions=ours | configuration.libraries,
             code=self._code(),
-            program=configuration.program,
+            program=struck(configuration.program, configuration.secrets),
             # A plugin may write a file of this name itself, so its curves get the name at the end.
             curves=f".{CURVES}" if configuration.in_process else CURVES,
             resumed_from=origin.resumes.name if origin.resumes else None,
@@ -102,7 +103,7 @@ class Recorder:
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
         self._write_diff()
         if self.origin.resumes:
-            self._take_over(self.origin.resumes)
+            self._copy_from_resumed(self.origin.resumes)
 
     def update(self, **fields: Any) -> None:
         """Changes fields of the record, on disk too."""
@@ -110,7 +111,7 @@ class Recorder:
         write_record(self.record, self.record.path / "run.json")
 
     def close_files(self, whole: bool) -> None:
-        """Puts the run's files in their final places and sums them."""
+        """Puts the run's files in their final places and records their checksums."""
         path, partial = self.record.path, None
         try:
             (scratch_of(path) / "reserve").unlink(missing_ok=True)
@@ -140,7 +141,7 @@ class Recorder:
             with replacing(self.record.path / self._diff) as draft:
                 draft.write_bytes(diff)
 
-    def _take_over(self, earlier: Record) -> None:
+    def _copy_from_resumed(self, earlier: Record) -> None:
         """Copies the files and curves. Links would let this run change the earlier one."""
         if (files := earlier.path / self.outputs.files.name).is_dir():
             draft = scratch_of(self.record.path) / "files"

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from runner.config.arguments import layered, name_of, parent_of
+from runner.config.arguments import merge_overrides, name_of, parent_of
 from runner.config.hydra_internals import config_errors, parse_override
 from runner.config.quoting import escape_interpolation, literal
 from runner.config.stored import flattened
@@ -55,7 +55,7 @@ class Step:
         escaped = {name: escape_interpolation(path) for name, path in runs.items()}
         values = _each_text(self.values, lambda text: with_runs(text, escaped))
         given = [k if k[0] == "~" and v is None else f"{k}={literal(v)}" for k, v in values.items()]
-        return layered(given, self.typed)
+        return merge_overrides(given, self.typed)
 
 
 def with_runs(text: str, runs: Mapping[str, str]) -> str:

@@ -11,7 +11,8 @@ from runner.errors import Failed, Refused
 from runner.execution.pool import JobPool
 from runner.execution.recorder import LiveRun, Origin
 from runner.pipelines.definition import Step
-from runner.pipelines.steps import Decision, StepRequest, StepResult, StepRunner, link_step
+from runner.pipelines.request import StepRequest
+from runner.pipelines.steps import Decision, StepResult, StepRunner, link_step
 from runner.signals import Interrupted
 from runner.storage.directory import prune_lock
 from runner.storage.record import Record, RecordedStep
@@ -48,7 +49,7 @@ def run_pipeline(settings: PipelineSettings, run: LiveRun) -> dict[str, float]:
         try:
             schedule.run()
         finally:
-            settings.runner.forget()
+            settings.runner.clear_caches()
             schedule.store(final=True)
     failed = {name: each for name, each in schedule.results.items() if not _succeeded(each)}
     if failed:
@@ -86,10 +87,13 @@ class _Schedule:
         self._order.prepare()
         with JobPool(runner.run, self._jobs, fresh=has_gpus) as pool:
             try:
-                while ready.extend(self._order.get_ready()) or ready or pool.is_busy:  # type: ignore[func-returns-value]
+                while True:
+                    ready.extend(self._order.get_ready())
+                    if not (ready or pool.is_busy):
+                        return
                     if not (ready and pool.has_room):
                         self._finish(*pool.next_result())
-                        runner.forget()
+                        runner.clear_caches()
                         continue
                     request = self._request(name := ready.popleft())
                     if record := self._reusable(request):
@@ -98,7 +102,7 @@ class _Schedule:
                     self._running.add(name)
                     self.store()
                     if self._jobs > 1 or has_gpus:
-                        runner.forget()
+                        runner.clear_caches()
                         pool.submit(name, name, request)
                     else:
                         self._finish(name, runner.run(request))

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.hydra_internals import parse_override
 from runner.config.quoting import escape_interpolation, is_odd_path, literal
-from runner.config.secrets import masked_value, secrets_in
+from runner.config.secrets import masked_value, secret_words, secrets_in, struck
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.pipelines import definition
@@ -20,10 +20,12 @@ from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
 from runner.preflight.target import Configuration
+from runner.scripts.command import fill
 from runner.scripts.program import Program
 from runner.scripts.running import record_program
 from runner.task.declaration import Task
 from runner.task.settings import Config
+from runner.terminal import format_value
 
 _TASK = Task("pipeline", run_pipeline, Config, check=PipelineSettings.decisions)  # type: ignore[arg-type]
 _FOR_STEPS = ("device", "workers", "engine", "reuse", "allow_partial", "grace", "gpus")
@@ -49,12 +51,17 @@ class Pipeline(ForwardingTarget):
         return [_readable(each) for each in super().overrides(arguments, sweep)]
 
     def configure(
-        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+        self,
+        overrides: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        check_only: bool = False,
     ) -> Configuration:
-        theirs, texts = self.split([each for each in overrides if not is_hydra_setting(each)])
-        ours, run_settings = self.run_settings(texts)
+        task_overrides, texts = self.split(
+            [each for each in overrides if not is_hydra_setting(each)]
+        )
+        run_values, run_settings = self.run_settings(texts)
         with self._naming_the_file():
-            content, typed = definition.with_overrides(self._content, theirs)
+            content, typed = definition.with_overrides(self._content, task_overrides)
             self.session  # noqa: B018 (it registers resolvers such as `now`)
             resolved = definition.resolve(content)
             steps = definition.steps_of(resolved, typed)
@@ -66,8 +73,8 @@ class Pipeline(ForwardingTarget):
         if self._runner is None or self._runner.outputs != outputs:
             self._runner = StepRunner(self.plugins, outputs, self.pins)
         own = _with_typed(content, typed)
-        config, keys = self.with_run_values(own, list(own), ours)
-        here = {"device": "auto", "engine": "local", "gpus": None}
+        config, keys = self.with_run_values(own, list(own), run_values)
+        here = {"device": "auto", "engine": "local", "gpus": None, "until": None}
         configuration = Configuration(
             task=_TASK,
             settings=PipelineSettings(self._file, steps, shared, run_settings.jobs, self._runner),
@@ -76,10 +83,12 @@ class Pipeline(ForwardingTarget):
             unresolved=config,
             values=resolved,
             default_name=self._program.name,
-            secrets=secrets_in(_with_typed(resolved, typed), {}),
-            changed=list(map(name_of, theirs)),
+            secrets=_secrets(_with_typed(resolved, typed)),
+            changed=list(map(name_of, task_overrides)),
             sources=[str(self._file)],
-            program=record_program(self._program, self.stored_overrides(theirs, ours)),
+            program=record_program(
+                self._program, self.stored_overrides(task_overrides, run_values)
+            ),
             in_process=False,
         )
         self.check_name(configuration)
@@ -91,20 +100,16 @@ class Pipeline(ForwardingTarget):
         with self._naming_the_file():
             content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
             shown = _with_typed(definition.resolve(content) if flags.resolve else content, typed)
-        return OmegaConf.to_yaml(masked_value("", shown, {}))
+        return OmegaConf.to_yaml(struck(masked_value("", shown, {}), _secrets(shown)))
 
     def dry_run(self, overrides: Sequence[str]) -> str:
         decisions = self.configure(overrides).settings.decisions()
         width = max(map(len, decisions))
-        verdicts = {
-            name: f"reused   {each.reused.name}" if each.reused else f"will run: {each.reason}"
-            for name, each in decisions.items()
-        }
-        return "".join(f"{name:<{width}}  {verdict}\n" for name, verdict in verdicts.items())
+        return "".join(f"{name:<{width}}  {each}\n" for name, each in decisions.items())
 
     def close(self) -> None:
         if self._runner:
-            self._runner.forget()
+            self._runner.clear_caches()
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -112,6 +117,15 @@ class Pipeline(ForwardingTarget):
             yield
         except Refused as refusal:
             raise Refused(f"{self._program}: {refusal}") from None
+
+
+def _secrets(values: Mapping[str, Any]) -> frozenset[str]:
+    secrets = secrets_in(values, {})
+    for step in (each for each in values.values() if isinstance(each, dict)):
+        if isinstance(words := step.get("command"), list):
+            texts = {name: format_value(value) for name, value in step.items()}
+            secrets |= secret_words(fill(list(map(str, words)), texts))
+    return secrets
 
 
 def _readable(override: str) -> str:

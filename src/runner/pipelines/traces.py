@@ -17,7 +17,6 @@ import msgspec
 from runner.errors import Refused
 from runner.libraries import installed_versions, reach_of, version_of
 from runner.libraries.reach import digest_of
-from runner.libraries.syntax import mentions_in
 from runner.machine import usable_gpus
 from runner.pipelines.content import Content, Digests, digest
 from runner.pipelines.definition import REFERENCE, with_runs
@@ -51,6 +50,16 @@ class Trace:
     """A plugin's modules, and in `reach` all that they can reach."""
     reach: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def read(cls, run: Path) -> "Trace | None":
+        with suppress(OSError, ValueError):
+            return msgspec.convert(json.loads((run / TRACE).read_bytes()), cls)
+        return None
+
+    @staticmethod
+    def remove(run: Path) -> None:
+        (run / TRACE).unlink(missing_ok=True)
+
     def write(self, run: Path) -> None:
         write_atomically(run / TRACE, json.dumps(msgspec.to_builtins(self)))
 
@@ -66,15 +75,15 @@ class TraceIndex:
         """Returns each of these tasks' runs that has a trace, newest first."""
         runs = [run for name in names for run in versions(self._outputs / name)]
         for run in runs:
-            if run not in self._traces:
-                with suppress(OSError, ValueError):
-                    self._traces[run] = msgspec.convert(
-                        json.loads((run / TRACE).read_bytes()), Trace
-                    )
+            if run not in self._traces and (run / TRACE).exists():
+                with suppress(Refused):
+                    # A trace is whole only once its run has ended.
+                    if Record.load(run).ended and (trace := Trace.read(run)):
+                        self._traces[run] = trace
         return [(run, self._traces[run]) for run in runs if run in self._traces]
 
 
-class Present:
+class CurrentState:
     """The files, libraries and devices as they are now. It looks at each once."""
 
     def __init__(self, outputs: Path, pins: Pins) -> None:
@@ -83,6 +92,9 @@ class Present:
         self._files: dict[str, str | None] = {}
         self._versions: dict[str, str] = {}
         self._reaches: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def refreshed(self) -> "CurrentState":
+        return CurrentState(self._outputs, self._pins)
 
     def change_since(self, trace: Trace, runs: Mapping[str, str]) -> str | None:
         """Returns the first thing that has changed. Paths in a step that isn't in `runs` pass."""
@@ -153,8 +165,8 @@ def variable_digest(name: str) -> str:
     return digest([os.environ.get(name)])
 
 
-def variables_in(config: object) -> dict[str, str]:
-    names = re.findall(r"\$\{(?:oc\.)?env:\s*['\"]?(\w+)", repr(config))
+def variables_in(config: str) -> dict[str, str]:
+    names = re.findall(r"\$\{(?:oc\.)?env:\s*['\"]?(\w+)", config)
     return {name: variable_digest(name) for name in names}
 
 
@@ -168,24 +180,3 @@ def intact_run(path: Path) -> Record | None:
             if all(current_checksum(f, os.stat(f), each) == each.checksum for f, each in files):  # noqa: PTH116
                 return record
     return None
-
-
-def with_imports(files: Iterable[str]) -> set[str]:
-    """Adds the modules beside these files that their source imports anywhere.
-
-    Those that only a worker process or a command imports are known in no other way.
-    """
-    found, waiting = set(), [(file, Path(file).parent) for file in files]
-    while waiting:
-        file, root = waiting.pop()
-        if file in found:
-            continue
-        found.add(file)
-        if file.endswith(".py") and Path(file).is_file():
-            package = ".".join(Path(file).parent.relative_to(root).parts)
-            for module in mentions_in(Path(file).read_bytes(), Path(file).stem, package).modules:
-                parts = module.split(".")
-                stems = (root.joinpath(*parts[:n]) for n in range(1, len(parts) + 1))
-                paths = (f"{stem}{end}" for stem in stems for end in (".py", "/__init__.py"))
-                waiting += ((path, root) for path in paths if Path(path).is_file())
-    return found

@@ -27,7 +27,7 @@ from runner.storage.record import Record
 
 class ComposedTarget(Target):
     composer: Composer
-    chosen: Sequence[str] = ()
+    task_override: Sequence[str] = ()
     """The override that selects the task, where there are several."""
 
     @property
@@ -43,23 +43,28 @@ class ComposedTarget(Target):
         presets = [k for k, v in values.items() if isinstance(v, str) and not is_value(f"{k}={v}")]
         for name in values.keys() - presets:
             self.composer.check_key(f"{name}=")
-        overrides = self.overrides([*self.chosen, *(f"{k}={values[k]}" for k in presets)], False)
+        overrides = self.overrides(
+            [*self.task_override, *(f"{k}={values[k]}" for k in presets)], False
+        )
         return overrides, {k: from_python(v) for k, v in values.items() if k not in presets}
 
     def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-        overrides = self.overrides([*arguments, *self.chosen], sweep=False)
-        return overrides, self.composer.restore(record, [*self.chosen], overrides)
+        overrides = self.overrides([*arguments, *self.task_override], sweep=False)
+        return overrides, self.composer.restore(record, [*self.task_override], overrides)
 
     def configure(
-        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+        self,
+        overrides: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        check_only: bool = False,
     ) -> Configuration:
-        config = (self.session.recompose if quick else self.session.compose)(overrides)
+        config = (self.session.recompose if check_only else self.session.compose)(overrides)
         for name, value in (values or {}).items():
             assign(config, name, value)
         unresolved = resolved = task_values(config)
         if "${" in repr(unresolved):
             resolved = task_values(config, resolve=True)
-        named = resolved
+        unpinned = resolved
         if pinned := self.pins.changes(resolved, self.keys):
             for name, path in pinned.items():
                 assign(config, name, escape_interpolation(path))
@@ -68,9 +73,9 @@ class ComposedTarget(Target):
         self.check_name(configuration)
         with config_errors():
             environment = {str(k): str(v) for k, v in config.hydra.job.env_set.items()}
-        sources = () if quick else [*configuration.sources, *self.session.config_files()]
-        named = configuration.named | {k: named[k] for k in configuration.values}
-        return replace(configuration, environment=environment, sources=sources, named=named)
+        sources = () if check_only else [*configuration.sources, *self.session.config_files()]
+        unpinned = configuration.unpinned | {k: unpinned[k] for k in configuration.values}
+        return replace(configuration, environment=environment, sources=sources, unpinned=unpinned)
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
         shown, config = self.session.show(flags, overrides), self.session.compose(overrides)
@@ -97,7 +102,7 @@ class PluginTarget(ComposedTarget):
         if not self._arguments[0]:
             # Keys of one name can differ between tasks, so the task must be known first.
             groups = [each for each in arguments if name_of(each) not in self._presets]
-            self._narrow([self._name_in(task_values(self.session.skeleton(groups)))])
+            self._narrow([self._name_in(task_values(self.session.compose_groups(groups)))])
         return super().overrides(arguments, sweep)
 
     def is_sweep(self, arguments: Sequence[str]) -> bool:
@@ -111,7 +116,7 @@ class PluginTarget(ComposedTarget):
         self._presets = {p.rpartition(".")[2] for t in tasks for p in t.task.presets} - {"sweep"}
         self.composer = Composer.for_plugins(tasks, self._flags)
         self.keys = self.composer.keys
-        self.chosen = [f"task={name}" for name in names[:1]]
+        self.task_override = [f"task={name}" for name in names[:1]]
 
     def _name_in(self, values: Mapping[str, Any]) -> str:
         if not isinstance(values.get("task"), str):

@@ -9,8 +9,8 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from runner.config.arguments import layered, name_of, parent_of
-from runner.config.composer import defaults_of, masked_setting
+from runner.config.arguments import merge_overrides, name_of, parent_of
+from runner.config.composer import defaults_of, missing_credential
 from runner.config.hydra_internals import HydraSession, config_errors, parse_override
 from runner.config.quoting import escape_interpolation, from_python, literal, overrides_from
 from runner.config.validation import validate
@@ -39,9 +39,11 @@ class ForwardingTarget(Target):
         for argument in arguments:
             if "=" not in argument and not argument.startswith("~"):
                 raise Refused(f"{argument!r} is not key=value; quote a value that has spaces")
-        theirs, _ = self.split(arguments)
+        task_overrides, _ = self.split(arguments)
         keys = {**self.keys, **{PREFIX + name: key for name, key in self.keys.items()}}
-        typed = {name_of(each): keys[name_of(each)] for each in arguments if each not in theirs}
+        typed = {
+            name_of(each): keys[name_of(each)] for each in arguments if each not in task_overrides
+        }
         return overrides_from(arguments, {n: replace(k, name=n) for n, k in typed.items()}, sweep)
 
     def from_python(self, values: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
@@ -51,20 +53,24 @@ class ForwardingTarget(Target):
         assert record.program
         root = literal(escape_interpolation(str(record.path.parents[1])))
         stored = [*record.program["overrides"], f"{PREFIX}outputs={root}", f"{PREFIX}repeat=1"]
-        overrides = layered(stored, self.overrides(arguments, sweep=False))
+        overrides = merge_overrides(stored, self.overrides(arguments, sweep=False))
         for each in overrides:
             if MASK in each:
-                raise masked_setting(name_of(each))
+                raise missing_credential(name_of(each))
         return overrides, {}
 
     def split(self, overrides: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """Returns the task's overrides, and the text of each of runner's values by its key."""
-        either = [each for each in overrides if self._bare(each) in self.keys]
-        sure = [each for each in overrides if each not in either]
-        taken = _with_groups([*self.own_names(sure), *map(name_of, sure)]) if either else set()
-        ours = [each for each in either if name_of(each) not in taken]
-        values = {self._bare(each): each.partition("=")[2] for each in ours}
-        return [each for each in overrides if each not in ours], values
+        ambiguous = [each for each in overrides if self._bare(each) in self.keys]
+        unambiguous = [each for each in overrides if each not in ambiguous]
+        taken = (
+            _with_prefixes([*self.own_names(unambiguous), *map(name_of, unambiguous)])
+            if ambiguous
+            else set()
+        )
+        run_values = [each for each in ambiguous if name_of(each) not in taken]
+        values = {self._bare(each): each.partition("=")[2] for each in run_values}
+        return [each for each in overrides if each not in run_values], values
 
     def run_settings(self, texts: Mapping[str, str]) -> tuple[dict[str, Any], RunSettings]:
         """Returns runner's values as they are to be stored, and validated."""
@@ -81,7 +87,7 @@ class ForwardingTarget(Target):
 
     @staticmethod
     def with_run_values(
-        own: dict[str, Any], names: Collection[str], ours: Mapping[str, Any]
+        own: dict[str, Any], names: Collection[str], run_values: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Key]]:
         """Returns the task's config with runner's values added, and the keys of those."""
         clashes = {n if n.startswith(PREFIX) else n.partition(".")[0] for n in names}
@@ -89,20 +95,26 @@ class ForwardingTarget(Target):
         config = copy.deepcopy(own)
         for key in keys.values():
             holder, last = parent_of(key.name, config)
-            holder[last] = ours[key.run_setting or ""]
+            holder[last] = run_values[key.run_setting or ""]
         return config, keys
 
-    def stored_overrides(self, theirs: Sequence[str], ours: Mapping[str, Any]) -> list[str]:
+    def stored_overrides(
+        self, task_overrides: Sequence[str], run_values: Mapping[str, Any]
+    ) -> list[str]:
         """Returns the overrides that give this configuration again, masked."""
-        changed = {n: v for n, v in ours.items() if v != self.keys[n].default and n != "outputs"}
-        return self.masked([*theirs, *(f"{PREFIX}{n}={literal(v)}" for n, v in changed.items())])
+        changed = {
+            n: v for n, v in run_values.items() if v != self.keys[n].default and n != "outputs"
+        }
+        return self.masked(
+            [*task_overrides, *(f"{PREFIX}{n}={literal(v)}" for n, v in changed.items())]
+        )
 
     @staticmethod
     def _bare(override: str) -> str:
         return override.partition("=")[0].removeprefix(PREFIX)
 
 
-def _with_groups(names: Collection[str]) -> set[str]:
+def _with_prefixes(names: Collection[str]) -> set[str]:
     """Returns each dotted name, and each start of it."""
     splits = [name.split(".") for name in names]
     return {".".join(parts[:count]) for parts in splits for count in range(1, len(parts) + 1)}

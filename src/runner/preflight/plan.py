@@ -65,6 +65,8 @@ class Resolver:
             configuration.run_settings,
         )
         outputs = absolute(ours.outputs)
+        if ours.until:
+            raise Refused(f"until is for pipelines, and {configuration.name} has no steps")
         if ours.gpus:
             check_gpus(ours.gpus)
         cluster_gpus = _cluster_gpus() if ours.engine == "ray" else None

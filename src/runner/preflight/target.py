@@ -1,6 +1,7 @@
 """What can be typed after `runner`, and the validated configuration that each kind comes to."""
 
 import argparse
+import glob
 import os
 import re
 from abc import ABC, abstractmethod
@@ -14,7 +15,7 @@ from omegaconf import DictConfig
 
 from runner.config.hydra_internals import HydraSession
 from runner.config.quoting import escape_interpolation, literal
-from runner.config.secrets import masked_arguments
+from runner.config.secrets import masked_arguments, struck
 from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
 from runner.inputs.input import Input
@@ -43,8 +44,8 @@ class Configuration:
     """The whole config, with `${...}` as it was typed."""
     values: dict[str, Any]
     """The task's own part of it, resolved."""
-    named: dict[str, Any] = field(default_factory=dict)
-    """All that may name a file, before `latest` and tags were pinned."""
+    unpinned: dict[str, Any] = field(default_factory=dict)
+    """The task's values and a command's words, before `latest` and tags were pinned."""
     default_name: str
     inputs: dict[str, Input] = field(default_factory=dict)
     secrets: frozenset[str] = frozenset()
@@ -71,6 +72,8 @@ class Configuration:
     def stored(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
         """Returns the config to store, its value for each dotted key, and the changed keys."""
         config = stored_config(self.unresolved, self.keys)
+        if self.program:  # A command shows by its flags which of its values are credentials.
+            config = struck(config, self.secrets)
         flat = dict(flattened(config, self.keys))
         flat = {**self.choices, **flat}
         if "task" not in self.keys and not self.program:
@@ -83,7 +86,7 @@ class Configuration:
 
 
 class RunPath(Input):
-    """A path inside a run that a value of the user's own code names. It may hold no file."""
+    """A path inside a run that a value of the user's own code names. It may be an empty folder."""
 
 
 class Pins(dict[str, str]):
@@ -97,10 +100,10 @@ class Pins(dict[str, str]):
         """Returns each value that pinning changes, under its dotted name."""
         paths = {name: text for name, text in path_like(values).items() if "/" in text}
         pinned = {name: self[text] for name, text in paths.items()}
-        home = {key.run_setting: key.name for key in keys.values()}
-        if (name := home.get("baseline")) in paths and not os.path.lexists(paths[name]):
+        key_of_setting = {key.run_setting: key.name for key in keys.values()}
+        if (name := key_of_setting.get("baseline")) in paths and not os.path.lexists(paths[name]):
             # A baseline may be named from the outputs root, as `train/prod` is.
-            root = f"{path_like(values).get(home['outputs'])}/"
+            root = f"{path_like(values).get(key_of_setting['outputs'])}/"
             pinned[name] = self[root + paths[name]].removeprefix(root)
         return {name: path for name, path in pinned.items() if path != paths[name]}
 
@@ -138,9 +141,12 @@ class Target(ABC):
 
     @abstractmethod
     def configure(
-        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+        self,
+        overrides: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        check_only: bool = False,
     ) -> Configuration:
-        """Composes and validates. With `quick`, the result is only for checking a sweep."""
+        """Composes and validates. With `check_only`, the result is only for checking a sweep."""
 
     @abstractmethod
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
@@ -182,8 +188,6 @@ class Target(ABC):
             raise Refused(f"a run can't be named {name!r}; {fix}")
         if name in self.plugins.tasks and not is_own:
             raise Refused(f"{name} is the name of a plugin's task; {fix}")
-        if configuration.run_settings.until and configuration.task.name != "pipeline":
-            raise Refused(f"until is for pipelines, and {name} has no steps; remove it")
 
 
 def path_like(values: Mapping[str, Any]) -> dict[str, str]:
@@ -197,7 +201,15 @@ def path_like(values: Mapping[str, Any]) -> dict[str, str]:
 
 def paths_in_runs(values: Mapping[str, Any]) -> dict[str, Input]:
     """Returns each value that names a path inside a run, as an input."""
-    return {name: RunPath(text) for name, text in path_like(values).items() if is_in_run(text)}
+    paths = {name: text for name, text in path_like(values).items() if is_in_run(text)}
+    # A checkpoint may be named by the start of its files' names.
+    starts = {
+        text
+        for text in paths.values()
+        if not os.path.lexists(text)
+        and any(Path(text).parent.glob(f"{glob.escape(Path(text).name)}*"))
+    }
+    return {name: RunPath(f"{text}*" if text in starts else text) for name, text in paths.items()}
 
 
 def is_in_run(text: str) -> bool:

@@ -40,46 +40,49 @@ class App(ForwardingTarget):
         return bool(self._ask("is_sweep", self.split(arguments)[0]))
 
     def configure(
-        self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, quick: bool = False
+        self,
+        overrides: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        check_only: bool = False,
     ) -> Configuration:
         self._script.process(overrides)
-        theirs, texts = self.split(overrides)
-        ours, run_settings = self.run_settings(texts)
-        composed = self._compose(theirs, quick)
-        named = composed["resolved"]
-        if pinned := self.pins.changes(named, {}):
-            typed = {name_of(each): each for each in theirs}
+        task_overrides, texts = self.split(overrides)
+        run_values, run_settings = self.run_settings(texts)
+        composed = self._compose(task_overrides, check_only)
+        unpinned = composed["resolved"]
+        if pinned := self.pins.changes(unpinned, {}):
+            typed = {name_of(each): each for each in task_overrides}
             for name, path in pinned.items():
                 key = typed.get(name, name).partition("=")[0]
                 typed[name] = f"{key}={literal(escape_interpolation(path))}"
-            composed = self._compose(theirs := list(typed.values()), quick)
+            composed = self._compose(task_overrides := list(typed.values()), check_only)
         resolved = composed["resolved"]
         flat = dict(flattened(composed["unresolved"], {}))
         config, keys = self.with_run_values(
-            composed["unresolved"], [*flat, *composed["choices"]], ours
+            composed["unresolved"], [*flat, *composed["choices"]], run_values
         )
         secrets = secrets_in(resolved, {})
 
         def arguments(run: LiveRun) -> list[object]:
             folder = literal(escape_interpolation(str(run.files)))
-            return [theirs, [f"hydra.run.dir={folder}", "hydra.mode=RUN"], secrets]
+            return [task_overrides, [f"hydra.run.dir={folder}", "hydra.mode=RUN"], secrets]
 
         script = str(absolute(self._script.program.words[0]))
         configuration = Configuration(
             task=TASK,
-            settings=Call(self._script, arguments, theirs),
+            settings=Call(self._script, arguments, task_overrides),
             run_settings=run_settings,
             keys=keys,
             unresolved=config,
             values=resolved,
-            named=named,
+            unpinned=unpinned,
             default_name=self._script.program.name,
             inputs=paths_in_runs(resolved),
             secrets=secrets,
-            changed=[name_of(each) for each in theirs],
+            changed=[name_of(each) for each in task_overrides],
             choices=composed["choices"],
             sources=[script, *project_files(composed["modules"]), *composed["config_files"]],
-            program=self._script.recorded(self.stored_overrides(theirs, ours)),
+            program=self._script.recorded(self.stored_overrides(task_overrides, run_values)),
             in_process=False,
         )
         self.check_name(configuration)
@@ -105,17 +108,17 @@ class App(ForwardingTarget):
 
     def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
         directory = f"hydra.sweep.dir={literal(escape_interpolation(str(folder)))}"
-        theirs = self._ask("sweeper", [*self.split(overrides)[0], directory])
-        self.session.loader.foreign_options = theirs["options"]
+        nodes = self._ask("sweeper", [*self.split(overrides)[0], directory])
+        self.session.loader.foreign_options = nodes["options"]
         config = super().sweep_config([o for o in overrides if not is_hydra_setting(o)], folder)
         with flag_override(config.hydra, ["readonly", "struct"], False):
-            config.hydra.sweeper, config.hydra.launcher = theirs["sweeper"], theirs["launcher"]
+            config.hydra.sweeper, config.hydra.launcher = nodes["sweeper"], nodes["launcher"]
         return config
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
-        theirs, _ = self.split(overrides)
-        secrets = secrets_in(self._compose(theirs, quick=True)["resolved"], {})
-        return mask(self._script.process().ask("show", vars(flags), theirs), secrets)
+        task_overrides, _ = self.split(overrides)
+        secrets = secrets_in(self._compose(task_overrides, check_only=True)["resolved"], {})
+        return mask(self._script.process().ask("show", vars(flags), task_overrides), secrets)
 
     def close(self) -> None:
         self._script.close()
@@ -123,9 +126,9 @@ class App(ForwardingTarget):
     def _ask(self, question: str, overrides: Sequence[str], *arguments: object) -> Any:
         return self._script.process(overrides).ask(question, list(overrides), *arguments)
 
-    def _compose(self, overrides: Sequence[str], quick: bool) -> dict[str, Any]:
+    def _compose(self, overrides: Sequence[str], check_only: bool) -> dict[str, Any]:
         try:
-            composed: dict[str, Any] = self._ask("compose", overrides, quick)
+            composed: dict[str, Any] = self._ask("compose", overrides, check_only)
         except Refused as refusal:
             raise self._explained(refusal, overrides) from None
         return composed

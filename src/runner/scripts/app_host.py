@@ -67,16 +67,16 @@ class _Questions:
 
     def names(self, arguments: list[str]) -> list[str]:
         """Returns every key and config group."""
-        config = self._session.skeleton(self._all(arguments))
+        config = self._session.compose_groups(self._all(arguments))
         keys = _dotted(_plain(config, resolve=False), "")
         return [*keys, *self._session.loader.list_groups(""), *config.hydra.runtime.choices]
 
     def is_sweep(self, arguments: list[str]) -> bool:
         return self._session.is_sweep(self._all(arguments))
 
-    def compose(self, overrides: list[str], quick: bool) -> dict[str, Any]:
+    def compose(self, overrides: list[str], check_only: bool) -> dict[str, Any]:
         session = self._session
-        config = (session.recompose if quick else session.compose)(self._all(overrides))
+        config = (session.recompose if check_only else session.compose)(self._all(overrides))
         with read_write(config.hydra):
             config.hydra.runtime.output_dir = FILES
         unresolved = _plain(config, resolve=False)
@@ -93,8 +93,8 @@ class _Questions:
             "choices": {
                 k: v for k, v in choices if isinstance(v, str) and not k.startswith("hydra/")
             },
-            "config_files": [] if quick else session.config_files(),
-            "modules": {} if quick else imported_modules(),
+            "config_files": [] if check_only else session.config_files(),
+            "modules": {} if check_only else imported_modules(),
         }
 
     def sweeper(self, overrides: list[str]) -> dict[str, Any]:

@@ -4,8 +4,10 @@ import argparse
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -84,15 +86,16 @@ class Command(ComposedTarget):
         values, run_settings = split_settings(resolved, self.keys)
         texts = {name: format_value(value) for name, value in flattened(values, self.keys)}
         template = [flag + self.pins[path] for flag, path in map(_parts, script.program.words)]
-        words = _filled(template, texts)
+        words = fill(template, texts)
         _check_program(words)
-        paths, typed = _paths(words, texts), _paths(_filled(script.program.words, texts), texts)
+        paths, typed = _paths(words, texts), _paths(fill(script.program.words, texts), texts)
         code = [path for path in paths.values() if path.lower().endswith(_CODE) or path == words[0]]
         files = [str(absolute(path)) for path in code if os.path.isfile(path)]  # noqa: PTH113
+        files += _module_files(words)
 
         def arguments(run: LiveRun) -> list[object]:
             ours = {"files": str(run.files), "seed": str(run.seed), "device": run.device}
-            return [_filled(template, ours | texts)]
+            return [fill(template, ours | texts)]
 
         return Configuration(
             task=TASK,
@@ -101,7 +104,7 @@ class Command(ComposedTarget):
             keys=self.keys,
             unresolved=unresolved,
             values=values,
-            named=values | typed,
+            unpinned=values | typed,
             default_name=script.program.name,
             inputs=paths_in_runs(values | paths),
             secrets=secrets_in(values, self.keys) | secret_words(words),
@@ -121,13 +124,29 @@ def _check_program(words: Sequence[str]) -> None:
         check_exists(script)
 
 
+def _module_files(words: Sequence[str]) -> list[str]:
+    """Returns the project's files that `python -m package.module` starts from."""
+    stems = [name.split(".") for flag, name in pairwise(words) if flag == "-m"]
+    paths = (
+        Path(folder, *parts[:n])
+        for parts in stems
+        for folder in (".", *sys.path)
+        for n in range(len(parts), 0, -1)
+    )
+    files = (f"{path}{end}" for path in paths for end in (".py", "/__main__.py", "/__init__.py"))
+    return [str(absolute(file)) for file in files if os.path.isfile(file)]  # noqa: PTH113
+
+
 def _paths(words: Sequence[str], texts: Mapping[str, str]) -> dict[str, str]:
     """Returns what may be a path in each word, other than a key's value."""
-    paths = {f"word {number}": _parts(word)[1] for number, word in enumerate(words, 1)}
+    paths = {
+        f"word {number} of the command": _parts(word)[1] for number, word in enumerate(words, 1)
+    }
     return {name: path for name, path in paths.items() if path not in texts.values()}
 
 
-def _filled(words: Sequence[str], texts: Mapping[str, str]) -> list[str]:
+def fill(words: Sequence[str], texts: Mapping[str, str]) -> list[str]:
+    """Puts each key's text in the place of its `{key}`."""
     return [_PLACEHOLDER.sub(lambda match: texts.get(match[1], match[0]), word) for word in words]
 
 

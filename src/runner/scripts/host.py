@@ -20,8 +20,8 @@ from runner.storage.curves import numbers_in
 
 
 class Host:
-    def __init__(self, connection: "Connection[Any, Any]", what: str) -> None:
-        self._connection, self._what, self._pid = connection, what, os.getpid()
+    def __init__(self, connection: "Connection[Any, Any]", label: str) -> None:
+        self._connection, self._label, self._pid = connection, label, os.getpid()
         self._started = False
 
     def answer(self, questions: object) -> Any:
@@ -38,10 +38,10 @@ class Host:
             except Exception as error:
                 self._connection.send(("refused", describe(error)))
 
-    def report(self, **facts: object) -> None:
+    def report(self, **reported: object) -> None:
         if os.getpid() == self._pid:  # and not a fork of the code, on its way out
             with suppress(OSError):
-                self._connection.send(("report", facts))
+                self._connection.send(("report", reported))
 
     def report_result(self, returned: object) -> None:
         metrics, others = numbers_in(returned)
@@ -81,7 +81,7 @@ class Host:
             f for f in frames if not f.filename.startswith((ours, "<", sys.prefix, sys.base_prefix))
         ]
         where = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
-        return f"{self._what} can't be loaded: {describe(error)}{where}"
+        return f"{self._label} can't be loaded: {describe(error)}{where}"
 
 
 def host_command(connection: "Connection[Any, Any]") -> None:

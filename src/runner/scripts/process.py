@@ -20,7 +20,7 @@ from runner.errors import Refused
 from runner.execution.log import OutputRelay
 from runner.processes import WorkerDied, WorkerProcess, describe_exit
 from runner.scripts.program import Program
-from runner.scripts.supervisor import KILL, NOTICES
+from runner.scripts.supervisor import KILL_ALL, USER_SIGNALS
 from runner.signals import Interrupted
 from runner.storage.curves import VARIABLE as METRICS
 from runner.terminal import echo, write_raw
@@ -32,19 +32,19 @@ _KILL_WAIT_S = 10
 
 
 class CodeProcess:
-    def __init__(self, what: str, host: str, *arguments: object) -> None:
-        """Starts `host`, one of this package's, which loads the code that messages call `what`."""
-        self.what = what
+    def __init__(self, label: str, host: str, *arguments: object) -> None:
+        """Starts `host`, one of this package's, which loads the code that messages call `label`."""
+        self.label = label
         self.started = time.time()
         self.gpus = os.environ.get(GPUS)
-        self.facts: dict[str, Any] = {}
+        self.reported: dict[str, Any] = {}
         """What the host has reported."""
         self.status: int | None = None
         self._failure = ""
         # Code may read these variables as it is imported. They become links when the run starts.
-        self._stand_in = Path(tempfile.mkdtemp(prefix="runner-"))
-        (self._stand_in / FILES).mkdir()
-        variables = {name: str(self._stand_in / name) for name in (FILES, METRICS)}
+        self._placeholders = Path(tempfile.mkdtemp(prefix="runner-"))
+        (self._placeholders / FILES).mkdir()
+        variables = {name: str(self._placeholders / name) for name in (FILES, METRICS)}
         reader, writer = _terminal() if os.isatty(2) else os.pipe()
         self._worker = WorkerProcess(
             f"{__package__}.supervisor:supervise",
@@ -81,9 +81,9 @@ class CodeProcess:
         if kind == "unloadable":
             self._failure = value
         elif self.status:
-            self._failure = f"{self.what} {describe_exit(self.status)} while it was being loaded"
+            self._failure = f"{self.label} {describe_exit(self.status)} while it was being loaded"
         else:
-            self._failure = f"{self.what} ended before its main function was called"
+            self._failure = f"{self.label} ended before its main function was called"
         raise Refused(self._failure)
 
     def run(
@@ -101,9 +101,9 @@ class CodeProcess:
         """
         self._relay.attach(run, secrets)
         for name, path in links.items():
-            self._replace_stand_in(self._stand_in / name, path)
+            self._replace_placeholder(self._placeholders / name, path)
         try:
-            with self._passing_on_notices():
+            with self._passing_on_user_signals():
                 variables = {**variables, **{name: str(path) for name, path in links.items()}}
                 self._send(("run", [variables, *arguments]))
                 self._wait()
@@ -112,7 +112,7 @@ class CodeProcess:
             with suppress(KeyboardInterrupt):
                 self._worker.send_signal(number)
                 if not self._wait(min(grace, 1)) and grace > 1:
-                    echo(f"{self.what} has {grace:g} s to save; press Ctrl-C to kill it now")
+                    echo(f"{self.label} has {grace:g} s to save; press Ctrl-C to kill it now")
                     self._wait(grace - 1)
             raise
         finally:
@@ -122,10 +122,10 @@ class CodeProcess:
     def close(self) -> list[str]:
         """Kills what is left of the code, and returns the last lines that it printed."""
         if self.status is None:
-            self._worker.send_signal(KILL)
+            self._worker.send_signal(KILL_ALL)
             self._wait(_KILL_WAIT_S)
         self._worker.stop()
-        shutil.rmtree(self._stand_in, ignore_errors=True)
+        shutil.rmtree(self._placeholders, ignore_errors=True)
         return self._relay.finish()
 
     def _send(self, message: object) -> None:
@@ -142,7 +142,7 @@ class CodeProcess:
         if kind == "exit":
             self.status = value
         elif kind == "report":
-            self.facts |= {name: fact for name, fact in value.items() if fact is not None}
+            self.reported |= {name: fact for name, fact in value.items() if fact is not None}
         return kind, value
 
     def _wait(self, seconds: float | None = None) -> bool:
@@ -155,9 +155,11 @@ class CodeProcess:
         return True
 
     @contextmanager
-    def _passing_on_notices(self) -> Iterator[None]:
+    def _passing_on_user_signals(self) -> Iterator[None]:
         is_main = threading.current_thread() is threading.main_thread()
-        unused = [each for each in NOTICES if is_main and signal.getsignal(each) is signal.SIG_DFL]
+        unused = [
+            each for each in USER_SIGNALS if is_main and signal.getsignal(each) is signal.SIG_DFL
+        ]
         for number in unused:
             signal.signal(number, lambda number, _: self._worker.send_signal(number))
         try:
@@ -167,15 +169,15 @@ class CodeProcess:
                 signal.signal(number, signal.SIG_DFL)
 
     @staticmethod
-    def _replace_stand_in(stand_in: Path, real: Path) -> None:
-        if stand_in.is_dir():
-            shutil.copytree(stand_in, real, symlinks=True, dirs_exist_ok=True)
-            shutil.rmtree(stand_in)
-        elif stand_in.exists():
+    def _replace_placeholder(placeholder: Path, real: Path) -> None:
+        if placeholder.is_dir():
+            shutil.copytree(placeholder, real, symlinks=True, dirs_exist_ok=True)
+            shutil.rmtree(placeholder)
+        elif placeholder.exists():
             with real.open("ab") as file:
-                file.write(stand_in.read_bytes())
-            stand_in.unlink()
-        stand_in.symlink_to(real)
+                file.write(placeholder.read_bytes())
+            placeholder.unlink()
+        placeholder.symlink_to(real)
 
 
 def _terminal() -> tuple[int, int]:

@@ -69,19 +69,19 @@ def run_script(call: Call, run: LiveRun) -> Any:
         )
     finally:
         script.close()
-        modules = process.facts.get("modules", {})
+        modules = process.reported.get("modules", {})
         installed = {name.partition(".")[0] for name, file in modules.items() if is_installed(file)}
         recorder.sources.update(project_files(modules))
-        recorder.loaded = min(recorder.loaded, process.started)
+        recorder.loaded_at = min(recorder.loaded_at, process.started)
         recorder.update(
-            units=process.facts.get("units", recorder.record.units),
+            units=process.reported.get("units", recorder.record.units),
             versions=recorder.record.versions | versions_of_modules(installed),
         )
-    returned = process.facts.get("returned")
+    returned = process.reported.get("returned")
     if process.status == 0:
         return returned
     assert process.status
-    cause = process.facts.get("error") or f"{process.what} {describe_exit(process.status)}"
+    cause = process.reported.get("error") or f"{process.label} {describe_exit(process.status)}"
     tail = "".join(f"\n  {line}" for line in lines)
     raise Failed(cause + (f"\nIts last lines:{tail}" if tail else ""), returned)
 

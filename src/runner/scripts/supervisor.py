@@ -17,10 +17,10 @@ from typing import Any
 
 from runner.processes import kill_descendants
 
-KILL = signal.SIGQUIT
+KILL_ALL = signal.SIGQUIT
 """Tells the supervisor to kill all of the code's processes."""
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-NOTICES = (signal.SIGUSR1, signal.SIGUSR2)
+USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 """Signals that stop nothing, such as Slurm's warning that the time is nearly up."""
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -29,7 +29,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 def supervise(connection: "Connection[Any, Any]") -> None:
     host, arguments = connection.recv()
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    handled = [KILL, *STOPS, *NOTICES]
+    handled = [KILL_ALL, *STOPS, *USER_SIGNALS]
     signal.pthread_sigmask(signal.SIG_BLOCK, handled)
     if (code := os.fork()) == 0:
         os.setpgid(0, 0)
@@ -41,7 +41,7 @@ def supervise(connection: "Connection[Any, Any]") -> None:
     running = [code]
 
     def pass_on(number: int, _: object) -> None:
-        if number == KILL:
+        if number == KILL_ALL:
             kill_descendants()
             return
         stops.extend([number] * (number in STOPS))

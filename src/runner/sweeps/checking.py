@@ -43,6 +43,7 @@ class SweepPlan:
     isolated: bool
     """Whether each job needs a new process, to get the GPU that it is given."""
     reads: list[str]
+    secrets: frozenset[str]
 
 
 def check(target: Target, overrides: Sequence[str], config: DictConfig) -> SweepPlan:
@@ -80,6 +81,7 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         deterministic=all(task.deterministic for task in tasks),
         timed=ours.repeat > 1 or bool({"workers", "engine"} & _run_settings(first, list(swept))),
         isolated=any(plan.configuration.needs_new_process for plan in plans.values()),
+        secrets=frozenset().union(*(plan.configuration.secrets for plan in plans.values())),
         reads=sorted({run["run"] for plan in plans.values() for run in plan.reads}),
     )
 
@@ -94,7 +96,7 @@ def _check_points(
         for index, point in enumerate(points):
             try:
                 overrides = [*fixed, *point, "hydra.job.num=0", "hydra.job.id='0'"]
-                plan = resolver.resolve(target.configure(overrides, quick=True))
+                plan = resolver.resolve(target.configure(overrides, check_only=True))
             except Refused as refusal:
                 shown = " ".join(target.masked(point))
                 raise Refused(f"{shown}: {refusal}" if point else str(refusal)) from None
@@ -102,7 +104,13 @@ def _check_points(
                 raise Refused(f"{key} is the same for a whole sweep; give it one value")
             reads = tuple(run["run"] for run in plan.reads)
             plans.setdefault(
-                (plan.configuration.name, plan.configuration.needs_new_process, reads), plan
+                (
+                    plan.configuration.name,
+                    plan.configuration.needs_new_process,
+                    reads,
+                    plan.configuration.secrets,
+                ),
+                plan,
             )
             update(index + 1)
     return plans

@@ -12,6 +12,7 @@ from pathlib import Path
 from omegaconf import DictConfig, flag_override
 
 from runner.config.arguments import is_hydra_setting
+from runner.config.secrets import struck
 from runner.errors import Refused, describe
 from runner.masking import mask
 from runner.preflight.target import Target
@@ -95,7 +96,7 @@ def _begin(
         path=path,
         task=",".join(plan.names),
         status="running",
-        command=command,
+        command=struck(command, plan.secrets),
         keys=plan.keys,
         repeat=plan.repeat,
         objective=plan.objective,

@@ -15,7 +15,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.hydra_internals import parse_override
-from runner.config.secrets import masked_value
+from runner.config.secrets import masked_value, struck
 from runner.errors import Failed, Refused
 from runner.execution.lifecycle import launch
 from runner.execution.pool import JobPool
@@ -96,6 +96,7 @@ class JobFunction:
         values = {
             key: masked_value(key, given.get(key), self.target.keys) for key in self.plan.keys
         }
+        values = struck(values, self.plan.secrets)
         return Job(values, point_of(values, request.number), "running")
 
     def label(self, request: Request, round_: int) -> str:
@@ -111,7 +112,7 @@ class JobFunction:
         job = self.new_job(request)
         earlier = self.earlier.get((job_key(job), round_))
         if earlier and (earlier.status == "succeeded" or earlier.unmet):
-            echo(f"{self.label(request, round_)}: taken over as {earlier.run}")
+            echo(f"{self.label(request, round_)}: already done in {earlier.run}")
             return earlier, None
         echo(self.label(request, round_), "bold")
         place = [f"hydra.job.num={request.number}", f"hydra.job.id='{request.launcher_id}'"]

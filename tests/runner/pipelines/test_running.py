@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.runner.watching import alive, record_in, wait_until
+from tests.runner.watching import alive, all_text, record_in, wait_until
 
 PROJECT = {
     "flow.yaml": """
@@ -194,3 +194,65 @@ def test_a_stopped_pipeline_carries_on_from_its_finished_steps(cli, write, tmp_p
     wait_until(lambda: not alive(family), 10)
     assert computed(cli("resume", "flow/v0001")) == ["b"]
     assert record_in(tmp_path / "outputs/b/v0002")["resumed_from"] == "b/v0001"
+    assert computed(cli("flow.yaml")) == []
+
+
+def test_files_count_wherever_a_command_names_them(typed, write):
+    write(
+        {
+            "flow.yaml": """
+                n: 1
+                steps:
+                  a: {command: "sh -c 'echo {n} > {files}/model.txt'", n: "${n}"}
+                  inside: {command: "sh -c 'cat ${step:a}/files/model.txt'"}
+                  prefix: {command: "echo ${step:a}/files/model"}
+                  listed: {command: "true --in=a.txt,b.txt"}
+                  module: {command: python -m pkg.fit}
+                """,
+            "a.txt": "",
+            "pkg/fit.py": "import pkg.layers\ntry: import local\nexcept ImportError: pass",
+            "pkg/layers.py": "",
+        }
+    )
+    typed("flow.yaml")
+    write({"a.txt": "1", "pkg/layers.py": "#"})
+    assert {*computed(typed("flow.yaml", "n=2"))} == {"a", "inside", "prefix", "listed", "module"}
+    write({"pkg/local.py": ""})
+    assert computed(typed("flow.yaml", "n=2")) == ["module"]
+
+
+def test_a_variable_in_a_defaults_list_counts(typed, write, monkeypatch):
+    write(
+        {
+            "flow.yaml": "steps: {a: {task: app.py}}",
+            "app.py": "import hydra\nhydra.main('.', 'config', None)(lambda cfg: cfg.size.n)()",
+            "config.yaml": "defaults: [{size: '${oc.env:SIZE}'}]",
+            "size/small.yaml": "n: 1",
+            "size/big.yaml": "n: 2",
+        }
+    )
+    for size, expected in [("small", 1), ("big", 2)]:
+        monkeypatch.setenv("SIZE", size)
+        assert record_in(typed("flow.yaml").stdout)["metrics"] == {"a.result": expected}
+
+
+def test_what_a_step_made_outside_its_run_must_still_be_there(typed, write):
+    write({"flow.yaml": "steps: {a: {command: touch made}}"})
+    assert [computed(typed("flow.yaml")) for _ in range(2)] == [["a"], []]
+    Path("made").unlink()
+    assert computed(typed("flow.yaml")) == ["a"]
+
+
+def test_a_step_resumed_with_other_settings_does_not_pass_for_a_new_one(typed, write):
+    write({"flow.yaml": "steps: {a: {command: 'test {n} = 2', n: 1}}"})
+    typed("flow.yaml")
+    assert "won't be reused" in typed("resume", "flow", "a.n=2").stderr
+    assert computed(typed("flow.yaml", "a.n=2")) == ["a"]
+
+
+def test_credentials_in_a_steps_command_reach_no_file(typed, write, tmp_path):
+    write({"flow.yaml": "steps: {a: {command: 'true --api-key hunter2one --token={t}', t: x}}"})
+    shown = typed("flow.yaml", "a.t=hunter2two", "--cfg", "job").stdout
+    done = typed("-m", "flow.yaml", "a.t=hunter2two,hunter2three")
+    assert done.returncode == 0
+    assert "hunter2" not in shown + done.stderr + all_text(tmp_path / "outputs")
