@@ -27,7 +27,7 @@ from runner.execution.done import Done
 from runner.execution.outputs import OutputFiles
 from runner.inputs.file import File
 from runner.progress import ProgressUpdate, progress
-from runner.storage.journal import UnitCache, folder_of, retract
+from runner.storage.journal import UnitCache, folder_of, mark_not_reusable
 from runner.terminal import format_number
 from runner.units.keys import ModuleCode, UnitKeys
 from runner.units.work import Outcome, Unit, UnitFailure
@@ -72,19 +72,21 @@ class _Running:
 
     def __init__(self) -> None:
         self.outcomes: dict[str, Future[Outcome]] = {}
-        self.ended = 0
-        self._ended: SimpleQueue[str] = SimpleQueue()
+        self.ended_count = 0
+        self._ended_keys: SimpleQueue[str] = SimpleQueue()
 
     def add(self, key: str, outcome: Future[Outcome]) -> None:
         self.outcomes[key] = outcome
-        outcome.add_done_callback(lambda _: self._ended.put(key))
+        outcome.add_done_callback(lambda _: self._ended_keys.put(key))
 
     def wait(self, seconds: float) -> None:
         """Waits until one has ended, and takes off all that have."""
         with suppress(Empty):
             while True:
-                _stop_if_disk_full(self.outcomes.pop(self._ended.get(timeout=seconds)).result())
-                self.ended, seconds = self.ended + 1, 0
+                _stop_if_disk_full(
+                    self.outcomes.pop(self._ended_keys.get(timeout=seconds)).result()
+                )
+                self.ended_count, seconds = self.ended_count + 1, 0
 
 
 @dataclass
@@ -94,10 +96,10 @@ class _Map:
     keys: UnitKeys
     total: int | None
     is_started: bool = False
-    is_read: bool = False
+    is_exhausted: bool = False
     """Whether the last unit has been handed to the task."""
     computed: list[str] = field(default_factory=list)
-    """The keys to retract if the paths that no unit checks have changed."""
+    """The units to mark as not reusable if the paths that only the driver checks have changed."""
 
 
 class Mapper:
@@ -136,7 +138,7 @@ class Mapper:
         task read none. A map that the task closed is left in silence.
         """
         for state, results in reversed(self._maps):  # a later map may be reading an earlier one
-            if state.is_read or state.total == 0 or getgeneratorstate(results) == GEN_CLOSED:
+            if state.is_exhausted or state.total == 0 or getgeneratorstate(results) == GEN_CLOSED:
                 results.close()
                 continue
             call = f"run.map({state.keys.call.function.__name__}, ...)"
@@ -183,7 +185,10 @@ class Mapper:
                     continue
                 self.counts["reused" if each.reused else "computed"] += 1
                 if not outcome.reusable:
-                    self._log.debug("%s won't be reused: what it read is in doubt", _name_of(each))
+                    self._log.debug(
+                        "%s won't be reused: its inputs couldn't be verified as unchanged",
+                        _name_of(each),
+                    )
                 folder, files = folder_of(self._run, each.unit.key), outcome.files
                 yield Done(
                     each.unit.value, each.index, value, each.reused, folder, files, self._outputs
@@ -195,13 +200,13 @@ class Mapper:
         try:
             yield
         finally:
-            is_sound = False
+            inputs_unchanged = False
             try:
-                is_sound = not state.computed or state.keys.unchecked_paths.check()
+                inputs_unchanged = not state.computed or state.keys.unchecked_paths.check()
             except Failed as error:
                 self._errors.append(str(error))
-            for key in () if is_sound else state.computed:
-                retract(self._run, key)
+            for key in () if inputs_unchanged else state.computed:
+                mark_not_reusable(self._run, key)
 
     def _in_order(
         self, state: _Map, units: Iterator[tuple[int, Unit]], update: ProgressUpdate
@@ -222,9 +227,9 @@ class Mapper:
                     running.wait(0)
                 elif running.outcomes:
                     running.wait(_REFRESH_S)
-                shown.show(running.ended, self._engine)
+                shown.show(running.ended_count, self._engine)
                 while pending and pending[0].outcome.done():
-                    state.is_read = not upcoming and len(pending) == 1
+                    state.is_exhausted = not upcoming and len(pending) == 1
                     yield pending.popleft()
         finally:
             for outcome in running.outcomes.values():

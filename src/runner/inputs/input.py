@@ -13,7 +13,7 @@ from runner.inputs.local import Finder
 from runner.inputs.patterns import expand, natural_order
 from runner.inputs.pipe import PIPE
 from runner.masking import mask
-from runner.storage.directory import pin_latest
+from runner.storage.directory import pin
 from runner.storage.record import Record
 
 if TYPE_CHECKING:
@@ -121,4 +121,4 @@ def _anchored(spec: str) -> list[str]:
         return [spec]
     if not os.path.lexists(local) and (scheme := _URL.match(spec)):
         return [scheme[0].lower() + spec[scheme.end() :]]
-    return [pin_latest(os.path.abspath(local))]  # noqa: PTH100
+    return [pin(os.path.abspath(local))]  # noqa: PTH100

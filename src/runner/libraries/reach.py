@@ -158,7 +158,7 @@ class _Search:
     def data_files(self) -> Iterator[tuple[tuple[str, str], str]]:
         """Yields the name and digest of each data file of the modules that were reached."""
         is_located = any(mentions.locates_itself for _, mentions in self._sources.values())
-        files = packaged = {(self._own, file) for file in self._package_data(is_located)}
+        files = packaged = {(self._own, file) for file in self._package_data()}
         for module, (source, mentions) in self._sources.items():
             named = _named_files(source, mentions.texts, is_located)
             files = files | {(module.partition(".")[0], file) for file in named}
@@ -211,16 +211,25 @@ class _Search:
             elif self._visit(name):
                 self._waiting += _modules_in(name)
 
-    def _package_data(self, is_located: bool) -> Iterator[str]:
-        """Yields the own package's data: of unreached subpackages, if code asks where it lies."""
+    def _package_data(self) -> Iterator[str]:
+        """Yields the own package's data files, but for subpackages that the code has no way to.
+
+        It has one by importing a subpackage, naming it, or asking for the folder above it.
+        """
+        sources = [(f"{os.path.dirname(file)}/", each) for file, each in self._sources.values()]
+        reached = {folder for folder, _ in sources}
+        located = tuple(folder for folder, mentions in sources if mentions.locates_itself)
+        texts = "\n".join(text for _, each in sources if located for text in each.texts)
+        words = set(re.split(r"[/.\n]", texts))
         location = self._visit(self._own)
         for root in location.folders if location and location.file else ():
             files = list(files_below(root))
-            packages = {
-                file.removesuffix("__init__.py") for file in files if "/__init__.py" in file
-            }
-            reached = {f"{os.path.dirname(source)}/" for source, _ in self._sources.values()}
-            unreached = () if is_located else tuple(packages - reached)
+            packages = {f.removesuffix("__init__.py") for f in files if f.endswith("/__init__.py")}
+            unreached = tuple(
+                package
+                for package in packages - reached
+                if not package.startswith(located) and package.split("/")[-2] not in words
+            )
             yield from (f for f in files if not f.endswith(".py") and not f.startswith(unreached))
 
 

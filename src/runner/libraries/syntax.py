@@ -1,13 +1,19 @@
 """Reads from a module's source, without running it, which modules and files it may use."""
 
 import ast
+import os
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.util import resolve_name
+from pathlib import Path
 from typing import Any
+
+import msgspec
+import xxhash
 
 _IMPORTERS = {"import_module", "__import__", "resolve_name", "run_module"}
 _LOADERS = {"SourceFileLoader", "exec", "instantiate", "run_path", "spec_from_file_location"}
@@ -31,7 +37,27 @@ class Mentions:
 
 @lru_cache(maxsize=1024)
 def mentions_in(source: bytes, module: str, package: str) -> Mentions:
-    """Returns what the source mentions. One that doesn't parse can't run, and mentions nothing."""
+    """Returns what the source mentions. Parsing is slow, so the user's cache keeps the answer."""
+    import platformdirs  # `runner tasks` imports this module, and never comes here
+
+    digest = xxhash.xxh3_128_hexdigest(Path(__file__).read_bytes() + package.encode() + source)
+    file = platformdirs.user_cache_path("runner") / "modules" / f"{module}.json"
+    with suppress(OSError, msgspec.DecodeError):
+        cached_digest, found = msgspec.json.decode(file.read_bytes(), type=tuple[str, Mentions])
+        if cached_digest == digest:
+            return found
+    found = _parse(source, module, package)
+    with suppress(OSError, UnicodeError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        (draft := file.with_suffix(f".{os.urandom(4).hex()}")).write_bytes(
+            msgspec.json.encode((digest, found))
+        )
+        draft.replace(file)
+    return found
+
+
+def _parse(source: bytes, module: str, package: str) -> Mentions:
+    """Reads the syntax tree. A source that doesn't parse can't run, and mentions nothing."""
     found = Mentions()
     try:
         with warnings.catch_warnings(action="ignore"):

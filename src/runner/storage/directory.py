@@ -114,9 +114,6 @@ def pin(path: str) -> str:
     return "/".join(parts)
 
 
-pin_latest = pin
-
-
 def locate(name: str, outputs: Path) -> Path:
     """Returns the run or sweep that a path, `TASK/v0003`, `TASK/latest` or `TASK/TAG` means."""
     for path in (Path(name), outputs / name):

@@ -73,15 +73,16 @@ def commit(run: Path, key: str, draft: Path, value: Any, reusable: bool = True) 
             return first
         shutil.rmtree(folder)
     draft.rename(folder)
-    # Before, for a kill between the two; after, for a rebuild between them.
+    # Indexed first, so that a kill can't leave a journalled unit that no look-up finds.
     _index(run, key)
     entry = _journal(run, key, UnitRecord(run.name, files, value, reusable))
+    # Another run's rebuild may have dropped the pointer while the unit had no entry yet.
     if not os.path.exists(f"{os.path.dirname(run)}/.index/{key}"):
         _index(run, key)
     return entry
 
 
-def retract(run: Path, key: str) -> None:
+def mark_not_reusable(run: Path, key: str) -> None:
     """Keeps later runs from reusing a unit of this one."""
     if entry := read_unit(run, key):
         _journal(run, key, replace(entry, reusable=False))
@@ -188,12 +189,12 @@ def _index(run: Path, key: str) -> None:
     """Names this run as the unit's holder. An index that can't be written is rebuilt later."""
     index = f"{os.path.dirname(run)}/.index"
     with suppress(OSError):
-        if _point(f"{index}/{key}", run.name):
+        if _write_pointer(f"{index}/{key}", run.name):
             with open(f"{index}/.count", "ab", buffering=0) as count:
                 count.write(b".")
 
 
-def _point(pointer: str, name: str) -> bool:
+def _write_pointer(pointer: str, name: str) -> bool:
     """Writes a pointer, and says whether it is new. One that is read half-written only misleads."""
     is_new = not os.path.lexists(pointer)
     if not is_new:
@@ -228,8 +229,9 @@ def _rebuild_index(parent: Path) -> None:
             (index / key).unlink(missing_ok=True)
         for key, names in holders.items():
             if _indexed_run(f"{index}/{key}") not in names:
-                _point(f"{index}/{key}", names[0])
-        (index / ".count").write_bytes(b"." * (len(holders) + 1))
+                _write_pointer(f"{index}/{key}", names[0])
+        names_in_index = len(holders) + 1  # the pointers, and `.count` itself
+        (index / ".count").write_bytes(b"." * names_in_index)
         (index / ".count").chmod(index.stat().st_mode & 0o666)
 
 

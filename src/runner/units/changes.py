@@ -25,19 +25,19 @@ class PathState:
     """The modification time of each folder, and None for each path that didn't exist."""
 
     def check(self) -> bool:
-        is_sound = check_files(self.files)
-        return is_sound and all(_modified(path) == time for path, time in self.times.items())
+        unchanged = check_files(self.files)
+        return unchanged and all(_modified(path) == time for path, time in self.times.items())
 
 
 def check_files(files: Iterable[File]) -> bool:
-    """Checks local files. Permissions are in no stamp, so an unreadable one is in doubt."""
-    is_sound = True
+    """Checks local files. Permissions are in no stamp, so an unreadable one is unverified."""
+    unchanged = True
     for file in files:
         if has_changed(file):
             raise Failed(f"{file} changed during the run; run the command again")
         if file.size and file.location.startswith("/"):
-            is_sound &= os.access(file.location, os.R_OK)
-    return is_sound
+            unchanged &= os.access(file.location, os.R_OK)
+    return unchanged
 
 
 def check_imported(code: Sequence[Reach]) -> None:

@@ -124,8 +124,16 @@ def test_a_library_installed_from_a_folder_counts_by_its_files(save):
     assert changes(save, "score", {"team-1.dist-info/RECORD": "team/__init__.py,sha256=new,9"})
 
 
-def test_resizing_reaches_its_codecs_but_neither_rich_nor_the_serving_tasks():
-    reach = reach_of("runner_tasks.wds_resize.task")
+def test_data_in_a_sister_package_counts_if_the_code_names_it(save):
+    save({"pkg/app/__init__.py": HERE})
+    assert not changes(save, "pkg.app", {"pkg/inner/words.txt": "one"})
+    save({"pkg/app/__init__.py": "import importlib.resources as r; r.files('pkg') / 'inner'"})
+    assert changes(save, "pkg.app", {"pkg/inner/words.txt": "two"})
+
+
+@pytest.mark.parametrize("task", ["wds_resize", "cv_augment"])
+def test_an_image_task_reaches_its_codecs_but_neither_rich_nor_the_serving_tasks(task):
+    reach = reach_of(f"runner_tasks.{task}.task")
     assert {"library pillow", "library numpy", "module runner_tasks.imaging.decode"} < {
         *reach.parts
     }
