@@ -23,6 +23,7 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -179,7 +180,8 @@ class _ForkedWorker:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
             os.environ.update(env, **{_ROLE: "worker"})
-            processes._serve(function, int(descriptor), int(parent))
+            connection = Connection(int(descriptor))
+            processes._serve(lambda: pkgutil.resolve_name(function), connection, int(parent))
             return 0
 
         self.returncode: int | None = None
