@@ -14,6 +14,7 @@ Columns = dict[str, list[Any]]
 """For each name, a value for each run."""
 
 _MOST_IN_LABEL = 5
+_CHANGE_NO_CURVE = ("baseline", "grace", "jobs", "objective", "outputs", "repeat", "require")
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,13 @@ class Comparison:
 
     def label(self, index: int) -> str:
         """Returns a legend's words for a run: its name, and what sets it apart."""
+        # Where the task has a key of the same name, runner's own stands under `runner.`.
+        settings = self.runs[index].settings
+        idle = {f"runner.{k}" if f"runner.{k}" in settings else k for k in _CHANGE_NO_CURVE}
         pairs = [
             f"{key.removesuffix(' (differs)')}={row[index]}"
             for key, row in self.differences.items()
-            if row[index] != "–"
+            if row[index] != "–" and key not in idle
         ]
         more = ["…"] * (len(pairs) > _MOST_IN_LABEL)
         return " ".join([self.names[index], *pairs[:_MOST_IN_LABEL], *more])

@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 from runner import Chart, Table
 from runner.cli import main
 from runner.reports.cards import output_cards, picture_cards
+from runner.reports.comparison import Comparison
 from runner.reports.curves import curve_cards
 from tests.runner.history.records import code, write_pipeline, write_run
 
@@ -193,6 +194,12 @@ def test_a_resumed_run_draws_the_last_value_of_each_step(tmp_path):
         [("", write_run(tmp_path, "t/v0002", logged=logged, resumed_from="t/v0001"))]
     )
     assert re.findall(r"<title>(\d+: \d+)<", card.chart) == ["10: 0", "11: 3", "12: 4", "13: 5"]
+
+
+def test_a_legend_names_the_keys_of_the_task_and_not_those_that_only_steer_runner(tmp_path):
+    keys = ("objective", "runner.objective", "jobs")
+    runs = [write_run(tmp_path, f"t/v000{n}", settings=dict.fromkeys(keys, n)) for n in (1, 2)]
+    assert Comparison.of(runs).label(1) == "v0002 objective=2"
 
 
 def test_many_pictures_are_sampled_to_the_last_and_none_comes_from_outside(tmp_path):
