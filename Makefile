@@ -81,7 +81,7 @@ build/llama/installed:
 # The load generators that serving_bench is measured beside.
 peers: build/aiperf/huggingface build/guidellm/installed
 build/aiperf/huggingface: build/aiperf/installed  # It wants a tokenizer, even unused.
-	HF_HOME=$@ build/aiperf/bin/hf download openai-community/gpt2 --include 'tok*.json' --include config.json
+	HF_HOME=$@ build/aiperf/bin/hf download openai-community/gpt2
 build/aiperf/installed: PEER := aiperf==0.13.*
 build/guidellm/installed: PEER := guidellm==0.8.1
 build/aiperf/installed build/guidellm/installed: | $(UV)

@@ -46,15 +46,16 @@ def write_uci_rows(path: Path) -> Path:
 def _passes(
     name: str, server: RealServer, runs: int, more: Callable[[int], dict[str, Any]]
 ) -> None:
-    """Counts the strict runs that pass, so a concurrent check that was skipped doesn't count."""
-    passed = 0
+    passed = unjudged = 0
     with server.running():
         for run in range(runs):
-            record = _check(server.folder, server.client | more(run) | {"strict": True})
+            record = _check(server.folder, server.client | more(run))
             passed += record.status == "succeeded"
-            for check, evidence in having("failed", record).items():
+            unjudged += any("concurrent" in check for check in having("skipped", record))
+            for check, evidence in failures(record).items():
                 print(f"  {check}: {evidence}")
-    print(f"{name:16} passed in {passed} of {runs}", flush=True)
+    note = f"the concurrent check was skipped in {unjudged}"
+    print(f"{name:16} passed in {passed} of {runs}; {note}", flush=True)
 
 
 def paddle(folder: Path, runs: int) -> None:

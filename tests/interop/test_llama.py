@@ -64,13 +64,14 @@ def test_greedy_text_is_compared_exactly_and_sampled_text_is_not_judged(run_task
     settings = {"data.prompt_words": None, "data.samples": [{"prompt": one} for one in prompts]}
     settings = llama.client | settings | {"parameters": GREEDY}
     first = run_task("serving_check", settings | {"truth.skip": True})
-    assert list(having("passed", first)) == ["batch 1", "concurrent"]
+    assert failures(first) == {}
     messages = [{"role": "user", "content": prompts[1]}]
     whole = post(llama.probe[0], messages=messages, **GREEDY)["choices"][0]["message"]["content"]
     assert rows(first, "answers")[1] == {"text": whole}
 
-    truth = {"truth.file": first.path / "answers.jsonl", "strict": True}
-    assert failures(run_task("serving_check", settings | truth)) == {}
+    truth = {"truth.file": first.path / "answers.jsonl"}
+    again = run_task("serving_check", settings | truth)
+    assert (failures(again), "batch 1" in having("passed", again)) == ({}, True)
     shorter = {"parameters": GREEDY | {"max_tokens": 7}}
     assert list(failures(run_task("serving_check", settings | truth | shorter))) == ["batch 1"]
 

@@ -71,7 +71,12 @@ def _load_service(settings: Settings) -> Service:
         return load_service(settings)
     # Each point of a sweep gets its own prompts, or the server would have them in its cache.
     load = settings.model_dump(include={"threads", "rate", "batch_size", "parameters", "slo"})
-    few = settings.requests if settings.requests and not settings.warmup else _PROMPTS
+    few = _PROMPTS
+    if settings.requests and not settings.warmup:
+        few = settings.requests * settings.batch_size
+    if settings.rate and not settings.slo.bounds:
+        measured = settings.requests or ceil(settings.rate * settings.duration)
+        few = (ceil(settings.rate * settings.warmup) + measured) * settings.batch_size
     return load_service(settings, max(2, min(few, _PROMPTS)), salt=str(load))
 
 

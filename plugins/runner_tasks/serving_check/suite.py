@@ -181,7 +181,8 @@ class Suite:
         reference = reference_of(self._truth, settings, target)
         with self._run.progress(label):
             check = ConcurrentCheck(client, target, service.samples, settings.concurrency, seconds)
-            # A share of top-1 rows leaves room for mix-ups, which the server's own answers don't.
-            if self._truth and not settings.top1:
+            # A share of top-1 rows leaves room for mix-ups, and batching can change generated text.
+            # Those are held against the answers given alone, which agreed with the truth.
+            if self._truth and not (settings.top1 or reference.generated):
                 return check.against_truth(reference, self._stats)
             return check.against_itself(self._alone.get(str(target), {}), reference)

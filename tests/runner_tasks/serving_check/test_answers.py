@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from runner_tasks.serving.transports import grpcio
+from runner_tasks.serving.transports import body, grpcio
 from runner_tasks.serving.transports import http as http_transport
 from tests.runner.watching import all_text
 from tests.runner_tasks.serving.mock_server import SCHEMES, ModelError, linear, serving
@@ -179,10 +179,13 @@ def test_five_megabytes_go_both_ways_over_grpc(check, files):
 
 
 @pytest.mark.parametrize("scheme", ["feed+http", "kserve+grpc"])
-def test_a_reply_past_the_limit_fails(ask, monkeypatch, scheme):
+@pytest.mark.parametrize("gzipped", [False, True])
+def test_a_reply_past_the_limit_fails(check, monkeypatch, scheme, gzipped):
+    monkeypatch.setattr(body, "MAX_REPLY_BYTES", 2**20)
     monkeypatch.setattr(http_transport, "MAX_REPLY_BYTES", 2**20)
     monkeypatch.setattr(grpcio, "MAX_REPLY_BYTES", 2**20)
-    record = ask(scheme, lambda x: {"y": np.ones((1, 2**19))}, {"batch_sizes": 1})
+    with serving(scheme, lambda x: {"y": np.ones((1, 2**19))}, gzipped=gzipped) as server:
+        record = check({"endpoints": server.endpoint, "batch_sizes": 1})
     assert "exceeds the limit" in failures(record)["batch 1"]
 
 

@@ -107,6 +107,22 @@ def test_a_mix_up_of_generated_text_fails(chat):
     assert "it got the answer of sample" in failures(chat(answers_the_latest))["concurrent"]
 
 
+def test_text_that_batching_changes_is_neither_failed_nor_passed_though_there_is_a_truth(chat):
+    in_flight = []
+
+    def drifts(request):
+        in_flight.append(request)
+        time.sleep(0.002)
+        words = says(prompt_of(request), " crowded" * (len(in_flight) > 1))
+        in_flight.pop()
+        return words
+
+    truth = chat(drifts, {"concurrency": 1}).path / "answers.jsonl"
+    record = chat(drifts, {"truth.skip": False, "truth.file": truth})
+    assert list(having("passed", record)) == ["truth", "batch 1"]
+    assert "as a fault or batching may cause" in having("skipped", record)["concurrent"]
+
+
 def test_last_digits_that_vary_under_load_pass(ask):
     generator, in_flight = random.Random(0), []
 

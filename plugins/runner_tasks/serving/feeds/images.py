@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 
 from runner import Input, Refused
-from runner_tasks.datasets.index import Indexer
-from runner_tasks.datasets.layouts import open_dataset
-from runner_tasks.datasets.refs import read
 from runner_tasks.imaging.formats import EXTENSIONS, BadImage
 from runner_tasks.serving.feeds.lazy import LazySequence
 
@@ -16,6 +13,11 @@ def read_images(source: Input) -> Sequence[bytes] | None:
     """Returns the images as they are stored, or None if the input has none."""
     if not any(file.name.lower().endswith(_ENDINGS) for file in source.files()):
         return None
+    # Only now, since they would add a tenth to the start of every other run.
+    from runner_tasks.datasets.index import Indexer
+    from runner_tasks.datasets.layouts import open_dataset
+    from runner_tasks.datasets.refs import read
+
     index = Indexer(open_dataset(source)).build()
     if not index:
         raise Refused(f"{source} holds no image")

@@ -71,7 +71,8 @@ class GrpcioChannel:
         if code == grpc.StatusCode.UNAVAILABLE and _NOT_CONNECTED.search(details):
             reason = details.rpartition("last error: ")[2]
             return Fault("connect", f"can't connect to {self._endpoint.authority}: {reason}")
-        if code == grpc.StatusCode.RESOURCE_EXHAUSTED and str(MAX_REPLY_BYTES) in details:
+        too_long = str(MAX_REPLY_BYTES) in details or "Decompressed message larger" in details
+        if code == grpc.StatusCode.RESOURCE_EXHAUSTED and too_long:
             return too_large()
         if _NOT_PROCESSED.search(details):
             return NotProcessed("lost", f"the server didn't take the request up: {details}")
