@@ -26,6 +26,7 @@ def run(
     list of words. Returns the record, of a failed run too. Raises `Refused` if the run can't start,
     and `KeyboardInterrupt` once an interrupted run has been recorded.
     """
+    from runner.config.hydra_internals import keeping_callers_hydra
     from runner.config.secrets import masked_words
     from runner.execution.lifecycle import launch
     from runner.execution.recorder import Origin
@@ -43,8 +44,9 @@ def run(
         what = Program("command", tuple(words))
     else:
         raise Refused("a command needs at least one word")
-    with open_target(what, lambda: plugins) as target:
-        configuration = target.configure(*target.from_python(settings or {}))
+    with keeping_callers_hydra(), open_target(what, lambda: plugins) as target:
+        with keeping_callers_hydra():  # which the task may ask for too
+            configuration = target.configure(*target.from_python(settings or {}))
         result = launch(configuration, plugins, Origin(["runner.run", *masked_words(words)]))
     if result.signal_number:
         raise Interrupted(result.signal_number)

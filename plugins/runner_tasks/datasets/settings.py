@@ -43,7 +43,12 @@ class Data(Config):
         from runner_tasks.datasets.layouts import open_dataset  # listing the tasks needn't load it
 
         keys = (self.split, self.classes, self.image, self.label, self.root)
-        return open_dataset(self.in_, *keys, beside=beside, part_size=part_size)
+        # Kept on the input, which all jobs share while a sweep is checked.
+        opened: dict[str, Dataset] = vars(self.in_).setdefault("_datasets", {})
+        if (key := repr([keys, beside, part_size])) not in opened:
+            opened.clear()
+            opened[key] = open_dataset(self.in_, *keys, beside=beside, part_size=part_size)
+        return opened[key]
 
     @cached_property
     def dataset(self) -> "Dataset":

@@ -182,9 +182,14 @@ def task_values(config: DictConfig, resolve: bool = False) -> dict[str, Any]:
     """Returns a config without Hydra's own part, as plain values."""
     with config_errors():
         names = [str(name) for name in config if name != "hydra"]
-        own = OmegaConf.masked_copy(config, names) if "hydra" in config else config
-        values: Any = OmegaConf.to_container(own, resolve=resolve)
-    return dict(values)
+        if resolve:
+            values: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, names), resolve=True)
+            return dict(values)
+        # Without that copy, which takes longer than all else in checking a sweep's job.
+        items = config.items_ex(resolve=False, keys=names)
+        return {
+            str(k): OmegaConf.to_container(v) if OmegaConf.is_config(v) else v for k, v in items
+        }
 
 
 def defaults_of(keys: Mapping[str, Key]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobRuntime
+from hydra.core.utils import JobRuntime, configure_log
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
@@ -179,6 +179,14 @@ def intercept_app(
         hydra: Hydra, config_name: str | None, task_function: Any, overrides: list[str], **_: Any
     ) -> None:
         def run(overrides: list[str], function: Callable[[DictConfig], Any]) -> None:
+            def compose_once(**_: Any) -> DictConfig:
+                """Spares Hydra composing again what runner has just had composed."""
+                del hydra.compose_config
+                config = loader.load_configuration(config_name, overrides, RunMode.RUN)
+                configure_log(config.hydra.hydra_logging, config.hydra.verbose)
+                return config
+
+            hydra.compose_config = compose_once  # type: ignore[assignment,method-assign]
             utils.run_and_report(lambda: hydra.run(config_name, function, overrides))
 
         utils._run_app, Hydra.get_mode = run_app, get_mode  # type: ignore[method-assign]
@@ -197,6 +205,16 @@ def intercept_app(
 def parse_override(override: str) -> Override:
     with config_errors():
         return OverridesParser.create().parse_overrides([override])[0]
+
+
+@contextmanager
+def keeping_callers_hydra() -> Iterator[None]:
+    """Puts back the `HydraConfig` of a Hydra app that calls runner as a library."""
+    theirs = HydraConfig.instance().cfg
+    try:
+        yield
+    finally:
+        HydraConfig.instance().cfg = theirs
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from itertools import takewhile
 from multiprocessing.connection import Connection, Pipe
@@ -41,6 +42,8 @@ def host_app(
         # The script may have put overrides of its own into `sys.argv`, before or after ours.
         before = list(takewhile(lambda each: each not in given, parsed)) if given else []
         after = [each for each in parsed[len(before) :] if each not in given]
+        with suppress(Exception):  # while runner is still loading; its questions report any fault
+            session.compose_groups(parsed)
         overrides, ours, secrets = host.answer(_Questions(session, before, after))
         sys.argv[:] = [*argv, *overrides]
         run([*before, *overrides, *after, *ours], _reporting(main, host, secrets))

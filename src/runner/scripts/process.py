@@ -23,7 +23,7 @@ from runner.scripts.program import Program
 from runner.scripts.supervisor import KILL_ALL, USER_SIGNALS
 from runner.signals import Interrupted
 from runner.storage.curves import VARIABLE as METRICS
-from runner.terminal import echo, write_raw
+from runner.terminal import console, echo, write_raw
 
 FILES = "RUNNER_FILES"
 GPUS = "CUDA_VISIBLE_DEVICES"
@@ -106,6 +106,7 @@ class CodeProcess:
             with self._passing_on_user_signals():
                 variables = {**variables, **{name: str(path) for name, path in links.items()}}
                 self._send(("run", [variables, *arguments]))
+                console()  # It takes a moment to load, which is free now.
                 self._wait()
         except KeyboardInterrupt as stop:
             number = stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT

@@ -133,6 +133,11 @@ HABITS = {
         [],
     ),
     "adds to argv": (app(top="sys.argv.append('x=7')"), GROUPS, ["lr=2"]),
+    "calls runner itself": (
+        app("runner.run('score', {'outputs': 'inner'}); note(cfg)", top="import runner"),
+        GROUPS,
+        [],
+    ),
     "its own runner.py": (
         app("note(cfg, mine=runner.MINE)", top="import runner"),
         {**GROUPS, "runner.py": "MINE = 1"},
