@@ -214,3 +214,20 @@ def test_a_run_outlives_a_node_and_tells_ray_no_secret(
     jobs = sys.modules["ray"]._private.state.jobs()
     kept = all_text(cli.cwd / "outputs") + all_text(ray_home / "ray/session_latest/logs")
     assert "s3cr3t" not in f"{stderr} {jobs} {kept}"
+
+
+def test_a_pipelines_step_uses_the_cluster(cluster, run_task, texts, tmp_path):
+    flow = tmp_path / "flow.yaml"
+    flow.write_text("steps: {loud: {task: shout, data.in: texts, engine: ray}}")
+    step = Record.load(run_task(flow).path / "steps/loud")
+    assert (step.settings["engine"], loud(step.path)) == ("ray", ["AAA", "BBB", "CCC"])
+
+
+def test_a_functions_units_run_on_ray(ray_home, cli, tmp_path):
+    (tmp_path / "squares.py").write_text(
+        "import ray, runner\n"
+        "def unit(n, folder): return n * n * ray.is_initialized()\n"
+        "def total(run: runner.Run): return sum(done.value for done in run.map(unit, range(4)))"
+    )
+    done = cli("squares.py:total", "engine=ray", "workers=1")
+    assert Record.load(done.stdout.strip()).metrics == {"result": 14}, done.stderr
