@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from runner import Config, Output, Task, log_metrics
-from runner.history.verifying import verify_run
+from runner.cli import main
 from tests.runner.watching import record_in
 
 
@@ -72,7 +72,10 @@ def test_a_plugin_keeps_the_names_that_it_already_uses(run_task):
     ] * 2
     assert (record.name, record.status, record.metrics) == ("older/v0001", "succeeded", {"loss": 1})
     assert (record.curves, record.requirements[0]["met"]) == ("runner.metrics.jsonl", True)
-    assert ((record.path / "runner.files/free").exists(), list(verify_run(record))) == (True, [])
+    assert ((record.path / "runner.files/free").exists(), main(["verify", str(record.path)])) == (
+        True,
+        0,
+    )
 
 
 @pytest.mark.parametrize(
