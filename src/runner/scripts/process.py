@@ -59,8 +59,10 @@ class CodeProcess:
     @classmethod
     def of(cls, program: Program, overrides: Sequence[str] = ()) -> Self:
         """Starts loading a program. An app finds `overrides` in `sys.argv` meanwhile."""
-        path = sys.path if sys.flags.safe_path else sys.path[1:]
         if program.kind == "app":
+            # The script's folder takes the place of the one that Python put first for runner.
+            is_asked_for = sys.path[0] in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+            path = sys.path if sys.flags.safe_path or is_asked_for else sys.path[1:]
             given = [each for each in overrides if not each.startswith("runner.")]
             argv = [*program.words, *program.flags]
             return cls(str(program), "app_host:host_app", argv, given, path)
