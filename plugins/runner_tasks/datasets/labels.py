@@ -35,7 +35,9 @@ class Tag(NamedTuple):
 
     def named(self, names: Mapping[int, str]) -> "Tag":
         """Returns the tag with its number replaced by the name that its source has for it."""
-        return Tag(self.split, None, names[self.number]) if self.number in names else self
+        if self.number is None or self.number not in names:
+            return self
+        return Tag(self.split, None, names[self.number])
 
 
 @dataclass(frozen=True)

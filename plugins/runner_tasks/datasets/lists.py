@@ -218,8 +218,12 @@ def _separator(line: str) -> str:
 
 def _cells(line: str, separator: str, quoted: bool = True, trimmed: bool = True) -> list[str]:
     """Returns one line's cells, if `trimmed` without the empty ones at its end."""
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader([line], delimiter=separator, skipinitialspace=True, quoting=quoting)
+    reader = csv.reader(
+        [line],
+        delimiter=separator,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
     cells = [cell.strip() for cell in next(reader)]
     while trimmed and len(cells) > 1 and not cells[-1]:
         cells.pop()

@@ -7,7 +7,7 @@ import re
 import struct
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from PIL import Image, UnidentifiedImageError
@@ -88,8 +88,8 @@ def _open(data: bytes) -> Image.Image:
         raise BadImage("HEIC image", "install the extra `heif` to read it")
     from pillow_heif import HeifImageFile
 
-    image: Image.Image = HeifImageFile(io.BytesIO(data))
-    return image
+    open_heif: Callable[[io.BytesIO], Image.Image] = HeifImageFile
+    return open_heif(io.BytesIO(data))
 
 
 def _png_without_text(data: bytes, error: ValueError) -> Image.Image:
