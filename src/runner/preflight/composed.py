@@ -106,6 +106,8 @@ class PluginTarget(ComposedTarget):
         return super().overrides(arguments, sweep)
 
     def is_sweep(self, arguments: Sequence[str]) -> bool:
+        if any(each.startswith("sweep=") for each in arguments):
+            return True
         with suppress(Refused):  # a preset may need a `+`, which `overrides` adds
             return super().is_sweep(arguments)
         return False

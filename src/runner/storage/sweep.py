@@ -17,6 +17,7 @@ from runner.storage.requirements import unmet_message
 from runner.task.outputs import Metric
 
 JOBS = ".jobs"
+_MOST_COLUMNS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,10 @@ class Sweep:
         measured = dict.fromkeys(name for point in self.points for name in point.metrics)
         declared = [name for name, metric in self.declared_metrics.items() if metric.headline]
         first = [self.objective.metric] if self.objective else []
+        if not declared and len(measured) > _MOST_COLUMNS:
+            # A script or a pipeline may have dozens. Those that tell the points apart come first.
+            varied = [n for n in measured if len({p.metrics.get(n) for p in self.points}) > 1]
+            declared = list(dict.fromkeys([*first, *varied, *measured]))[:_MOST_COLUMNS]
         return [
             name for name in dict.fromkeys(first + (declared or [*measured])) if name in measured
         ]

@@ -148,7 +148,7 @@ def test_a_sweep_preset_needs_no_flag_and_its_values_can_be_overridden(cli, tmp_
     (tmp_path / "conf/sweep").mkdir(parents=True)
     (tmp_path / "conf/sweep/mine.yaml").write_text(
         "# @package _global_\ndefaults: [{override /task: score}]\n"
-        "hydra: {mode: MULTIRUN, sweeper: {params: {x: '1,2', y: '0,1,2'}}}"
+        "hydra: {sweeper: {params: {x: '1,2', y: '0,1,2'}}}"
     )
     rows = results(cli("--config-dir", "conf", "sweep=mine", "y=5,6"))[2]
     assert [row["x"] + row["y"] for row in rows] == ["15", "16", "25", "26"]
