@@ -9,6 +9,8 @@ import pytest
 from runner import Record
 from tests.runner.watching import alive, loud, record_in, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]

@@ -4,6 +4,8 @@ import pytest
 
 from runner.testing import check_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def faulty():

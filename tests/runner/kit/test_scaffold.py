@@ -23,6 +23,7 @@ def test_nothing_is_overwritten(tmp_path):
     assert not list((tmp_path / "mine").iterdir())
 
 
+@pytest.mark.slow
 def test_the_new_package_is_typed(tmp_path):
     folder = write_plugin("mine", tmp_path)
     command = [sys.executable, "-m", "mypy", "--strict", "src"]
