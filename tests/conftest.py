@@ -71,7 +71,7 @@ def own_outputs(monkeypatch):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"cli", "typed"} & {*item.fixturenames}:
+        if {"cli", "typed", "run_task"} & {*item.fixturenames}:
             item.add_marker("slow")
 
 

@@ -11,7 +11,6 @@ from runner import Config, Failed, Input, Output, Record, Refused, Task
 from tests.runner.watching import record_in
 
 
-@pytest.mark.slow
 def test_the_record_tells_the_run(run_task, texts):
     record = run_task("shout", {"data.in": texts, "suffix": "!"})
     stored = record_in(record.path)
@@ -32,7 +31,6 @@ def test_latest_stays_on_the_newest_success(run_task):
     assert (bad.path.name, bad.path.with_name("latest").resolve()) == ("v0002", good.path)
 
 
-@pytest.mark.slow
 def test_a_run_works_outside_the_main_thread(run_task, texts):
     with ThreadPoolExecutor() as pool:
         assert pool.submit(run_task, "shout", {"data.in": texts}).result().status == "succeeded"
@@ -91,7 +89,6 @@ def test_a_later_process_with_the_same_number_is_not_the_run(run_task):
     assert Record.load(run).status == "interrupted"
 
 
-@pytest.mark.slow
 def test_python_settings_can_be_numpy_values_and_earlier_runs(run_task, texts):
     assert run_task("score", {"x": np.float64(3), "y": np.int64(1)}).metrics["score"] == 11
     earlier = run_task("shout", {"data.in": Input(texts)})
