@@ -18,6 +18,11 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+def signal_of(stop: KeyboardInterrupt) -> int:
+    """Returns the signal that an interruption stands for."""
+    return stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT
+
+
 class Signals:
     """While entered in the main thread, a signal raises `Interrupted` unless it is being held."""
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from runner.errors import Failed, Refused
 from runner.scripts.program import is_program
-from runner.signals import Interrupted, Signals
+from runner.signals import Signals, signal_of
 from runner.terminal import echo
 
 
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         echo(f"error: {error}", "red")
         return 2 if isinstance(error, Refused) else 1
     except KeyboardInterrupt as stop:
-        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+        return 128 + signal_of(stop)
     except BrokenPipeError:
         # As in `runner ls | head`; Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -72,6 +72,11 @@ def literal(value: Any) -> str:
     return repr(value) if isinstance(value, float) else json.dumps(value)
 
 
+def path_literal(path: str | PurePath) -> str:
+    """Writes a path in Hydra's override grammar, so that it arrives exactly as it is."""
+    return literal(escape_interpolation(str(path)))
+
+
 def from_python(value: Any) -> Any:
     """Returns the plain value for one that was given to `runner.run`."""
     if isinstance(value, Record):
@@ -160,7 +165,7 @@ def _items(value: str) -> list[str]:
 
 def _quoted(value: str) -> str:
     if is_path(value):
-        return literal(escape_interpolation(value))
+        return path_literal(value)
     return value if value == "null" or _QUOTED.fullmatch(value) else literal(value)
 
 

@@ -3,7 +3,6 @@
 import codecs
 import os
 import select
-import signal
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -15,7 +14,7 @@ from runner.execution.log import Screen
 from runner.machine import usable_cpus
 from runner.processes import ForgivingStream, WorkerDied, WorkerProcess, can_fork
 from runner.progress import progress, reset_display
-from runner.signals import Interrupted, Signals
+from runner.signals import Signals, signal_of
 from runner.terminal import console, write_raw
 
 A = TypeVar("A")
@@ -66,7 +65,7 @@ class JobPool(Generic[A, R]):
 
     def interrupt(self, stop: KeyboardInterrupt) -> list[tuple[Any, R | Failed]]:
         """Passes a signal on to the running jobs, and returns their results when all have ended."""
-        number = stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT
+        number = signal_of(stop)
         results = []
         while True:
             for worker in self._busy:

@@ -10,7 +10,7 @@ from typing import Any
 
 from runner.config.arguments import name_of
 from runner.config.composer import ConfigFlags
-from runner.config.quoting import escape_interpolation, literal
+from runner.config.quoting import path_literal
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.execution.lifecycle import launch
@@ -158,7 +158,7 @@ class StepRunner:
             self._targets.popitem()[1].close()
 
     def _configure(self, request: StepRequest, check_only: bool) -> Configuration:
-        root = literal(escape_interpolation(str(self.outputs)))
+        root = path_literal(self.outputs)
         arguments = [f"{PREFIX}outputs={root}", *arguments_of(request)]
         what = program_of(request.step, request.step_folders)
         if what not in self._targets:

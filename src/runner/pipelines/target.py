@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.hydra_internals import parse_override
-from runner.config.quoting import escape_interpolation, is_odd_path, literal
+from runner.config.quoting import is_odd_path, literal, path_literal
 from runner.config.secrets import masked_value, secret_words, secrets_in, struck
 from runner.config.stored import absolute
 from runner.errors import Refused
@@ -132,7 +132,7 @@ def _readable(override: str) -> str:
     """Quotes a value that is a path or a pattern, which Hydra's grammar would mangle or reject."""
     key, _, value = override.partition("=")
     if is_odd_path(value):
-        return f"{key}={literal(escape_interpolation(value))}"
+        return f"{key}={path_literal(value)}"
     with suppress(Refused):
         parse_override(override)
         return override

@@ -12,7 +12,13 @@ from omegaconf import OmegaConf
 from runner.config.arguments import merge_overrides, name_of, parent_of
 from runner.config.composer import defaults_of, missing_credential
 from runner.config.hydra_internals import HydraSession, config_errors, parse_override
-from runner.config.quoting import escape_interpolation, from_python, literal, overrides_from
+from runner.config.quoting import (
+    escape_interpolation,
+    from_python,
+    literal,
+    overrides_from,
+    path_literal,
+)
 from runner.config.validation import validate
 from runner.errors import Refused
 from runner.masking import MASK
@@ -51,7 +57,7 @@ class ForwardingTarget(Target):
 
     def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
         assert record.program
-        root = literal(escape_interpolation(str(record.path.parents[1])))
+        root = path_literal(record.path.parents[1])
         stored = [*record.program["overrides"], f"{PREFIX}outputs={root}", f"{PREFIX}repeat=1"]
         overrides = merge_overrides(stored, self.overrides(arguments, sweep=False))
         for each in overrides:

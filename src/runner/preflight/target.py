@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from runner.config.hydra_internals import HydraSession
-from runner.config.quoting import escape_interpolation, literal
+from runner.config.quoting import path_literal
 from runner.config.secrets import masked_arguments, struck
 from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
@@ -158,7 +158,7 @@ class Target(ABC):
 
     def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
         """Returns the config that names the sweeper and the launcher, which write to `folder`."""
-        ours = [f"sweep.dir={literal(escape_interpolation(str(folder)))}", *_NO_JOB_FOLDERS]
+        ours = [f"sweep.dir={path_literal(folder)}", *_NO_JOB_FOLDERS]
         return self.session.compose([*overrides, *(f"hydra.{o}" for o in ours)], RunMode.MULTIRUN)
 
     def dry_run(self, overrides: Sequence[str]) -> str:

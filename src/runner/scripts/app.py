@@ -10,7 +10,7 @@ from omegaconf import DictConfig, flag_override
 
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import read_config
-from runner.config.quoting import escape_interpolation, literal
+from runner.config.quoting import literal, path_literal
 from runner.config.secrets import secrets_in
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
@@ -54,7 +54,7 @@ class App(ForwardingTarget):
             typed = {name_of(each): each for each in task_overrides}
             for name, path in pinned.items():
                 key = typed.get(name, name).partition("=")[0]
-                typed[name] = f"{key}={literal(escape_interpolation(path))}"
+                typed[name] = f"{key}={path_literal(path)}"
             composed = self._compose(task_overrides := list(typed.values()), check_only)
         resolved = composed["resolved"]
         flat = dict(flattened(composed["unresolved"], {}))
@@ -64,7 +64,7 @@ class App(ForwardingTarget):
         secrets = secrets_in(resolved, {})
 
         def arguments(run: LiveRun) -> list[object]:
-            folder = literal(escape_interpolation(str(run.files)))
+            folder = path_literal(run.files)
             return [task_overrides, [f"hydra.run.dir={folder}", "hydra.mode=RUN"], secrets]
 
         script = str(absolute(self._script.program.words[0]))
@@ -107,7 +107,7 @@ class App(ForwardingTarget):
         return overrides, {}
 
     def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
-        directory = f"hydra.sweep.dir={literal(escape_interpolation(str(folder)))}"
+        directory = f"hydra.sweep.dir={path_literal(folder)}"
         nodes = self._ask("sweeper", [*self.split(overrides)[0], directory])
         self.session.loader.foreign_options = nodes["options"]
         config = super().sweep_config([o for o in overrides if not is_hydra_setting(o)], folder)

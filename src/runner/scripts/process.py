@@ -21,7 +21,7 @@ from runner.execution.log import OutputRelay
 from runner.processes import WorkerDied, WorkerProcess, describe_exit
 from runner.scripts.program import Program
 from runner.scripts.supervisor import KILL_ALL, USER_SIGNALS
-from runner.signals import Interrupted
+from runner.signals import signal_of
 from runner.storage.curves import VARIABLE as METRICS
 from runner.terminal import console, echo, write_raw
 
@@ -111,7 +111,7 @@ class CodeProcess:
                 console()  # It takes a moment to load, which is free now.
                 self._wait()
         except KeyboardInterrupt as stop:
-            number = stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT
+            number = signal_of(stop)
             with suppress(KeyboardInterrupt):
                 self._worker.send_signal(number)
                 if not self._wait(min(grace, 1)) and grace > 1:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -18,7 +17,7 @@ from runner.masking import mask
 from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
 from runner.reports.summary import summary_csv
-from runner.signals import Interrupted, Signals
+from runner.signals import Signals, signal_of
 from runner.storage.directory import claim_version, group_writable, point_latest, prune_lock
 from runner.storage.files import write_atomically
 from runner.storage.liveness import keep_alive, this_process
@@ -52,9 +51,7 @@ def run_sweep(
             finally:
                 signals.held = True
         except KeyboardInterrupt as stop:
-            signals.received = (
-                stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT
-            )
+            signals.received = signal_of(stop)
         except Exception as error:
             sweep = replace(sweep, error=mask(describe(error)))
         return _end(sweep, interrupted=bool(signals.received)), signals.received
