@@ -14,8 +14,9 @@ from runner.masking import MASK
 from runner.plugins.keys import PREFIX
 from runner.storage.directory import versions
 from runner.storage.sweep import Sweep
+from runner.task.settings import SCHEDULING_KEYS
 
-_KEYS_WITHOUT_EFFECT = ("jobs", "gpus", "grace", "workers")
+_MAY_CHANGE = (*SCHEDULING_KEYS, "gpus")
 
 
 def main(options: argparse.Namespace) -> int:
@@ -41,7 +42,7 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
     masked = {name_of(word) for word in words if MASK in word}
     typed = set(map(name_of, arguments))
     for name in typed - masked:
-        if name.removeprefix(PREFIX) not in _KEYS_WITHOUT_EFFECT and not is_hydra_setting(name):
+        if name.removeprefix(PREFIX) not in _MAY_CHANGE and not is_hydra_setting(name):
             raise Refused(f"{name} would make the jobs of one sweep differ; start a new sweep")
     for name in masked - typed:
         raise missing_credential(name)

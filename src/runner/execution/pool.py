@@ -22,13 +22,10 @@ R = TypeVar("R")
 
 
 class JobPool(Generic[A, R]):
-    """Calls `function` in up to `size` processes. A signal reaches every running job.
+    """Calls `function` in up to `size` processes. A signal reaches every running job."""
 
-    With `fresh`, each job gets a new process, since one that has used a GPU can't change it.
-    """
-
-    def __init__(self, function: Callable[[A], R], size: int, fresh: bool = False) -> None:
-        self._function, self._size, self._fresh = function, size, fresh
+    def __init__(self, function: Callable[[A], R], size: int) -> None:
+        self._function, self._size = function, size
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, Hashable] = {}
 
@@ -40,9 +37,15 @@ class JobPool(Generic[A, R]):
     def is_busy(self) -> bool:
         return bool(self._busy)
 
-    def submit(self, ticket: Hashable, label: str, argument: A) -> None:
-        """Starts a job. Call it only while the pool has room."""
-        worker = self._idle.pop() if self._idle else _Worker(self._function, self._size)
+    def submit(self, ticket: Hashable, label: str, argument: A, isolated: bool = False) -> None:
+        """Starts a job. Call it only while the pool has room.
+
+        An `isolated` job gets a process to itself, since one that has used a GPU can't change it.
+        """
+        if self._idle and not isolated:
+            worker = self._idle.pop()
+        else:
+            worker = _Worker(self._function, self._size, isolated)
         self._busy[worker] = ticket
         worker.begin(label, argument)
 
@@ -57,7 +60,7 @@ class JobPool(Generic[A, R]):
                 if worker.process.connection in ready:
                     result = worker.result()
                     ticket = self._busy.pop(worker)
-                    if self._fresh or isinstance(result, Failed):
+                    if worker.isolated or isinstance(result, Failed):
                         worker.stop()
                     else:
                         self._idle.append(worker)
@@ -84,7 +87,8 @@ class JobPool(Generic[A, R]):
 
 
 class _Worker:
-    def __init__(self, function: object, size: int) -> None:
+    def __init__(self, function: object, size: int, isolated: bool) -> None:
+        self.isolated = isolated
         self.output, theirs = os.pipe()
         threads = os.environ.get("OMP_NUM_THREADS", str(max(1, usable_cpus() // size)))
         variables = {"OMP_NUM_THREADS": threads} if size > 1 else {}
@@ -93,13 +97,13 @@ class _Worker:
         self.process = WorkerProcess(serving, variables, output=theirs)
         os.close(theirs)
         os.set_blocking(self.output, False)
-        self._step_lock = size == 1
+        self._is_alone = size == 1
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._line = ExitStack()
 
     def begin(self, label: str, argument: object) -> None:
         self._screen = Screen()
-        if not self._step_lock:
+        if not self._is_alone:
             self._update = self._line.enter_context(progress(label))
         with suppress(WorkerDied):  # `result` says so
             for message in [*self._unsent, argument]:
@@ -109,7 +113,7 @@ class _Worker:
     def show_output(self) -> None:
         with suppress(BlockingIOError):
             text = self._decoder.decode(os.read(self.output, 1 << 16))
-            if self._step_lock:
+            if self._is_alone:
                 write_raw(text)
                 return
             lines = f"{self._screen.feed(text)}{self._screen.line}".strip()

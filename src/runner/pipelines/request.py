@@ -1,5 +1,6 @@
 """A step with the runs that it needs, and what identifies it among earlier runs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,9 +16,10 @@ from runner.pipelines.definition import Step, with_runs
 from runner.plugins.keys import PREFIX
 from runner.preflight.target import Configuration
 from runner.scripts.program import Program, is_program
+from runner.task.settings import SCHEDULING_KEYS
 from runner.terminal import format_value
 
-_KEYS_WITHOUT_EFFECT = ("outputs", "reuse", "workers", "engine", "grace", "gpus", "jobs")
+_KEYS_WITHOUT_EFFECT = (*SCHEDULING_KEYS, "outputs", "reuse")
 NOT_YET = "/step-that-has-not-run"
 """Stands for the directory of a step that will run, while a later one is checked."""
 
@@ -92,6 +94,8 @@ def settings_of(configuration: Configuration, request: StepRequest) -> dict[str,
     ours = configuration.run_settings.model_dump(
         exclude={*_KEYS_WITHOUT_EFFECT, "repeat", "objective"}
     )
+    # The code sees how many GPUs it has, but not whether it shares one.
+    ours["gpus"] = None if ours["gpus"] is None else math.ceil(ours["gpus"])
     shared = {
         name for name, key in configuration.keys.items() if key.run_setting in _KEYS_WITHOUT_EFFECT
     }

@@ -83,9 +83,8 @@ class _Schedule:
 
     def run(self) -> None:
         runner, ready = self._settings.runner, deque[str]()
-        has_gpus = "gpus" in repr([self._settings.steps, self._settings.shared])
         self._order.prepare()
-        with JobPool(runner.run, self._jobs, fresh=has_gpus) as pool:
+        with JobPool(runner.run, self._jobs) as pool:
             try:
                 while True:
                     ready.extend(self._order.get_ready())
@@ -101,9 +100,10 @@ class _Schedule:
                         continue
                     self._running.add(name)
                     self.store()
-                    if self._jobs > 1 or has_gpus:
+                    isolated = runner.needs_new_process(request)
+                    if self._jobs > 1 or isolated:
                         runner.clear_caches()
-                        pool.submit(name, name, request)
+                        pool.submit(name, name, request, isolated)
                     else:
                         self._finish(name, runner.run(request))
             except KeyboardInterrupt as stop:

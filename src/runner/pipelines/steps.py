@@ -128,6 +128,13 @@ class StepRunner:
             return Decision(record)
         return Decision(None, self._reason(request, settings, same or traces), configuration)
 
+    def needs_new_process(self, request: StepRequest) -> bool:
+        """Says whether the step is a plugin's task with `gpus`. A script has its own process."""
+        with suppress(Refused):  # Running the step says what is wrong.
+            is_plugin = isinstance(program_of(request.step, request.step_folders), str)
+            return is_plugin and self._configure(request, check_only=True).needs_new_process
+        return False
+
     def run(self, request: StepRequest) -> StepResult:
         """Reuses or runs a step whose needs have all been met."""
         with self._step_lock(request):

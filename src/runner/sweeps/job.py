@@ -156,12 +156,13 @@ class Launcher:
 
     def objectives(self, requests: list[Request]) -> list[float]:
         function, waiting, objectives = self._function, list(reversed(range(len(requests)))), {}
-        with JobPool(function.run, self._size, fresh=function.plan.isolated) as pool:
+        with JobPool(function.run, self._size) as pool:
             try:
                 while waiting or pool.is_busy:
                     if waiting and pool.has_room:
                         request = requests[index := waiting.pop()]
-                        pool.submit(index, function.label(request, function.rounds[0]), request)
+                        label = function.label(request, function.rounds[0])
+                        pool.submit(index, label, request, function.plan.isolated)
                     else:
                         index, result = pool.next_result()
                         objectives[index] = self._finish(requests[index], result)

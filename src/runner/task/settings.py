@@ -5,6 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+SCHEDULING_KEYS = ("workers", "engine", "jobs", "grace")
+"""The keys of runner's that say how a run is carried out, and change none of its results."""
+
 
 class Config(BaseModel):
     """A frozen group of settings. A field's docstring is its help, and `in_` is typed `in`."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.runner.gpus import simulate_gpus
 from tests.runner.watching import alive, all_text, record_in, wait_until
 
 PROJECT = {
@@ -156,6 +157,38 @@ def test_a_task_that_measures_a_live_system_is_never_reused(typed, write, monkey
     monkeypatch.setattr(toy_tasks, "Task", lambda name, *_, **__: tasks[name == "score"])
     write({"flow.yaml": "steps: {a: {task: score}}"})
     assert [computed(typed("flow.yaml")) for _ in range(2)] == [["a"], ["a"]]
+
+
+def test_a_step_runs_again_with_another_number_of_gpus(typed, write, monkeypatch, tmp_path):
+    simulate_gpus(monkeypatch, tmp_path, "GPU-a", "GPU-b")
+    write({"flow.yaml": "steps: {a: {command: 'sh a.sh {files}'}}"})
+    write({"a.sh": 'printf "$CUDA_VISIBLE_DEVICES" > $1/seen'})
+
+    def seen(gpus):
+        done = typed("flow.yaml", f"a.gpus={gpus}")
+        return computed(done), Path(done.stdout.strip(), "steps/a/files/seen").read_text()
+
+    assert [seen(gpus) for gpus in (0, 1, 0.5, 2, 0)] == [
+        (["a"], ""),
+        (["a"], "GPU-a"),
+        ([], "GPU-a"),
+        (["a"], "GPU-a,GPU-b"),
+        ([], ""),
+    ]
+
+
+def test_only_a_plugins_step_with_gpus_gets_a_process_to_itself(
+    typed, write, monkeypatch, tmp_path
+):
+    simulate_gpus(monkeypatch, tmp_path, "GPU-a")
+    steps = (
+        "a: {task: score, gpus: 1}, b: {task: score, gpus: 1, seed: 1}, c: {task: score, seed: 2}"
+    )
+    write({"flow.yaml": f"steps: {{{steps}}}"})
+    run = Path(typed("flow.yaml").stdout.strip())
+    a, b, c = (record_in(run / "steps" / name)["pid"] for name in "abc")
+    assert len({a, b, c}) == 3
+    assert c == record_in(run)["pid"]
 
 
 SHARED = """
