@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psutil
 
+from runner.machine import usable_cpus
+
 DATA = Path(__file__).resolve().parent.parent / "build" / "bench"
 """Where benchmarks keep the data that they generate."""
 
@@ -100,16 +102,9 @@ def print_ratios(title: str, timings: Mapping[str, Timing], *, baseline: str) ->
         )
 
 
-def cores() -> int:
-    """How many CPUs this process may use, and so every contender."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def machine() -> str:
     """A line that says where the figures come from."""
-    return f"{cores()} cores, {platform.machine()}, Python {platform.python_version()}"
+    return f"{usable_cpus()} cores, {platform.machine()}, Python {platform.python_version()}"
 
 
 def _median(runs: list[Timing]) -> Timing:

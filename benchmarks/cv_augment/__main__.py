@@ -14,12 +14,12 @@ from benchmarks.timing import (
     RUNNER,
     Command,
     Timing,
-    cores,
     in_turns,
     machine,
     measure,
     print_ratios,
 )
+from runner.machine import usable_cpus
 
 SCRATCH = DATA / "cv_augment-output"
 
@@ -38,7 +38,7 @@ def ours(root: Path, outputs: Path = SCRATCH, values: str = "mean=[104,117,124]"
 
 
 def script(kind: str, root: Path, *output: Path, python: str = sys.executable) -> Command:
-    return [python, "-m", f"{__package__}.script", kind, root, str(cores()), *output]
+    return [python, "-m", f"{__package__}.script", kind, root, str(usable_cpus()), *output]
 
 
 def time_epochs(root: Path, count: int, peers: str, rounds: int) -> None:
@@ -51,7 +51,7 @@ def time_epochs(root: Path, count: int, peers: str, rounds: int) -> None:
     for _ in range(rounds):
         for kind, python in pythons.items():
             runs[kind].append(
-                measure([python, "-m", f"{__package__}.epochs", kind, root, str(cores())])
+                measure([python, "-m", f"{__package__}.epochs", kind, root, str(usable_cpus())])
             )
     print(f"\nEpochs of {count:,} photos with RandomResizedCrop; medians of {rounds}")
     baseline = None

@@ -3,6 +3,7 @@
 Histories are seeded by their number, so any one can be run again. The first fault ends it.
 """
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -43,10 +44,17 @@ def reach() -> None:
     """Times working out what a task's code reaches, each time in a new process."""
     print(machine())
     for module in MODULES:
-        command = [sys.executable, "-c", _TIME_REACH, f"runner_tasks.{module}"]
-        rounds = [subprocess.check_output(command, text=True).split() for _ in range(5)]
-        seconds = statistics.median(float(each[0]) for each in rounds)
-        print(f"{module:<20} {seconds:.3f} s for {rounds[0][1]} modules, {rounds[0][2]} libraries")
+        firsts, laters = zip(*(_first_and_later(module) for _ in range(7)), strict=True)
+        first, later = (statistics.median(float(r[0]) for r in each) for each in (firsts, laters))
+        size = f"{firsts[0][1]} modules, {firsts[0][2]} libraries"
+        print(f"{module:<20} {later:.3f} s, and {first:.3f} s with an empty cache, for {size}")
+
+
+def _first_and_later(module: str) -> list[list[str]]:
+    command = [sys.executable, "-c", _TIME_REACH, f"runner_tasks.{module}"]
+    with tempfile.TemporaryDirectory(dir=DATA) as cache:
+        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        return [subprocess.check_output(command, text=True, env=environment).split() for _ in "12"]
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ import requests
 from benchmarks.serving_bench import streaming_server
 from benchmarks.serving_bench.rounds import bench, compare
 from benchmarks.serving_bench.servers import listens
-from benchmarks.timing import cores, measure
+from benchmarks.timing import measure
+from runner.machine import usable_cpus
 from tests.interop import real_servers
 from tests.interop.real_servers import BUILD
 
@@ -28,7 +29,9 @@ _PEERS_ENV = {
     "HF_HOME": str(BUILD / "aiperf/huggingface"),
     "HF_HUB_OFFLINE": "1",
     "no_proxy": "*",
-    "GUIDELLM__MAX_WORKER_PROCESSES": str(cores()),  # Its default of 10 would crowd few cores.
+    "GUIDELLM__MAX_WORKER_PROCESSES": str(
+        usable_cpus()
+    ),  # Its default of 10 would crowd few cores.
 }
 
 

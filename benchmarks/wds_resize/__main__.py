@@ -16,13 +16,13 @@ from benchmarks.timing import (
     DATA,
     RUNNER,
     Command,
-    cores,
     in_turns,
     machine,
     measure,
     print_ratios,
 )
 from benchmarks.wds_resize import layouts, tars
+from runner.machine import usable_cpus
 
 INPUT, SCRATCH = DATA / "wds_resize-input", DATA / "wds_resize-output"
 RIVALS = ("pillow", "img2dataset", "pyvips", "floor")
@@ -33,7 +33,7 @@ def ours(source: Path, *settings: str) -> Command:
 
 
 def module(python: str, name: str, *arguments: str | Path) -> Command:
-    return [python, "-m", f"{__package__}.{name}", *arguments, str(cores())]
+    return [python, "-m", f"{__package__}.{name}", *arguments, str(usable_cpus())]
 
 
 def race(title: str, images: list[bytes], count: int, options: argparse.Namespace) -> None:

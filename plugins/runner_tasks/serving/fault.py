@@ -24,7 +24,7 @@ MAX_REPLY_DEPTH = 64
 _BUSY = re.compile(r"HTTP (429|503)|gRPC (RESOURCE_EXHAUSTED|UNAVAILABLE)|brpc error (1011|2004)\b")
 
 # Terminals obey these, and XML forbids them.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 class Fault(Exception):
@@ -33,7 +33,7 @@ class Fault(Exception):
     def __init__(self, kind: Kind, message: str) -> None:
         super().__init__(kind, message)
         self.kind = kind
-        line = printable(" ".join(message[: 4 * MAX_MESSAGE_LENGTH].split()))
+        line = without_controls(" ".join(message[: 4 * MAX_MESSAGE_LENGTH].split()))
         self.message = line[:MAX_MESSAGE_LENGTH]
 
     def __str__(self) -> str:
@@ -56,6 +56,6 @@ def timed_out(seconds: float, generates: bool) -> Fault:
     return Fault("timeout", f"no reply within {seconds:g} s")
 
 
-def printable(text: str) -> str:
-    """Returns a server's text without their control characters."""
-    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+def without_controls(text: str) -> str:
+    """Replaces the control characters in a server's text, which XML and terminals can't take."""
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -9,7 +9,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from runner import Failed, Refused, Run
-from runner_tasks.serving.fault import printable
+from runner_tasks.serving.fault import without_controls
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -55,7 +55,7 @@ class Checklist:
         return status != "failed"
 
     def add(self, name: str, status: Status, evidence: str, seconds: float = 0.0) -> None:
-        name, evidence = (printable(self._run.mask(text)) for text in (name, evidence))
+        name, evidence = (without_controls(self._run.mask(text)) for text in (name, evidence))
         self.checks.append(Check(name, status, evidence, round(seconds, 3)))
         level = logging.ERROR if status == "failed" else logging.INFO
         self._run.log.log(
@@ -65,7 +65,7 @@ class Checklist:
     def skip_rest(self, names: Iterable[str], reason: str) -> None:
         done = {check.name for check in self.checks}
         for name in names:
-            if printable(self._run.mask(name)) not in done:
+            if without_controls(self._run.mask(name)) not in done:
                 self.add(name, "skipped", reason)
 
     def having(self, status: Status) -> list[Check]:

@@ -57,7 +57,8 @@ def start_run(target: "Target", configuration: "Configuration", origin: "Origin"
     ours = configuration.run_settings
     if ours.repeat > 1:
         warn("repeat counts only in a sweep; add -m")
-    if ours.jobs > 1 and configuration.task.name != "pipeline":
+    is_pipeline = configuration.program and configuration.program["kind"] == "pipeline"
+    if ours.jobs > 1 and not is_pipeline:
         warn("jobs counts only in a sweep or a pipeline; add -m")
     with reserve_stdout() as announce:
         result = launch(configuration, target.plugins, origin)

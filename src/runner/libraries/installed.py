@@ -71,16 +71,12 @@ class Site:
 
     def owners(self, start: str) -> list[str]:
         """Returns the libraries that installed a file whose path begins so, as in "PIL/"."""
-        return self._matching(re.escape(start))
+        return _names(each for each, listing in self._listings if f"\n{start}" in listing)
 
     def owners_of_any(self, modules: Iterable[str]) -> set[str]:
         """Returns the libraries that installed any of these top-level modules."""
-        return set(self._matching(f"(?:{'|'.join(map(re.escape, modules))})[./]"))
-
-    def _matching(self, start: str) -> list[str]:
-        search = re.compile(f"\n{start}").search
-        found = (library for library, listing in self._listings if search(listing))
-        return [name for library in found for name in _fields(library, "Name")]
+        search = re.compile(f"\n(?:{'|'.join(map(re.escape, modules))})[./]").search
+        return set(_names(each for each, listing in self._listings if search(listing)))
 
 
 def site_at(folder: str) -> Site:
@@ -138,6 +134,10 @@ def versions_with_dependencies(names: Iterable[str], leave_out: str) -> dict[str
                 if not extra or (name in named and not _DEVELOPMENT_EXTRA.search(extra[1])):
                     waiting += map(_canonical, _NAME.findall(requirement)[:1])
     return versions
+
+
+def _names(libraries: Iterable[metadata.Distribution]) -> list[str]:
+    return [name for library in libraries for name in _fields(library, "Name")]
 
 
 def _fields(library: metadata.Distribution, name: str) -> list[str]:

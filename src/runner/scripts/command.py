@@ -24,13 +24,13 @@ from runner.plugins.keys import PREFIX, Key, with_run_keys
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import ComposedTarget
 from runner.preflight.target import Configuration, paths_in_runs
-from runner.scripts.program import Program, check_exists
+from runner.scripts.program import SCRIPT_SUFFIXES, Program, check_exists
 from runner.scripts.running import TASK, Call, Script, record_program
 from runner.storage.record import Record
 from runner.terminal import format_value
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
-_CODE = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".pl", ".rb", ".lua", ".yaml", ".yml", ".toml")
+_CODE = (*SCRIPT_SUFFIXES, ".yaml", ".yml", ".toml")
 
 
 class Command(ComposedTarget):

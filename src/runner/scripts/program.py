@@ -12,7 +12,7 @@ from runner.errors import Refused, nearest
 Kind = Literal["app", "function", "command", "pipeline"]
 
 _FUNCTION = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d]\w*)", re.DOTALL)
-_SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".pl", ".rb", ".lua", ".ipynb")
+SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".pl", ".rb", ".lua", ".ipynb")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Program:
             stem = Path(first).stem if first.endswith(".py") else first.rpartition(".")[2]
             return f"{stem}_{self.words[1]}"
         scripts = (word for word in self.words if re.fullmatch(r"[^-\s{][^\s{]*", word))
-        return Path(next((w for w in scripts if w.lower().endswith(_SCRIPTS)), first)).stem
+        return Path(next((w for w in scripts if w.lower().endswith(SCRIPT_SUFFIXES)), first)).stem
 
     def __str__(self) -> str:
         return ":".join(self.words) if self.kind == "function" else self.words[0]

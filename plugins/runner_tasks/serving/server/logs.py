@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner_tasks.serving.fault import printable
+from runner_tasks.serving.fault import without_controls
 
 MAX_DEPTH = 3
 _LOG_PATH = re.compile(r"\.log(\.[^/]*)?$|(^|/)(logs?|PipelineServingLogs)/")
@@ -32,7 +32,7 @@ class Log:
                 return None
             before = text[max(self.start, at - 200) : at].rpartition(b"\n")[2]
             after = text[at + len(needle) : at + len(needle) + 200].partition(b"\n")[0]
-        return printable((before + needle + after).decode(errors="replace").strip())
+        return without_controls((before + needle + after).decode(errors="replace").strip())
 
     def copy(self, destination: Path, mask: Callable[[str], str]) -> None:
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +95,9 @@ class LogFolder:
 
 def log_tail(path: Path, lines: int = 8) -> str:
     tail = _tail(path, path.stat().st_size).decode(errors="replace")
-    return printable("\n".join([line for line in tail.splitlines() if line.strip()][-lines:]))
+    return without_controls(
+        "\n".join([line for line in tail.splitlines() if line.strip()][-lines:])
+    )
 
 
 def _tail(path: Path, end: int) -> bytes:
