@@ -33,6 +33,7 @@ import pydantic
 from runner import cli, processes
 from runner.config.hydra_internals import _Loader
 from runner.libraries import reach_of
+from runner.modules import watch_imports
 
 _TIMEOUT_S = 90
 _FILE_EVENTS = {"open", "os.chmod", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
@@ -180,6 +181,7 @@ class _ForkedWorker:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
             os.environ.update(env, **{_ROLE: "worker"})
+            watch_imports().clear()  # A real worker has none of the runner's imports.
             connection = Connection(int(descriptor))
             processes._serve(lambda: pkgutil.resolve_name(function), connection, int(parent))
             return 0

@@ -67,7 +67,7 @@ def edit_an_input(project: Project, rng: random.Random) -> None:
 
 
 def change_a_setting(project: Project, rng: random.Random) -> None:
-    project.settings["scale"] = rng.randrange(2)
+    project.settings[rng.choice(["scale", "size"])] = rng.randrange(2)
 
 
 def change_the_device(project: Project, rng: random.Random) -> None:

@@ -12,14 +12,16 @@ from runner import Record
 
 PARTS = {
     "unit": ("code/score.py", """
-import os, pathlib
+import os, pathlib, pickle
 import maths, oracle_library
 
 def unit(file, folder, scale, offsets, shape):
     from lib import late
     table = pathlib.Path(__file__).with_name("table.txt").read_text()
     device = os.environ.get("CUDA_VISIBLE_DEVICES")
+    config = (pathlib.Path(__file__).parents[1] / "configs" / "k.yaml").read_text()
     parts = [$, maths.K, late.K, table, oracle_library.K, shape.sides(), offsets.read_text()]
+    parts += [config, shape.size, pickle.loads(b"cmodel\\nModel\\n.").K]
     (folder / "part").write_text(repr([*parts, scale, device, file.read_text()]))
     return file.size
 """),
@@ -30,6 +32,8 @@ def join(files, folder):
     "helper": ("code/maths.py", "K = $"),
     "late import": ("code/lib/late.py", "K = $"),
     "data file": ("code/table.txt", "$"),
+    "config": ("configs/k.yaml", "$"),
+    "unpickled class": ("code/model.py", "class Model: K = $"),
     "method": ("code/shapes.py", """
 import dataclasses
 
@@ -50,10 +54,12 @@ class Settings(Config):
     source: Input
     offsets: Path
     scale: int = 0
+    size: int = 0
     unused: int = $
 
 def main(settings, run):
     same = {"scale": settings.scale, "offsets": settings.offsets, "shape": shapes.Shape()}
+    same["shape"].size = settings.size
     files = []
     for done in run.map(score.unit, settings.source.files(), **same):
         done.link("part", run.output("parts") / f"{done.unit.name}-{done.value}")
@@ -110,7 +116,7 @@ class Project:
             sys.path[:0] = map(str, [self.root / "code", self.root / "site", _DRIVER])
             plugin = metadata.distribution("oracle").entry_points
             metadata.entry_points = plugin.select  # loading the others would take a fifth of a run
-            sys.dont_write_bytecode = True  # Python misses an edit within the second
+            sys.dont_write_bytecode = False
             os.environ["TOY_GPUS"] = "GPU-a"
             os.environ.pop("CUDA_VISIBLE_DEVICES", None)
             if tripwire:

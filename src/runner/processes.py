@@ -6,14 +6,16 @@ the caller's script again and outlive a killed parent.
 
 import io
 import os
+import select
 import signal
+import stat
 import subprocess
 import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from pkgutil import resolve_name
@@ -190,14 +192,47 @@ class ForgivingStream(io.FileIO):
         try:
             return super().write(data)
         except OSError:
-            with Path(os.devnull).open("wb") as nowhere:
-                os.dup2(nowhere.fileno(), self.fileno())
+            _point_nowhere(self.fileno())
             return len(data)
 
     @classmethod
     def text(cls, descriptor: int) -> io.TextIOWrapper:
         raw = io.BufferedWriter(cls(descriptor, "w", closefd=False))
         return io.TextIOWrapper(raw, errors="backslashreplace", line_buffering=True)
+
+
+@contextmanager
+def outliving_readers() -> Iterator[None]:
+    """Points standard output and error nowhere as soon as their reader leaves, as `head` does.
+
+    So code that writes to the descriptors, or starts a program, carries on too.
+    """
+    pipes = [each for each in (1, 2) if stat.S_ISFIFO(os.fstat(each).st_mode)]
+    stop, stopping = os.pipe()
+
+    def watch() -> None:
+        poll = select.poll()
+        poll.register(stop, select.POLLIN)
+        for descriptor in pipes:
+            poll.register(descriptor, 0)  # only for being closed
+        while stop not in (closed := dict(poll.poll())):
+            for descriptor in closed:
+                _point_nowhere(descriptor)
+                poll.unregister(descriptor)
+
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        os.write(stopping, b".")
+        watcher.join()
+        os.close(stop)
+        os.close(stopping)
+
+
+def _point_nowhere(descriptor: int) -> None:
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), descriptor)
 
 
 def _end_with(parent: int) -> NoReturn:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from runner.cli.announcing import load_plugins, reserve_stdout
 from runner.cli.command_line import CommandLine
 from runner.errors import Refused
+from runner.modules import watch_imports
 from runner.scripts.program import Program
 from runner.targets import open_target
 from runner.terminal import printable, warn
@@ -27,6 +28,7 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
 
         return tasks.main(argparse.Namespace(name=line.target[0], json=False))
 
+    watch_imports()
     # Importing Hydra makes many objects and no garbage; collecting only costs time.
     gc.disable()
     with open_target(line.target, load_plugins, arguments, line.config_flags) as target:

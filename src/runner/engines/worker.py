@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
+from runner.modules import watch_imports
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import Outcome, UnitFailure, run_unit
 
@@ -16,6 +17,7 @@ _REPORT_S = 0.2
 
 def serve(connection: "Connection[Any, Any]") -> None:
     """Computes the units that the driver sends, until it kills this process."""
+    watch_imports()
     channel = _Channel(connection)
     threading.Thread(target=channel.listen, daemon=True).start()
     ACTIVITY.set(channel.activity)

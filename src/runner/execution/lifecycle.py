@@ -166,6 +166,7 @@ def _call(plan: Plan, run: LiveRun, mapper: Mapper, signals: Signals) -> _Outcom
 def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Logger) -> None:
     # A failed unit comes first: it is the likely cause of whatever the task then ran into.
     errors = [mapper.failure(), outcome.error]
+    recorder.sources |= mapper.imports
     try:
         recorder.close_files(outcome.whole)
     except OSError as error:

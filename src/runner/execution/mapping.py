@@ -29,6 +29,7 @@ from runner.inputs.file import File
 from runner.progress import ProgressUpdate, progress
 from runner.storage.journal import UnitCache, folder_of, mark_not_reusable
 from runner.terminal import format_number
+from runner.units.changes import has_same_imports
 from runner.units.keys import ModuleCode, UnitKeys
 from runner.units.work import Outcome, Unit, UnitFailure
 
@@ -114,6 +115,8 @@ class Mapper:
         log: logging.Logger,
     ) -> None:
         self.counts = Counter(computed=0, reused=0, failed=0)
+        self.imports: set[str] = set()
+        """The files of the project's modules that units loaded though no source names them."""
         self._resources, self._reuse = resources, reuse
         self._run, self._outputs, self._log = run, outputs, log
         self._engine: Engine | None = None
@@ -127,6 +130,8 @@ class Mapper:
     ) -> Iterator[Done[T]]:
         device = "gpu" if self._resources.unit_gpus else "cpu"
         keys = UnitKeys(function, arguments, device, self._run, self._code)
+        if files := sorted({path for reach in keys.call.code for _, path in reach.data}):
+            self._log.debug("%s is computed again if one changes: %s", function.__name__, files)
         state = _Map(keys, len(units) if isinstance(units, Sized) else None)
         self._maps.append((state, results := self._results(state, units)))
         return results
@@ -184,6 +189,7 @@ class Mapper:
                     self._fail(each, UnitFailure(message))
                     continue
                 self.counts["reused" if each.reused else "computed"] += 1
+                self.imports.update(outcome.imports)
                 if not outcome.reusable:
                     self._log.debug(
                         "%s won't be reused: its inputs couldn't be verified as unchanged",
@@ -240,7 +246,7 @@ class Mapper:
             return _Pending(unit, index, running.outcomes[unit.key], reused=True)
         entry = self._cache.own(unit.key)
         if entry is None and self._reuse:
-            entry = self._cache.reuse(unit.key)
+            entry = self._cache.reuse(unit.key, has_same_imports)
         if entry:
             (found := Future[Outcome]()).set_result(entry)
             return _Pending(unit, index, found, reused=True)

@@ -10,8 +10,8 @@ import msgspec
 
 from runner.errors import nearest
 from runner.storage.checksums import Checksum, checksum_of, combined, seal, write_manifest
-from runner.storage.directory import scratch_of
-from runner.storage.files import files_in, link_or_copy
+from runner.storage.directory import PARTIAL, keep_unfinished, staging_of
+from runner.storage.files import files_in, link_or_copy, make_links_movable
 from runner.storage.record import RecordedOutput
 from runner.task.outputs import Output
 
@@ -20,7 +20,7 @@ class OutputFiles:
     def __init__(self, run: Path, declared: Mapping[str, Output]) -> None:
         self._run = run
         self._declared = declared
-        self._staging = scratch_of(run) / "outputs"
+        self._staging = staging_of(run)
         self._summed: dict[int, Checksum] = {}
         self.files = run / self._undeclared("files")
 
@@ -50,21 +50,21 @@ class OutputFiles:
 
     def publish(self) -> None:
         """Gives everything that the task wrote its final name."""
-        for folder, _, names in os.walk(self._staging):
-            final = self._run / Path(folder).relative_to(self._staging)
-            final.mkdir(exist_ok=True)
-            for name in names:
-                self._checksum(staged := Path(folder, name))
-                staged.replace(final / name)
+        if not self._staging.exists():
+            return
+        links = make_links_movable(self._staging)
+        # A link to a file becomes a copy here, so nothing may move before all are sealed.
+        for file in (files := files_in(self._staging)):
+            self._checksum(file)
+        for folder, _, _ in os.walk(self._staging):
+            (self._run / Path(folder).relative_to(self._staging)).mkdir(exist_ok=True)
+        start = len(str(self._staging))
+        for staged in {*files, *links}:
+            staged.replace(f"{self._run}{str(staged)[start:]}")
 
     def keep_partial(self) -> str | None:
         """Moves what the task left unfinished into a folder of its own, and returns its name."""
-        folder = self._run / self.free_name("partial")
-        for file in files_in(self._staging):
-            inside = file.relative_to(self._staging)
-            if not (self._run / inside).exists():  # as a unit's file does
-                (folder / inside).parent.mkdir(parents=True, exist_ok=True)
-                file.replace(folder / inside)
+        keep_unfinished(self._run, folder := self._run / self.free_name(PARTIAL))
         return folder.name if folder.exists() else None
 
     def missing(self) -> list[str]:

@@ -112,19 +112,20 @@ class Recorder:
 
     def close_files(self, whole: bool) -> None:
         """Puts the run's files in their final places and records their checksums."""
-        path, partial = self.record.path, None
+        path, is_published = self.record.path, False
         try:
             (scratch_of(path) / "reserve").unlink(missing_ok=True)
             if whole:
                 self.outputs.publish()
-            else:
-                partial = self.outputs.keep_partial()
+                is_published = True
         finally:
+            partial = None if is_published else self.outputs.keep_partial()
+            self.record = replace(self.record, partial=partial)
             shutil.rmtree(scratch_of(path), ignore_errors=True)
         curves = self.curves if self.curves.is_file() else None
         if curves and curves.name != CURVES:
             curves = curves.rename(path / self.outputs.free_name(CURVES))
-        self.record = replace(self.record, partial=partial, curves=curves.name if curves else None)
+        self.record = replace(self.record, curves=curves.name if curves else None)
         if self._work_tree:
             here = imported_modules().values() if self.plan.configuration.in_process else ()
             self._work_tree.add_untracked([*self.sources, *here])

@@ -106,6 +106,11 @@ class Input:
         return cls(items, outputs=getattr(info.context, "outputs", None))
 
 
+def lineage_of(given: Input) -> list[Record]:
+    """Returns the runs that its files lie in, and those that links among them lead into."""
+    return list(({run.path: run for run in given.runs} | given._finder.runs.linked).values())
+
+
 def _anchored(spec: str) -> list[str]:
     """Returns the parts of `a::b`, with local ones made absolute."""
     local = os.path.expanduser(spec)  # noqa: PTH111

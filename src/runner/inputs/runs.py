@@ -1,11 +1,17 @@
 """Tells which run a local file lies in, and whether it still is what that run recorded."""
 
+# ruff: noqa: PTH115, PTH116, PTH118, PTH120 (files are many, and Path is slow)
+
 import os
+import stat
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner.errors import Refused
 from runner.inputs.stamps import Basis, Stamp
 from runner.storage.checksums import Checksum, current_checksum, read_manifest
+from runner.storage.directory import PARTIAL
 from runner.storage.liveness import ALIVE
 from runner.storage.record import Record, is_run
 from runner.task.outputs import RUN_FILES
@@ -26,7 +32,8 @@ class RunFolder:
         if self.inside:
             return set()
         record = self.record
-        named = (record.curves, record.partial, record.code and record.code["diff"])
+        partial = record.partial or (None if record.ended else PARTIAL)  # if it was killed
+        named = (record.curves, partial, record.code and record.code["diff"])
         return {*RUN_FILES, ".units", ALIVE, *(name.rstrip("/") for name in named if name)}
 
 
@@ -34,14 +41,18 @@ class RunLookup:
     def __init__(self) -> None:
         self.records: dict[Path, Record] = {}
         """The runs that the files and folders seen so far lie in."""
+        self.linked: dict[Path, Record] = {}
+        """The runs that links to single files lead into, as `best.pt` may."""
         self.damage: list[str] = []
         """How those differ from what their runs recorded."""
         self._folders: dict[str, RunFolder | None] = {}
 
     def describe(self, location: str) -> tuple[str, int, str]:
         """Returns a file's lasting location, its size and its stamp."""
-        status = os.stat(location)  # noqa: PTH116
         folder, _, name = location.rpartition("/")
+        if stat.S_ISLNK((status := os.lstat(location)).st_mode):
+            status = os.stat(location)
+            self._note_target_of(location, folder)
         stamp = Stamp(Basis.MODIFIED, str(status.st_mtime_ns))
         if found := self.folder(folder):
             self.records[found.record.path] = found.record
@@ -52,6 +63,14 @@ class RunLookup:
                 if str(stamp) != recorded.checksum:
                     self.damage.append(f"{location} has changed since its run wrote it")
         return location, status.st_size, str(stamp)
+
+    def _note_target_of(self, link: str, folder: str) -> None:
+        holder = os.path.dirname(os.path.join(folder, os.readlink(link)))
+        if holder not in self._folders:
+            with suppress(Refused):
+                self._folders[holder] = self.folder(os.path.realpath(holder))
+        if found := self._folders.get(holder):
+            self.linked[found.record.path] = found.record
 
     def check_whole(self, folder: str) -> None:
         """Notes the run that a folder lies in, and each recorded file that it has lost."""

@@ -6,11 +6,10 @@ from runner.libraries.installed import (
     version_of,
     versions_of_modules,
 )
-from runner.libraries.reach import Reach, code_fingerprint, reach_of
+from runner.libraries.reach import Reach, reach_of
 
 __all__ = [
     "Reach",
-    "code_fingerprint",
     "installed_versions",
     "reach_of",
     "source_fingerprint",

@@ -89,10 +89,10 @@ def _site(folder: str, _modified: int) -> Site:
     return Site(folder)
 
 
-def installed_versions() -> dict[str, str]:
-    """Returns the version number of every installed library, by its canonical name."""
+def installed_versions(path: Iterable[str]) -> dict[str, str]:
+    """Returns the version number of every library in these folders, by its canonical name."""
     versions: dict[str, str] = {}
-    for folder in sys.path:
+    for folder in path:
         with suppress(OSError):
             for entry in os.listdir(folder or "."):  # noqa: PTH208
                 if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(?:dist|egg)-info", entry):

@@ -16,7 +16,16 @@ import msgspec
 import xxhash
 
 _IMPORTERS = {"import_module", "__import__", "resolve_name", "run_module"}
-_LOADERS = {"SourceFileLoader", "exec", "instantiate", "run_path", "spec_from_file_location"}
+_LOADERS = {
+    *("SourceFileLoader", "exec", "run_path", "spec_from_file_location"),
+    *("instantiate", "get_class", "get_method", "get_object"),  # Hydra's
+}
+_WRITERS = {
+    *("FileHandler", "basicConfig", "imwrite", "save", "savefig", "savetxt", "savez"),
+    *("to_csv", "to_excel", "to_json", "to_parquet", "to_pickle"),
+    *("touch", "write_bytes", "write_text"),
+}
+_WRITE_MODE = re.compile("[wax][bt]?")
 _LOCATORS = {"__file__", "__path__", "__spec__"}
 _RESOURCE_MODULES = {"importlib.resources", "importlib_resources", "pkg_resources", "pkgutil"}
 _TELLING = {ast.Attribute, ast.Call, ast.Import, ast.ImportFrom, ast.JoinedStr}
@@ -30,7 +39,7 @@ class Mentions:
     packages: set[str] = field(default_factory=set)
     """The packages from which it imports by a computed name; "" if that could be any."""
     texts: set[str] = field(default_factory=set)
-    """Its strings that could be a path, with `*` for each computed part."""
+    """Its strings that could be a path to read, with `*` for each computed part."""
     locates_itself: bool = False
     """Whether it asks where it lies, as code does that reads files beside it."""
 
@@ -64,13 +73,15 @@ def _parse(source: bytes, module: str, package: str) -> Mentions:
             tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return found
+    written: set[ast.AST] = set()
     for node in _nodes(tree):
         if isinstance(node, (ast.Name, ast.Attribute)):
             found.locates_itself |= _last_name(node) in _LOCATORS
         elif isinstance(node, (ast.Constant, ast.JoinedStr)):
-            if _PATH.fullmatch(text := _pattern(node, module, package)):
+            if node not in written and _PATH.fullmatch(text := _pattern(node, module, package)):
                 found.texts.add(text)
         elif isinstance(node, (ast.Import, ast.ImportFrom, ast.Call)):
+            written.update(_written_by(node) if isinstance(node, ast.Call) else ())
             for name in _imported_by(node, module, package):
                 fixed, computed, _ = name.partition("*")
                 if computed:
@@ -84,7 +95,7 @@ def _parse(source: bytes, module: str, package: str) -> Mentions:
 
 
 def _nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    """Yields the nodes that can mention something, in a third of the time of `ast.walk`."""
+    """Yields the nodes that can mention something, parents first. `ast.walk` is 3× slower."""
     waiting: list[Any] = [tree]
     while waiting:
         kind = type(node := waiting.pop())
@@ -112,6 +123,23 @@ def _imported_by(
         # A relative name starts from a second argument, which could be any package.
         return ["*" if name.startswith(".") else name.partition(":")[0]]
     return ["*"] if _last_name(node.func) in _LOADERS else []
+
+
+def _written_by(call: ast.Call) -> list[ast.expr]:
+    """Returns the expressions that name a file to write, as in `open("log.txt", "a")`."""
+    name, keywords = _last_name(call.func), [each.value for each in call.keywords]
+    owner = getattr(call.func, "value", None)
+    if isinstance(owner, ast.Call) and _last_name(owner.func) == "Path":
+        paths, options = owner.args, call.args
+    elif isinstance(owner, ast.BinOp):
+        paths, options = [owner], call.args
+    else:
+        paths, options = [*call.args, *keywords], call.args[1:]
+    modes = (str(each.value) for each in [*options, *keywords] if isinstance(each, ast.Constant))
+    is_opened_to_write = name == "open" and any(map(_WRITE_MODE.fullmatch, modes))
+    if is_opened_to_write or (owner and name in _WRITERS):
+        return [each.right if isinstance(each, ast.BinOp) else each for each in paths]
+    return []
 
 
 def _absolute(name: str, package: str) -> str:

@@ -13,8 +13,9 @@ from runner.errors import Refused
 from runner.inputs.file import File
 from runner.inputs.input import Input
 from runner.inputs.local import Finder
-from runner.libraries.reach import digest_of
-from runner.preflight.target import is_in_run
+from runner.libraries.imports import digest_of
+from runner.preflight.paths import run_holding
+from runner.storage.directory import succeeded, versions
 from runner.units.fingerprint import fingerprint
 
 SMALL_FILE_BYTES = 16 << 20
@@ -44,7 +45,10 @@ class Content:
             for spec in Input(value).specs if is_input else [os.path.expanduser(value)]:  # noqa: PTH111
                 self._add(spec, outputs)
         except Refused:
-            self._facts.append("nothing")
+            # It names nothing, or all the runs of a task, which is no input.
+            folders = sorted(glob.glob(value))  # noqa: PTH207
+            runs = (run for folder in folders for run in versions(Path(folder)))
+            self._facts += ["nothing", *(run.name for run in runs if succeeded(run))]
         except OSError:
             self._facts.append(os.urandom(16))  # What can't be read may have changed.
 
@@ -64,7 +68,7 @@ class Content:
         real = Path(os.path.realpath(spec))
         if not self._is_input and (Path.cwd().is_relative_to(real) or real == outputs.resolve()):
             return
-        finder = Finder(outputs, hidden=not (self._is_input or is_in_run(spec)))
+        finder = Finder(outputs, hidden=not (self._is_input or run_holding(spec)))
         found = finder.find(os.path.abspath(spec))  # noqa: PTH100
         self._files += (f for f in found if "__pycache__/" not in f.name and ".git/" not in f.name)
         self._facts.append(finder.runs.damage)

@@ -91,6 +91,7 @@ class _Schedule:
                     if not (ready or pool.is_busy):
                         return
                     if not (ready and pool.has_room):
+                        self.store()
                         self._finish(*pool.next_result())
                         runner.clear_caches()
                         continue

@@ -38,6 +38,7 @@ from runner.pipelines.traces import (
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import PluginTarget
+from runner.preflight.paths import runs_named_in
 from runner.preflight.plan import Resolver
 from runner.preflight.target import Configuration, Pins, Target
 from runner.scripts.opening import open_script
@@ -186,7 +187,9 @@ class StepRunner:
             del self._targets[what]  # Another step may give it other keys.
         if absolute(configuration.run_settings.outputs) != self.outputs:
             raise Refused("a step's runs go where the pipeline's do; remove its outputs")
-        return configuration
+        deps = [with_runs(each, request.step_folders) for each in request.step.deps]
+        named = {**configuration.named_runs, **runs_named_in({f"{PREFIX}deps": deps})}
+        return replace(configuration, named_runs=named)
 
     def _traces(self, request: StepRequest) -> list[tuple[Path, Trace]]:
         what = program_of(request.step, request.step_folders)

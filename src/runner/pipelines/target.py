@@ -19,6 +19,7 @@ from runner.pipelines.steps import StepRunner
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
+from runner.preflight.paths import runs_named_in
 from runner.preflight.target import Configuration
 from runner.scripts.command import fill
 from runner.scripts.program import Program
@@ -72,7 +73,7 @@ class Pipeline(ForwardingTarget):
         outputs = absolute(run_settings.outputs)
         if self._runner is None or self._runner.outputs != outputs:
             self._runner = StepRunner(self.plugins, outputs, self.pins)
-        own = _with_typed(content, typed)
+        own, every_value = _with_typed(content, typed), _with_typed(resolved, typed)
         config, keys = self.with_run_values(own, list(own), run_values)
         here = {"device": "auto", "engine": "local", "gpus": None, "until": None}
         configuration = Configuration(
@@ -83,7 +84,8 @@ class Pipeline(ForwardingTarget):
             unresolved=config,
             values=resolved,
             default_name=self._program.name,
-            secrets=_secrets(_with_typed(resolved, typed)),
+            named_runs=runs_named_in(every_value, self._file.parent),
+            secrets=_secrets(every_value),
             changed=list(map(name_of, task_overrides)),
             sources=[str(self._file)],
             program=record_program(

@@ -2,28 +2,24 @@
 
 import glob
 import os
-import re
 import shutil
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from runner.config.stored import flattened
 from runner.execution.recorder import Recorder
-from runner.libraries.syntax import mentions_in
 from runner.masking import mask
-from runner.modules import project_files
+from runner.modules import STARTED, drop_stale_bytecode, imported_modules, project_files
+from runner.pipelines.code import imports_of
 from runner.pipelines.definition import REFERENCE, with_runs
 from runner.pipelines.request import StepRequest, arguments_digest, program_digest, settings_of
-from runner.pipelines.traces import CurrentState, Trace, variables_in
+from runner.pipelines.traces import ALL_LIBRARIES, CurrentState, Trace, variables_in
 from runner.plugins.registry import DISTRIBUTION
-from runner.preflight.target import Configuration, path_like
+from runner.preflight.paths import RunPath, path_fragments, path_like
+from runner.preflight.target import Configuration
 from runner.storage.record import Record
 from runner.terminal import warn
-
-# A part of a word that may be a path, as in `--in=a.txt,b.txt` or `sh -c 'cat a.txt > b.txt'`.
-_FRAGMENT = re.compile(r"""(?:\$\{step:[\w-]+\}|[^\s,=:;&|<>'"()\[\]])+""")
 
 
 class Tracer:
@@ -34,6 +30,8 @@ class Tracer:
         task, is_plugin = configuration.task, configuration.in_process
         function = task.function if isinstance(task.function, str) else task.function.__module__
         modules = [function.partition(":")[0], task.settings.__module__] if is_plugin else []
+        programs = [f"{ALL_LIBRARIES}{program}" for program in request.step.command[:1]]
+        self._imported_before = set(imported_modules())
         paths = self._paths()
         self._absent = {path for path in paths if not os.path.lexists(self._real(path))}
         self._trace = Trace(
@@ -44,17 +42,19 @@ class Tracer:
             paths={p: state.content(self._real(p), kind).digests() for p, kind in paths.items()},
             variables=variables_in(repr(configuration.unresolved)),
             has_gpu=state.has_gpu if callable(task.devices) or "gpu" in task.devices else None,
-            libraries={"*": state.version("*")} if request.step.command else {},
+            libraries={name: state.version(name) for name in programs},
             modules=modules,
             reach=state.reach(modules),
         )
-        self._trace = replace(self._trace, files=self._files(configuration.sources, state))
+        self._trace = self._with_code(configuration.sources, state)
         # A signed URL can't be stored, and so can't be looked at again.
         is_secret = any(mask(path, configuration.secrets) != path for path in paths)
         self._is_wanted = not (is_secret or task.live) and self._carries_on_faithfully()
 
     def start(self, record: Record) -> None:
         """Writes what is known so far, which tells a resumed run whether anything has changed."""
+        for file in (each for each in self._trace.files if each.endswith(".py")):
+            drop_stale_bytecode(file)
         if self._is_wanted:
             self._trace.write(record.path)
 
@@ -62,10 +62,15 @@ class Tracer:
         """Adds the code that the run loaded, or withdraws the trace if it no longer holds."""
         if not self._is_wanted:
             return
-        trace, state = self._trace, self._state.refreshed()
-        files = self._files(recorder.sources, state)
-        there = [path for path, digest in files.items() if digest]
-        changed = [path for path in there if Path(path).stat().st_ctime > recorder.loaded_at]
+        state = self._state.refreshed()
+        imported = imported_modules() if self._configuration.in_process else {}
+        new = {name: file for name, file in imported.items() if name not in self._imported_before}
+        trace = self._with_code([*recorder.sources, *project_files(new)], state)
+        there = [path for path, digest in trace.files.items() if digest]
+        changed = [path for path in there if _changed_since(path, recorder.loaded_at)]
+        # This process may have imported a plugin's code long before the step started.
+        reached = {name: file for name, file in imported.items() if f"module {name}" in trace.reach}
+        changed += [file for file in reached.values() if _changed_since(file, STARTED)]
         paths = dict(trace.paths)
         for path, before in trace.paths.items():
             if not (now := state.content(self._real(path), before.is_input)).matches(before):
@@ -84,7 +89,7 @@ class Tracer:
         versions.pop(DISTRIBUTION, None)
         variables = variables_in(" ".join(configs)) | trace.variables
         libraries = trace.libraries | versions
-        trace = replace(trace, files=files, paths=paths, variables=variables, libraries=libraries)
+        trace = replace(trace, paths=paths, variables=variables, libraries=libraries)
         trace.write(recorder.record.path)
 
     def _carries_on_faithfully(self) -> bool:
@@ -103,16 +108,16 @@ class Tracer:
         configuration, request = self._configuration, self._request
         values = path_like(configuration.unpinned).values()
         texts = [request.with_references(v) for v in values if mask(v, configuration.secrets) == v]
-        parts = [part for text in texts for part in _fragments(text)]
+        parts = [part for text in texts for part in path_fragments(text)]
         paths = dict.fromkeys([*texts, *parts], False)
         for part in parts:
             real = self._real(part)
             if not (os.path.lexists(real) or glob.has_magic(real)):
                 # Such as a checkpoint's prefix, or a name that the code completes.
                 paths |= {f"${{step:{name}}}": False for name in REFERENCE.findall(part)}
-        if configuration.in_process:
-            typed = dict(flattened(configuration.unpinned, {}))
-            for name, given in configuration.inputs.items():
+        typed = dict(flattened(configuration.unpinned, {}))
+        for name, given in configuration.inputs.items():
+            if not isinstance(given, RunPath):
                 specs = path_like({name: typed.get(name) or given.specs}).values()
                 paths |= dict.fromkeys(map(request.with_references, specs), True)
         paths |= {dep: "://" in dep for dep in request.step.deps}
@@ -120,56 +125,25 @@ class Tracer:
             paths[program] = False
         return paths
 
-    def _files(self, sources: Iterable[str], state: CurrentState) -> dict[str, str | None]:
-        files = {file for file in sources if not Path(file).is_dir()}
+    def _with_code(self, sources: Iterable[str], state: CurrentState) -> Trace:
+        """Returns the trace with these files of code and config, and all that a script imports."""
+        trace, files = self._trace, {file for file in sources if not Path(file).is_dir()}
+        libraries = dict(trace.libraries)
         if not self._configuration.in_process:
-            scripts = (self._real(path) for path in self._trace.paths if path.endswith(".py"))
-            files |= {os.path.abspath(each) for each in scripts if os.path.isfile(each)}  # noqa: PTH100, PTH113
-            files = _with_imports(files, [*self._configuration.sources[:1]])
-        return {os.path.relpath(file): state.file(file) for file in sorted(files)}
+            named = [self._real(path) for path in trace.paths if path.endswith(".py")]
+            files |= set(filter(os.path.isfile, named))
+            scripts = [file for file in files if file.endswith(".py") and Path(file).is_file()]
+            # An app or a function reports what it really imported; a command can't.
+            typed = [*self._configuration.sources[:1], *named]
+            imports = imports_of(scripts, typed, wide=bool(self._request.step.command))
+            files |= imports.files
+            libraries = {name: state.version(name) for name in imports.libraries} | libraries
+        digests = {os.path.relpath(file): state.file(file) for file in sorted(files)}
+        return replace(trace, files=digests, libraries=libraries)
 
     def _real(self, path: str) -> str:
         return with_runs(path, self._request.runs)
 
 
-def _fragments(text: str) -> Iterator[str]:
-    for part in _FRAGMENT.findall(text):
-        part = re.sub(r"^-[A-Za-z]", "", part)  # as in `-ia.txt`
-        # A folder such as /usr would be costly to list, and is hardly the step's data.
-        if part and (not part.startswith(("/", "~")) or os.path.isfile(part)):  # noqa: PTH113
-            yield part
-
-
-def _with_imports(files: set[str], main: list[str]) -> set[str]:
-    """Adds the project's modules that these files have an import for, whether they exist or not.
-
-    Those that only a worker process or a command imports are known in no other way.
-    """
-    on_path = project_files({folder: f"{folder}/" for folder in sys.path})
-    shared = [
-        *(Path(each).parent for each in main if each.endswith(".py")),
-        Path.cwd(),
-        *map(Path, on_path),
-    ]
-    found, waiting = set(), list(files)
-    while waiting:
-        if (file := waiting.pop()) in found:
-            continue
-        found.add(file)
-        if file.endswith(".py") and (path := Path(file)).is_file():
-            root = path.parent
-            while (root / "__init__.py").is_file() and root != root.parent:
-                root = root.parent
-            package = ".".join(path.parent.relative_to(root).parts)
-            for module in mentions_in(path.read_bytes(), path.stem, package).modules:
-                waiting += _candidates(module.split("."), root, shared)
-    return found
-
-
-def _candidates(parts: list[str], root: Path, others: list[Path]) -> Iterator[str]:
-    if parts[0] != "runner" and parts[0] not in sys.stdlib_module_names:
-        yield f"{root / parts[0]}.py"  # It may come into being, as an optional module does.
-    for folder in {root, *others} if parts[0] != "runner" else ():
-        stems = (folder.joinpath(*parts[:count]) for count in range(1, len(parts) + 1))
-        paths = (f"{stem}{end}" for stem in stems for end in (".py", "/__init__.py"))
-        yield from filter(os.path.isfile, paths)
+def _changed_since(file: str, time: float) -> bool:
+    return not Path(file).exists() or Path(file).stat().st_ctime > time

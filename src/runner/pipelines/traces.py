@@ -4,6 +4,8 @@ import json
 import os
 import platform
 import re
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +18,7 @@ import msgspec
 
 from runner.errors import Refused
 from runner.libraries import installed_versions, reach_of, version_of
-from runner.libraries.reach import digest_of
+from runner.libraries.imports import digest_of
 from runner.machine import usable_gpus
 from runner.pipelines.content import Content, Digests, digest
 from runner.pipelines.definition import REFERENCE, with_runs
@@ -27,6 +29,8 @@ from runner.storage.files import write_atomically
 from runner.storage.record import Record
 
 TRACE = ".trace.json"
+ALL_LIBRARIES = "*"
+"""With a program's name after it, stands for every library that this program may import."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,13 +115,15 @@ class CurrentState:
         return self._files[path]
 
     def version(self, library: str) -> str:
-        """Returns the version of a library, of "python", or under "*" a digest of them all."""
+        """Returns the version of a library, of "python", or a digest for `ALL_LIBRARIES`."""
         if library not in self._versions:
             self._versions[library] = "none"
             if library == "python":
                 self._versions[library] = platform.python_version()
-            elif library == "*":
-                self._versions[library] = digest(sorted(installed_versions().items()))
+            elif library.startswith(ALL_LIBRARIES):
+                paths = [sys.path, *([site] for site in _sites_of(library[1:]))]
+                found = (each for path in paths for each in installed_versions(path).items())
+                self._versions[library] = digest(sorted(set(found)))
             else:
                 with suppress(metadata.PackageNotFoundError):
                     self._versions[library] = version_of(metadata.distribution(library))
@@ -142,7 +148,8 @@ class CurrentState:
         for library, earlier in trace.libraries.items():
             if (now := self.version(library)) != earlier:
                 moved = f"{library} changed from {earlier} to {now}"
-                yield "the installed libraries changed" if library == "*" else moved
+                is_all = library.startswith(ALL_LIBRARIES)
+                yield "the installed libraries changed" if is_all else moved
         if trace.has_gpu is not None and trace.has_gpu != self.has_gpu:
             yield "the device changed"
         for part in differing(trace.reach, self.reach(trace.modules)):
@@ -155,6 +162,13 @@ class CurrentState:
                 digests
             ):
                 yield f"{path} changed"
+
+
+def _sites_of(program: str) -> list[str]:
+    """Returns where the libraries lie of a program's environment, PATH's Python and `.venv`."""
+    programs = filter(None, map(shutil.which, [program, "python"]))
+    prefixes = [*(Path(each).parent.parent for each in programs), Path(".venv")]
+    return [str(site) for each in prefixes for site in each.glob("lib/python3*/site-packages")]
 
 
 def differing(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

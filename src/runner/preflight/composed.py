@@ -2,13 +2,14 @@
 
 import argparse
 import inspect
+import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from runner.config.arguments import name_of
 from runner.config.composer import Composer, ConfigFlags, task_values
@@ -21,8 +22,11 @@ from runner.inputs.input import Input
 from runner.masking import mask
 from runner.plugins.keys import values_of
 from runner.plugins.registry import Plugins
+from runner.preflight.paths import runs_named_in
 from runner.preflight.target import Configuration, Target
 from runner.storage.record import Record
+
+_HYDRAS_VALUE = re.compile(r"(?<!\\)\$\{hydra:([\w.]+)\}")
 
 
 class ComposedTarget(Target):
@@ -61,9 +65,12 @@ class ComposedTarget(Target):
         config = (self.session.recompose if check_only else self.session.compose)(overrides)
         for name, value in (values or {}).items():
             assign(config, name, value)
-        unresolved = resolved = task_values(config)
-        if "${" in repr(unresolved):
-            resolved = task_values(config, resolve=True)
+        unresolved = task_values(config)
+        if "${hydra:" in repr(unresolved):
+            with config_errors():
+                _fill_in_hydras_values(config, unresolved)
+            unresolved = task_values(config)
+        resolved = task_values(config, resolve=True) if "${" in repr(unresolved) else unresolved
         unpinned = resolved
         if pinned := self.pins.changes(resolved, self.keys):
             for name, path in pinned.items():
@@ -147,7 +154,31 @@ class PluginTarget(ComposedTarget):
             values=values,
             default_name=task.name,
             inputs={name: each for name, each in values_of(settings) if isinstance(each, Input)},
+            named_runs=runs_named_in({k: v for k, v in values.items() if k != "outputs"}),
             secrets=secrets_in(settings, keys),
             libraries=loaded.versions,
             sources=[file] if (file := getattr(module, "__file__", None)) else [],
+        )
+
+
+def _fill_in_hydras_values(config: DictConfig, values: Mapping[str, Any]) -> None:
+    """Replaces each `${hydra:...}`, which would mean something else when the run is repeated."""
+
+    def filled_in(match: re.Match[str]) -> str:
+        before = match.string[: match.start()]
+        is_nested = before.count("${") > before.count("}")
+        value = OmegaConf.select(config.hydra, match[1])
+        return match[0] if is_nested else escape_interpolation(str(value))
+
+    for name, text in values_of(values):
+        if not (isinstance(text, str) and (found := _HYDRAS_VALUE.findall(text))):
+            continue
+        if "runtime.output_dir" in found:
+            raise Refused(
+                f"{name}: ${{hydra:runtime.output_dir}} is known only to a Hydra app; write to "
+                "run.files or $RUNNER_FILES, or give a command {files}"
+            )
+        value = OmegaConf.select(config, name) if _HYDRAS_VALUE.fullmatch(text) else text
+        assign(
+            config, name, _HYDRAS_VALUE.sub(filled_in, text) if isinstance(value, str) else value
         )

@@ -1,6 +1,7 @@
 """Holds a configuration against the files, the network and the devices, and makes a plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from runner.config.stored import absolute
 from runner.engines.engine import Resources
 from runner.errors import Refused, describe
 from runner.inputs.file import File
-from runner.inputs.input import Input
+from runner.inputs.input import Input, lineage_of
 from runner.leases import check_gpus
 from runner.machine import usable_cpus
 from runner.masking import mask
 from runner.preflight.devices import choose_device
-from runner.preflight.target import Configuration, RunPath
+from runner.preflight.paths import RunPath
+from runner.preflight.target import Configuration
 from runner.storage.directory import locate
 from runner.storage.record import Record, RecordedInput, RecordedRun
 from runner.storage.requirements import Requirement, bound_requirements
@@ -76,6 +78,10 @@ class Resolver:
             name: self._resolve_input(name, value, ours.allow_partial)
             for name, value in configuration.inputs.items()
         }
+        read = {Path(run["path"]) for each in inputs.values() for run in each["runs"]}
+        for name, paths in configuration.named_runs.items():
+            if name not in inputs and (records := list(_readable(set(paths) - read))):
+                inputs[name] = _recorded([str(each.path) for each in records], [], records)
         baseline = _baseline(ours.baseline, outputs) if ours.baseline else None
         if baseline:
             name = next(k.name for k in configuration.keys.values() if k.run_setting == "baseline")
@@ -121,7 +127,7 @@ class Resolver:
         if not files and not isinstance(value, RunPath):
             raise Refused(f"{name}: {value} holds no files; check the path")
         if identity not in self._inputs:
-            self._inputs[identity] = value, _recorded(value.specs, files, value.runs)
+            self._inputs[identity] = value, _recorded(value.specs, files, lineage_of(value))
         return self._inputs[identity][1]
 
 
@@ -133,6 +139,12 @@ def _recorded(specs: Sequence[str], files: Sequence[File], runs: Sequence[Record
         fingerprint=fingerprint(files),
         runs=[RecordedRun(run=run.name, path=str(run.path), status=run.status) for run in runs],
     )
+
+
+def _readable(runs: Iterable[Path]) -> Iterator[Record]:
+    for run in sorted(runs):
+        with suppress(Refused):
+            yield Record.load(run)
 
 
 def _baseline(name: str, outputs: Path) -> Record:

@@ -1,7 +1,6 @@
 """What can be typed after `runner`, and the validated configuration that each kind comes to."""
 
 import argparse
-import glob
 import os
 import re
 from abc import ABC, abstractmethod
@@ -19,15 +18,15 @@ from runner.config.secrets import masked_arguments, struck
 from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.plugins.keys import Key, values_of
+from runner.plugins.keys import Key
 from runner.plugins.registry import Plugins
+from runner.preflight.paths import path_like
 from runner.storage.directory import pin
-from runner.storage.record import Record, RecordedProgram, is_run
+from runner.storage.record import Record, RecordedProgram
 from runner.task.declaration import Task
 from runner.task.outputs import NOT_TASKS
 from runner.task.settings import RunSettings
 
-_LONGEST_PATH = 4096
 _NO_JOB_FOLDERS = ("mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false")
 
 
@@ -48,6 +47,8 @@ class Configuration:
     """The task's values and a command's words, before `latest` and tags were pinned."""
     default_name: str
     inputs: dict[str, Input] = field(default_factory=dict)
+    named_runs: Mapping[str, Sequence[Path]] = field(default_factory=dict)
+    """The runs that other values name a path in. They count as read, but aren't checked."""
     secrets: frozenset[str] = frozenset()
     changed: list[str] | None = None
     """The keys that differ from their defaults, where `keys` can't tell."""
@@ -83,10 +84,6 @@ class Configuration:
             k.name for k in known if k.run_setting != "outputs" and flat[k.name] != k.default
         ]
         return config, flat, [name for name in self.changed or () if name in flat] + changed
-
-
-class RunPath(Input):
-    """A path inside a run that a value of the user's own code names. It may be an empty folder."""
 
 
 class Pins(dict[str, str]):
@@ -188,36 +185,6 @@ class Target(ABC):
             raise Refused(f"a run can't be named {name!r}; {fix}")
         if name in self.plugins.tasks and not is_own:
             raise Refused(f"{name} is the name of a plugin's task; {fix}")
-
-
-def path_like(values: Mapping[str, Any]) -> dict[str, str]:
-    """Returns each value that could be a path, under its dotted name."""
-    return {
-        name: value
-        for name, value in values_of(values)
-        if isinstance(value, str) and 0 < len(value) < _LONGEST_PATH and "\0" not in value
-    }
-
-
-def paths_in_runs(values: Mapping[str, Any]) -> dict[str, Input]:
-    """Returns each value that names a path inside a run, as an input."""
-    paths = {name: text for name, text in path_like(values).items() if is_in_run(text)}
-    # A checkpoint may be named by the start of its files' names.
-    starts = {
-        text
-        for text in paths.values()
-        if not os.path.lexists(text)
-        and any(Path(text).parent.glob(f"{glob.escape(Path(text).name)}*"))
-    }
-    return {name: RunPath(f"{text}*" if text in starts else text) for name, text in paths.items()}
-
-
-def is_in_run(text: str) -> bool:
-    path = os.path.expanduser(text)  # noqa: PTH111
-    if not (os.path.lexists(path) or ("/" in path and os.path.isdir(path.split("/")[0] or "/"))):  # noqa: PTH112
-        return False
-    real = Path(os.path.realpath(path))
-    return any(os.path.isdir(folder) and is_run(folder) for folder in (real, *real.parents))  # noqa: PTH112
 
 
 def _reopen(kind: Any, arguments: tuple[object, ...]) -> Any:

@@ -20,7 +20,8 @@ from runner.modules import project_files
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
-from runner.preflight.target import Configuration, paths_in_runs
+from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.target import Configuration
 from runner.scripts.process import CodeProcess
 from runner.scripts.program import Program
 from runner.scripts.running import TASK, Call, Script
@@ -78,6 +79,7 @@ class App(ForwardingTarget):
             unpinned=unpinned,
             default_name=self._script.program.name,
             inputs=paths_in_runs(resolved),
+            named_runs=runs_named_in(resolved),
             secrets=secrets,
             changed=[name_of(each) for each in task_overrides],
             choices=composed["choices"],

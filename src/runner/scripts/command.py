@@ -23,7 +23,8 @@ from runner.modules import is_installed
 from runner.plugins.keys import PREFIX, Key, with_run_keys
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import ComposedTarget
-from runner.preflight.target import Configuration, paths_in_runs
+from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.target import Configuration
 from runner.scripts.program import SCRIPT_SUFFIXES, Program, check_exists
 from runner.scripts.running import TASK, Call, Script, record_program
 from runner.storage.record import Record
@@ -107,6 +108,7 @@ class Command(ComposedTarget):
             unpinned=values | typed,
             default_name=script.program.name,
             inputs=paths_in_runs(values | paths),
+            named_runs=runs_named_in(values | paths),
             secrets=secrets_in(values, self.keys) | secret_words(words),
             changed=self._typed,
             sources=[file for file in files if not is_installed(file)] or [str(Path.cwd())],

@@ -16,7 +16,8 @@ from runner.modules import project_files
 from runner.plugins.keys import REQUIRED, Key, with_run_keys
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import ComposedTarget
-from runner.preflight.target import Configuration, paths_in_runs
+from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.target import Configuration
 from runner.scripts.process import CodeProcess
 from runner.scripts.program import Program
 from runner.scripts.running import TASK, Call, Script
@@ -81,6 +82,7 @@ class Function(ComposedTarget):
             values=values,
             default_name=script.program.name,
             inputs=paths_in_runs(values) | declared,
+            named_runs=runs_named_in(values),
             secrets=secrets,
             sources=self._sources,
             program=script.recorded(),

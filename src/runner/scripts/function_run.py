@@ -35,6 +35,6 @@ def function_run(
             yield Run(path, log, device, needs.workers, seed, outputs, mapper, secrets)
             mapper.finish()
         finally:
-            host.report(units=dict(mapper.counts))
+            host.report(units=dict(mapper.counts), sources=mapper.imports)
     if failure := mapper.failure():
         raise Failed(failure)

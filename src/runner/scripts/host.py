@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from runner.errors import Failed, Refused, describe
-from runner.modules import imported_modules
+from runner.modules import imported_modules, watch_imports
 from runner.storage.curves import numbers_in
 
 
@@ -58,6 +58,7 @@ class Host:
         """Ends the process as Python would if the code raises. Before the run, that refuses it."""
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        watch_imports()
         try:
             yield
         except Exception as error:

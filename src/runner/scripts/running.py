@@ -71,7 +71,7 @@ def run_script(call: Call, run: LiveRun) -> Any:
         script.close()
         modules = process.reported.get("modules", {})
         installed = {name.partition(".")[0] for name, file in modules.items() if is_installed(file)}
-        recorder.sources.update(project_files(modules))
+        recorder.sources.update(project_files(modules), process.reported.get("sources", ()))
         recorder.loaded_at = min(recorder.loaded_at, process.started)
         recorder.update(
             units=process.reported.get("units", recorder.record.units),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -67,6 +68,8 @@ def _as_number(value: Any) -> Number | None:
     with suppress(TypeError, ValueError, RuntimeError):
         if isinstance(value, list | tuple):
             (value,) = value
+        if hasattr(value, "filled"):  # A masked array's `item` is 0 where it has no value.
+            value = value.astype(float).filled(math.nan)
         value = value.item() if hasattr(value, "item") else value
         if isinstance(value, int):
             return int(value)

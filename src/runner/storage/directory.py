@@ -10,9 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import Refused, nearest
-from runner.storage.files import replacing
+from runner.storage.files import files_in, make_links_movable, replacing
 from runner.storage.record import Record
 
+PARTIAL = "partial"
 _VERSION = re.compile(r"v([0-9]{4,})")
 
 
@@ -92,7 +93,7 @@ def reserve_highest_version(parent: Path) -> None:
 
 
 def newest_success(parent: Path) -> Path | None:
-    return next(filter(_succeeded, versions(parent)), None)
+    return next(filter(succeeded, versions(parent)), None)
 
 
 def tags_in(parent: Path) -> dict[str, str]:
@@ -149,12 +150,31 @@ def scratch_of(run: Path) -> Path:
     return run.parent / ".scratch" / run.name
 
 
+def staging_of(run: Path) -> Path:
+    """Returns the folder in which a task writes its outputs, before they get their final names."""
+    return scratch_of(run) / "outputs"
+
+
+def keep_unfinished(run: Path, folder: Path) -> None:
+    """Moves what is left of a run's outputs in scratch space into `folder`."""
+    staging = staging_of(run)
+    links = make_links_movable(staging) if staging.exists() else []
+    for file in {*files_in(staging), *links}:
+        inside = file.relative_to(staging)
+        if not (run / inside).exists():  # as a unit's file does
+            (folder / inside).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(folder / inside)
+
+
 def clear_dead_scratch(parent: Path) -> None:
+    """Removes the scratch space of runs that were killed. Their outputs so far are kept."""
     for scratch in versions(parent / ".scratch"):
-        with suppress(Refused):
-            run = parent / scratch.name
-            if not run.exists() or Record.load(run).status != "running":
-                shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(Refused, OSError):  # Another run may be doing the same.
+            if (run := parent / scratch.name).exists():
+                if Record.load(run).status == "running":
+                    continue
+                keep_unfinished(run, run / PARTIAL)
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -193,7 +213,8 @@ def _check_writable(folder: Path) -> None:
         )
 
 
-def _succeeded(run: Path) -> bool:
+def succeeded(run: Path) -> bool:
+    """Says whether a version directory holds a run that succeeded."""
     try:
         return Record.load(run).status == "succeeded"
     except Refused:

@@ -16,9 +16,9 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ import msgspec
 from runner.errors import is_disk_full
 from runner.storage.checksums import Checksum, current_checksum, seal
 from runner.storage.directory import make_folder, scratch_of, versions
-from runner.storage.files import files_in, link_or_copy
+from runner.storage.files import copy_linked_folders, files_in, link_or_copy
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class UnitRecord:
     value: Any
     reusable: bool = True
     """False if it may rest on something that its key doesn't tell, so it serves its run alone."""
+    imports: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The name and digest, by file, of each project module that it loaded beyond its key's."""
 
 
 def folder_of(run: Path, key: str) -> Path:
@@ -62,8 +64,9 @@ def read_unit(run: Path, key: str) -> UnitRecord | None:
     return _read(_entry_of(run, key))
 
 
-def commit(run: Path, key: str, draft: Path, value: Any, reusable: bool = True) -> UnitRecord:
-    """Moves the folder that a unit has written into the run, and journals the unit."""
+def commit(run: Path, key: str, draft: Path, entry: UnitRecord) -> UnitRecord:
+    """Moves the folder that a unit has written into the run, and journals it with its files."""
+    copy_linked_folders(draft)
     files = {str(file.relative_to(draft)): seal(file) for file in files_in(draft)}
     folder = folder_of(run, key)
     if folder.exists():
@@ -75,7 +78,7 @@ def commit(run: Path, key: str, draft: Path, value: Any, reusable: bool = True) 
     draft.rename(folder)
     # Indexed first, so that a kill can't leave a journalled unit that no look-up finds.
     _index(run, key)
-    entry = _journal(run, key, UnitRecord(run.name, files, value, reusable))
+    entry = _journal(run, key, replace(entry, files=files))
     # Another run's rebuild may have dropped the pointer while the unit had no entry yet.
     if not os.path.exists(f"{os.path.dirname(run)}/.index/{key}"):
         _index(run, key)
@@ -113,11 +116,11 @@ class UnitCache:
         """Returns the unit if this run has it already."""
         return read_unit(self._run, key)
 
-    def reuse(self, key: str) -> UnitRecord | None:
-        """Links the unit from an earlier run that has it undamaged, if there is one."""
+    def reuse(self, key: str, is_current: Callable[[UnitRecord], bool]) -> UnitRecord | None:
+        """Links the unit from an earlier run that has it current and undamaged, if there is one."""
         for attempt, name in enumerate(self._candidates(key)):
             entry = _read(_entry_of(f"{os.path.dirname(self._run)}/{name}", key))
-            if entry is None or not entry.reusable:
+            if entry is None or not entry.reusable or not is_current(entry):
                 continue
             try:
                 adopted = self._adopt(key, replace(entry, run=name))
@@ -159,7 +162,7 @@ class UnitCache:
                 status = os.stat(file)
                 self._warn_of_copies()
             files[name] = Checksum.known(recorded.checksum, status)
-        return _journal(self._run, key, UnitRecord(self._run.name, files, entry.value))
+        return _journal(self._run, key, replace(entry, run=self._run.name, files=files))
 
     def _warn_of_copies(self) -> None:
         if not self._has_copied:

@@ -1,6 +1,7 @@
 """`sweep.json`. It is built from what the jobs leave on disk, so it works under any launcher."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -55,7 +56,8 @@ class Sweep:
         if sweep.status != "running":
             return sweep
         if is_live(sweep.path, sweep.host, sweep.pid, sweep.pid_started, sweep.path / JOBS):
-            return sweep.with_jobs()
+            with suppress(FileNotFoundError):  # The jobs' files go when it ends.
+                return sweep.with_jobs()
         sweep = read_record(cls, sweep.path, "sweep.json")  # it may have ended meanwhile
         return sweep if sweep.ended else replace(sweep.with_jobs(), status="interrupted")
 

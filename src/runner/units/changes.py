@@ -13,7 +13,9 @@ from functools import cache, lru_cache
 from runner.errors import Failed
 from runner.inputs.file import File, has_changed
 from runner.libraries import Reach
-from runner.libraries.reach import Location, digest_of, locate
+from runner.libraries.imports import Location, digest_of, locate
+from runner.modules import watch_imports
+from runner.storage.journal import UnitRecord
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,32 @@ def check_code(code: Sequence[Reach]) -> bool:
     return True
 
 
+def imports_outside(code: Sequence[Reach]) -> dict[str, tuple[str, str]]:
+    """Returns the project's modules that this process has loaded though no source names them.
+
+    One that an earlier unit loaded counts too, since importing it again leaves no sign.
+    """
+    return {
+        file: (module, digest)
+        for file, (module, digest) in list(watch_imports().items())
+        if not any(reach.modules.get(module) == digest for reach in code)
+    }
+
+
+def has_same_imports(entry: UnitRecord) -> bool:
+    """Says whether each module that `imports_outside` found for a unit is as it was then."""
+    for file, (module, digest) in entry.imports.items():
+        found = locate(module)  # The project may be another checkout now.
+        if {_current_digest(file), _current_digest((found and found.file) or file)} != {digest}:
+            return False
+    return True
+
+
 @cache
 def _imported_digest(module: str) -> str | None:
-    return _current_digest(_location(module).file)
+    file = _location(module).file
+    loaded = watch_imports().get(file or "")
+    return loaded[1] if loaded else _current_digest(file)
 
 
 @cache

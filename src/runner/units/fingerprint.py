@@ -1,15 +1,19 @@
 """What makes two units the same work: their code and every value that they are given."""
 
 import dataclasses
+import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
 import xxhash
 
+from runner.errors import Refused
 from runner.inputs.file import File, identity
 from runner.inputs.input import Input
 from runner.inputs.local import Finder
@@ -22,6 +26,17 @@ class _Unknowable(Exception):
     """A value whose content can't be told without using it up, such as a pipe."""
 
 
+@dataclasses.dataclass(frozen=True)
+class _Attribute:
+    """What an object holds besides its fields, such as a compiled pattern. It may be anything."""
+
+    name: str
+    value: object
+
+
+_WITHOUT_FILES = (bytes, bytearray, PurePath, type, _Attribute)
+
+
 def fingerprint(
     value: object,
     paths: PathState | None = None,
@@ -29,7 +44,7 @@ def fingerprint(
 ) -> str | None:
     """Returns None if the value holds something that may differ each time it is read.
 
-    What its `Path`s lead to is added to `paths`. `code_of` gives the fingerprint of a module that
+    What its `Path`s lead to is added to `paths`. `code_of` gives what identifies a module that
     defines one of its classes, whose methods a unit may call.
     """
     hasher = xxhash.xxh3_128()
@@ -45,7 +60,7 @@ def files_among(value: Any) -> Iterator[File]:
     """Yields each `File` that a value holds."""
     if isinstance(value, File):
         yield value
-    elif type(value) not in _PLAIN and not isinstance(value, bytes | bytearray | PurePath):
+    elif type(value) not in _PLAIN and not isinstance(value, _WITHOUT_FILES):
         for part in _parts(value):
             yield from files_among(part)
 
@@ -59,6 +74,14 @@ def _tokens(value: Any, paths: PathState, code_of: Callable[[str], str]) -> Iter
         yield known
     elif isinstance(value, bytes | bytearray):
         yield "bytes", xxhash.xxh3_128_hexdigest(value)
+    elif isinstance(value, type):
+        yield "class", value.__module__, value.__qualname__, code_of(value.__module__)
+    elif isinstance(value, _Attribute):
+        try:
+            yield value.name, list(_tokens(value.value, paths, code_of))
+        except (TypeError, RecursionError, OSError, Refused):
+            with suppress(Exception):  # What can't be pickled doesn't reach the unit.
+                yield value.name, xxhash.xxh3_128_hexdigest(pickle.dumps(value.value))
     else:
         parts = _path_parts(value, paths) if isinstance(value, PurePath) else _parts(value)
         yield kind.__qualname__, len(parts)
@@ -90,9 +113,9 @@ def _parts(value: Any) -> Any:
     if isinstance(value, Input):
         return value.files()
     if dataclasses.is_dataclass(value):
-        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+        return _state(value, [field.name for field in dataclasses.fields(value)])
     if "pydantic" in sys.modules and isinstance(value, sys.modules["pydantic"].BaseModel):
-        return list(value)
+        return _state(value, type(value).model_fields)
     if hasattr(value, "get_secret_value"):
         return [value.get_secret_value()]
     if hasattr(value, "dtype") and hasattr(value, "tobytes") and not value.dtype.hasobject:
@@ -101,3 +124,17 @@ def _parts(value: Any) -> Any:
         f"run.map can't tell whether a {type(value).__name__} has changed; "
         "pass plain values, dataclasses, settings, arrays or files"
     )
+
+
+def _state(value: object, fields: Collection[str]) -> list[object]:
+    """Returns an object's fields and its other attributes, but for what it has only cached."""
+    state: Any = object.__getstate__(value)
+    plain, slots = state if isinstance(state, tuple) else (state, {})
+    others = [
+        _Attribute(name, each)
+        for name, each in {**(plain or {}), **slots}.items()
+        if name not in fields
+        and not (name.startswith("__pydantic") and (not each or name.endswith("fields_set__")))
+        and not isinstance(getattr(type(value), name, None), cached_property)
+    ]
+    return [*((name, getattr(value, name)) for name in fields), *others]

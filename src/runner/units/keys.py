@@ -71,11 +71,11 @@ class UnitKeys:
         return Unit((self._shared and key) or os.urandom(16).hex(), value, paths)
 
     def _code_of(self, module: str) -> str:
-        """Returns the fingerprint of a class's module, unless the function reaches it anyway."""
+        """Returns a class's module by name, with its fingerprint if the function can't reach it."""
         top = module.partition(".")[0]
         if top in sys.stdlib_module_names or top == "runner":
             return ""
         if module in self._reaches[self._module].modules:
-            return ""
+            return module
         self._reaches[module] = self._code.reach(module, self._module)
-        return self._reaches[module].fingerprint
+        return f"{module} {self._reaches[module].fingerprint}"

@@ -18,7 +18,7 @@ from runner.inputs.stamps import UNSURE_READS
 from runner.libraries import Reach
 from runner.storage.directory import scratch_of
 from runner.storage.journal import UnitRecord, commit, read_unit
-from runner.units.changes import PathState, check_code, check_files, check_imported
+from runner.units.changes import PathState, check_code, check_files, check_imported, imports_outside
 from runner.units.fingerprint import files_among
 
 MAX_VALUE_BYTES = 16 << 20
@@ -78,7 +78,9 @@ def run_unit(call: MapCall, unit: Unit) -> Outcome:
         files = list(files_among([unit.value, arguments]))
         value = _as_journalled(call.function(unit.value, draft, **arguments))
         checks = [check_files(files), unit.paths.check(), call.paths.check(), check_code(call.code)]
-        return commit(call.run, unit.key, draft, value, reusable=all(checks) and not doubts)
+        reusable = all(checks) and not doubts
+        entry = UnitRecord(call.run.name, {}, value, reusable, imports_outside(call.code))
+        return commit(call.run, unit.key, draft, entry)
     except (Exception, SystemExit) as error:
         shutil.rmtree(draft, ignore_errors=True)
         return UnitFailure.of(error)

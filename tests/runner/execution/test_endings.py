@@ -3,11 +3,13 @@
 import os
 import signal
 import subprocess
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from runner import Config, Output, Task, log_metrics
+from runner import Config, Input, Output, Task, log_metrics
 from runner.cli import main
 from tests.runner.watching import record_in
 
@@ -32,6 +34,15 @@ def test_a_metric_that_is_not_finite_fails_the_run_by_name(run_task, bad):
     assert record.error.startswith(f"the metric loss is {bad}")
 
 
+def test_the_mean_of_a_masked_array_without_values_is_not_zero(run_task):
+    losses = np.ma.masked_invalid([np.nan, 3])
+    record = run_task(returning({"none": losses[:1].mean(), "one": losses[1:]}))
+    assert (record.error.partition(";")[0], record.metrics) == (
+        "the metric none is nan",
+        {"one": 3},
+    )
+
+
 @pytest.mark.parametrize("ending", [lambda: 1 / 0, lambda: os.kill(os.getpid(), signal.SIGTERM)])
 def test_a_checkpoint_survives_apart_from_whole_outputs(run_task, tmp_path, ending):
     def train(settings, run):
@@ -49,6 +60,72 @@ def test_a_checkpoint_survives_apart_from_whole_outputs(run_task, tmp_path, endi
         False,
     )
     assert (record_in(run)["partial"], record_in(run)["outputs"]) == ("partial", {})
+
+
+@pytest.mark.parametrize(("divisor", "folder"), [(1, "model"), (0, "partial/model")])
+def test_links_among_the_outputs_still_lead_to_their_targets(run_task, tmp_path, divisor, folder):
+    (tmp_path / "data").mkdir()
+
+    def train(settings, run):
+        (step := (model := run.output("model")) / "step").mkdir()
+        for number in "012345":
+            (step / number).write_text(number)
+            (model / f"relative{number}").symlink_to(f"step/{number}")
+            (model / f"absolute{number}").symlink_to(step / number)
+        (model / "best").symlink_to(step)
+        (model / "data").symlink_to(os.path.relpath(tmp_path / "data", model))
+        (model / "broken").symlink_to("nothing")
+        return 1 / divisor
+
+    record = run_task(Task("t", train, Config, outputs={"model": Output("model/")}))
+    model = record.path / folder
+    for start in ("step/", "relative", "absolute", "best/"):
+        assert [(model / f"{start}{number}").read_text() for number in "012345"] == [*"012345"]
+    assert (model / "data").resolve() == tmp_path / "data"
+    assert (record.status == "succeeded", main(["verify", str(record.path)])) == (divisor, 0)
+
+
+def test_outputs_that_cannot_be_published_are_kept(run_task, monkeypatch):
+    def train(settings, run):
+        run.output("model").write_text("weights")
+        monkeypatch.setattr(
+            "runner.execution.outputs.seal", mock.Mock(side_effect=OSError(5, "EIO"))
+        )
+
+    record = run_task(Task("t", train, Config, outputs={"model": Output("model")}))
+    assert (record.status, record.partial) == ("failed", "partial")
+    assert (record.path / "partial/model").read_text() == "weights"
+
+
+@pytest.mark.slow
+def test_a_killed_runs_checkpoint_is_kept_when_its_scratch_space_is_cleared(tmp_path):
+    train = """if True:
+        import os, runner
+        def train(settings, run):
+            (run.output("model") / "epoch-1").write_text("weights")
+            os.kill(os.getpid(), 9)
+        outputs = {"model": runner.Output("model/")}
+        runner.run(runner.Task("t", train, runner.Config, outputs=outputs))
+        """
+    for _ in range(2):
+        assert subprocess.run([sys.executable, "-c", train], cwd=tmp_path).returncode == -9
+    assert (tmp_path / "outputs/t/v0001/partial/model/epoch-1").read_text() == "weights"
+    assert not (tmp_path / "outputs/t/.scratch/v0001").exists()
+    assert Input(tmp_path / "outputs/t/v0001").files() == ()
+
+
+def test_a_program_that_starts_after_the_reader_has_left_is_not_killed_for_it():
+    code = """if True:
+        import os, stat, subprocess, time
+        from runner.processes import outliving_readers
+        with outliving_readers():
+            while stat.S_ISFIFO(os.fstat(2).st_mode):
+                time.sleep(0.01)
+            subprocess.run(["sh", "-c", "echo a >&2"], check=True)
+        """
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+        assert process.wait(30) == 0
 
 
 class Older(Config):
@@ -80,7 +157,12 @@ def test_a_plugin_keeps_the_names_that_it_already_uses(run_task):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["task=shout", "data.in=texts"], ["-m", "task=score", "x=1,2"], ["--", "seq", "99999"]],
+    [
+        ["task=shout", "data.in=texts"],
+        ["-m", "task=score", "x=1,2"],
+        ["-m", "task=shout", "data.in=texts", "suffix=a,b", "hydra/launcher=joblib"],
+        ["--", "seq", "99999"],
+    ],
 )
 def test_a_run_finishes_when_nobody_reads_what_it_prints(cli, texts, tmp_path, arguments):
     reader, writer = os.pipe()

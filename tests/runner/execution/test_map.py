@@ -96,6 +96,14 @@ def test_a_link_to_a_users_file_is_kept_as_a_copy(inside, units, tmp_path):
     assert file.stat().st_mode == mode
 
 
+def test_a_link_to_a_folder_is_a_copy_when_computed_and_when_reused(inside, units):
+    for reused in (False, True):
+        (done,), _ = inside(lambda run: list(run.map(units.link_to_folder, ["real"])))
+        assert (done.reused, done.file("best/weights").read_text()) == (reused, "w")
+    _, record = inside(lambda run: list(run.map(units.link_to_folder, [".."])))
+    assert "the link best leads to a folder that holds it" in record.error
+
+
 def test_a_value_of_the_wrong_type_fails_its_unit_alone(inside, units):
     values, record = inside(lambda run: [done.value for done in run.map(units.halve, [2, 3, 4])])
     assert (values, "unit 3: halve didn't return its" in record.error) == ([1, 2], True)

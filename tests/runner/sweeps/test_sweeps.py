@@ -171,6 +171,19 @@ def test_hydras_own_values_resolve_in_each_job(typed, tmp_path):
     assert str(tmp_path) in (runs[0] / "curve.jsonl").read_text()
 
 
+def test_hydras_own_values_are_stored_as_they_were(typed, tmp_path, monkeypatch):
+    typed("-m", "task=score", "x=1,2", "y=${hydra:job.num}", "note=${hydra:runtime.cwd}/${x}")
+    monkeypatch.chdir("outputs")
+    run = Path(typed("rerun", "score/v0002", "x=3", "--outputs", ".").stdout.strip())
+    assert record_in(run)["metrics"]["score"] == 11
+    assert f'"{tmp_path}/3"' in (run / "curve.jsonl").read_text()
+
+
+def test_hydras_output_folder_is_refused_where_it_would_be_none(typed):
+    done = typed("task=score", "note=${hydra:runtime.output_dir}/x")
+    assert (done.returncode, "write to run.files" in done.stderr) == (2, True)
+
+
 def test_checking_lists_each_distinct_input_once(typed, texts, monkeypatch):
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path=".": listed.append(str(path)) or scandir(path))

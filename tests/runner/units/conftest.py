@@ -9,8 +9,7 @@ def save(tmp_path, add_to_path, monkeypatch):
     """Writes files, given by their paths, into a project folder that is on `sys.path`."""
     (project := tmp_path / "project").mkdir()
     add_to_path(project)
-    # Python takes its cached bytecode for a file that is edited within the second.
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    # This process would take cached bytecode for a file that is edited within the second.
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def save(files):

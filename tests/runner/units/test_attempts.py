@@ -30,7 +30,7 @@ def test_a_late_attempt_leaves_the_first_one_s_files_in_place(call):
     first = run_unit(call, Unit("key", 3))
     (draft := scratch_of(call.run) / "late").mkdir()
     (draft / "square.txt").write_text("late")
-    assert commit(call.run, "key", draft, None) == first
+    assert commit(call.run, "key", draft, first) == first
     assert (folder_of(call.run, "key") / "square.txt").read_text() == "9"
 
 

@@ -1,6 +1,8 @@
 """Code that is edited between runs, or during one."""
 
 import importlib
+import os
+import py_compile
 
 import pytest
 
@@ -61,3 +63,47 @@ def test_an_edit_during_the_run_is_not_journalled_as_the_old_code(save, compute,
     assert compute().status == status
     save({**original, ".edit": ".nothing"})
     assert compute().metrics == {"value": 3}
+
+
+@pytest.mark.parametrize(
+    "load", ["pickle.loads(b'cmodel\\nK\\n.')", "eval('__imp' + 'ort__')('model').K"]
+)
+def test_a_module_that_no_source_names_counts_once_a_unit_has_loaded_it(save, compute, load):
+    save({"score.py": f"import pickle\nSHAPED = False\ndef unit(n, folder): return {load}"})
+    results = []
+    for k in (1, 1, 22, 1):
+        save({"model.py": f"K = {k}"})
+        record = compute()
+        results.append((record.metrics["value"], record.units["reused"]))
+    assert results == [(1, 0), (1, 1), (22, 0), (1, 1)]
+
+
+def test_bytecode_of_an_earlier_edit_with_the_same_size_and_time_is_not_run(
+    save, compute, tmp_path
+):
+    save({"score.py": "SHAPED = False\ndef unit(n, folder): import maths; return maths.K"})
+    for k in (1, 2):
+        save({"maths.py": f"K = {k}"})
+        os.utime(source := tmp_path / "project/maths.py", (1, 1))
+        assert compute().metrics == {"value": k}
+        py_compile.compile(source)
+
+
+def test_a_unit_outlives_an_edit_of_a_module_that_it_has_imported(save, compute):
+    edit = "open(maths.__file__, 'a').write('# note')"
+    unit = f"def unit(n, folder): import maths; {edit}; return maths.K"
+    save({"score.py": f"SHAPED = False\n{unit}", "maths.py": "K = 2"})
+    assert compute().metrics == {"value": 2}
+
+
+def test_classes_of_one_name_in_two_modules_are_different_arguments(save, run_task):
+    shape = "import dataclasses\n@dataclasses.dataclass\nclass Shape:\n  sides = {}"
+    save({"three.py": shape.format(3), "four.py": shape.format(4)})
+    save({"score.py": "import three, four\ndef unit(shape, folder): return shape.sides"})
+    score = importlib.import_module("score")
+    shapes = [score.three.Shape(), score.four.Shape(), score.three.Shape, score.four.Shape]
+
+    def task(settings, run):
+        return {str(done.index): done.value for done in run.map(score.unit, shapes)}
+
+    assert list(run_task(Task("t", task, Config)).metrics.values()) == [3, 4, 3, 4]

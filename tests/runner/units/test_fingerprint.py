@@ -1,6 +1,11 @@
+import re
+import threading
+from dataclasses import InitVar, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pydantic
 import pytest
 
 from runner import File
@@ -12,6 +17,49 @@ def test_different_values_have_different_fingerprints():
     values += [[[1, 1]], {1: 1}, {"1": 1}, Path("1"), range(1), ["a,b"], ["a", "b"], "a\udcff"]
     values += [np.zeros(2000), np.zeros((2, 1000)), np.eye(1, 2000, 1000)[0], np.zeros(2000, int)]
     assert len(set(map(fingerprint, values))) == len(values)
+
+
+@dataclass
+class Scaled:
+    k: InitVar[object]
+
+    def __post_init__(self, k):
+        self.scale = k
+
+    @cached_property
+    def table(self):
+        return [1, 2]
+
+
+class Slotted(Scaled):
+    __slots__ = ("scale",)
+
+
+class Private(pydantic.BaseModel, extra="allow"):
+    _scale: object = 0
+
+    @cached_property
+    def table(self):
+        return [1, 2]
+
+
+def private(scale):
+    (model := Private())._scale = scale
+    return model
+
+
+@pytest.mark.parametrize("make", [Scaled, Slotted, private, lambda scale: Private(scale=scale)])
+def test_an_object_counts_by_all_that_it_holds_but_not_by_what_it_has_cached(make):
+    scales = [1, 2, re.compile("a"), re.compile("b"), Scaled, Slotted, threading.Lock()]
+    assert len({fingerprint(make(scale)) for scale in scales}) == len(scales)
+    assert (used := make(1)).table == [1, 2]
+    assert fingerprint(used) == fingerprint(make(1))
+
+
+def test_an_object_that_refers_to_itself_has_a_fingerprint():
+    first, second = Scaled(1), Scaled(2)
+    first.parent, second.parent = first, second
+    assert fingerprint(first) == fingerprint(first) != fingerprint(second)
 
 
 @pytest.mark.parametrize("kind", [Path, File.of, lambda path: path.parent])

@@ -3,7 +3,7 @@ from importlib import metadata
 
 import pytest
 
-from runner.libraries import code_fingerprint, installed_versions, reach_of, versions_of_modules
+from runner.libraries import installed_versions, reach_of, versions_of_modules
 
 HERE = "from pathlib import Path\nHERE = Path(__file__).parent\n"
 LOOSE = {
@@ -19,7 +19,12 @@ LOOSE = {
     "import importlib; importlib.import_module(f'pkg.{name}')": "pkg/b.py",
     "import importlib; importlib.import_module(name)": "pkg/inner/c.py",
     "hydra.utils.instantiate(config)": "maths.py",
+    "hydra.utils.get_method(name)": "maths.py",
     "open('table.csv')": "table.csv",
+    "open('table.csv', 'r+')": "table.csv",
+    "open('a')": "a",
+    "open('table.csv', 'w'); read_csv('table.csv')": "table.csv",
+    "np.save('out.npy', load('table.csv'))": "table.csv",
     HERE + "HERE / 'assets' / name": "assets/mean.npy",
     HERE + "HERE / f'{name}.csv'": "table.csv",
     HERE + "HERE.glob('*.csv')": "new.csv",
@@ -45,6 +50,10 @@ def project(save):
     names += " pkg/__init__.py pkg/b.py pkg/inner/__init__.py pkg/inner/c.py pkg/inner/words.txt"
     save(dict.fromkeys(names.split(), "") | {"middle.py": "import maths, middle"})
     save({"pkg/a.py": "from . import b"})
+
+
+def code_fingerprint(module, **options):
+    return reach_of(module, **options).fingerprint
 
 
 def changes(save, module, files, **options):
@@ -76,8 +85,53 @@ def test_what_a_module_cannot_use_does_not_count(save, file):
     assert not changes(save, "pkg.task", {file: "K = 2"})
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "open('table.csv', 'a')",
+        "open('table.csv', mode='wb')",
+        "Path('table.csv').open('w')",
+        "Path('table.csv').write_text(text)",
+        "(HERE / 'table.csv').write_text(text)",
+        "frame.to_csv(HERE / 'table.csv')",
+        "torch.save(model, 'table.csv')",
+        "logging.basicConfig(filename='table.csv')",
+    ],
+)
+def test_a_file_that_the_code_only_writes_does_not_count(save, source):
+    save({"score.py": HERE + source})
+    assert not changes(save, "score", {"table.csv": "a line"})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "open('configs/k.yaml')",
+        "Path(__file__).parents[3] / 'configs' / 'k.yaml'",
+        "Path(__file__).parents[3] / f'configs/{name}.yaml'",
+    ],
+)
+def test_a_file_at_the_root_of_a_src_layout_counts(save, add_to_path, tmp_path, source):
+    save({"pyproject.toml": "", "src/app/__init__.py": "", "src/app/data/load.py": source})
+    add_to_path(tmp_path / "project/src")
+    save({"configs/k.yaml": "1"})
+    assert not changes(save, "app.data.load", {"notes.md": "edited"})
+    assert changes(save, "app.data.load", {"configs/k.yaml": "2"})
+
+
+def test_a_resource_of_another_project_package_counts(save):
+    save({"score.py": "import pkg.b", "pkg/b.py": "import importlib.resources"})
+    assert changes(save, "score", {"pkg/inner/words.txt": "edited"})
+
+
+def test_a_file_beside_the_target_of_a_linked_module_counts(save, tmp_path):
+    save({"lib/deep/real.py": "Path(__file__).resolve().parent / 'k.txt'", "lib/deep/k.txt": "1"})
+    (tmp_path / "project/linked.py").symlink_to("lib/deep/real.py")
+    assert changes(save, "linked", {"lib/deep/k.txt": "2"})
+
+
 def test_runs_and_datasets_beside_a_script_do_not_count(save, monkeypatch):
-    monkeypatch.setattr("runner.libraries.reach.MAX_DATA_FILES", 2)
+    monkeypatch.setattr("runner.libraries.data_files.MAX_DATA_FILES", 2)
     save({"score.py": HERE + "HERE / 'outputs', HERE / 'images'"})
     added = ["outputs/score/v0001/run.json", "images/1.jpg", "images/2.jpg", "images/3.jpg"]
     assert not changes(save, "score", dict.fromkeys(added, ""))
@@ -115,7 +169,9 @@ def test_a_library_counts_with_what_it_needs_and_no_other_does(save):
     versions = {name: version for name, version in reach.libraries.items() if name not in ours}
     assert versions == {"vision": "1", "protos": "2", "base-lib": "3", "fast": "3"}
     save({"score.py": "__import__(name)"})
-    assert "colours" in reach_of("score", declared=["colours"]).libraries
+    either = {"colours", "pytest"}
+    assert either & {*reach_of("score", declared=["colours"]).libraries} == {"colours"}
+    assert either < {*reach_of("score").libraries}
 
 
 def test_a_library_installed_from_a_folder_counts_by_its_files(save):
@@ -143,4 +199,4 @@ def test_an_image_task_reaches_its_codecs_but_neither_rich_nor_the_serving_tasks
 def test_libraries_are_found_by_their_modules_and_listed():
     expected = {name: metadata.version(name) for name in ("pillow", "pyyaml", "typing-extensions")}
     assert versions_of_modules(["PIL", "yaml", "typing_extensions", "json", "maths"]) == expected
-    assert installed_versions().items() > expected.items()
+    assert installed_versions(sys.path).items() > expected.items()

@@ -78,3 +78,9 @@ def read_or_blame(file, folder, limit):
         return "damaged"
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def link_to_folder(target, folder):
+    (folder / "real").mkdir()
+    (folder / "real/weights").write_text("w")
+    (folder / "best").symlink_to(target)

@@ -1,0 +1,75 @@
+"""Finds the paths among a config's values, and the runs that they lead into."""
+
+# ruff: noqa: PTH111, PTH112, PTH113 (Path raises on a text that is too long for a name)
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from runner.inputs.input import Input
+from runner.plugins.keys import values_of
+from runner.storage.record import is_run
+
+_LONGEST_PATH = 4096
+_FRAGMENT = re.compile(r"""(?:\$\{step:[\w-]+\}|[^\s,=:;&|<>'"()\[\]])+""")
+_SYSTEM_FOLDER = re.compile(
+    r"/+|~/?|(/var)?/tmp/?|/(bin|dev|etc|lib\d*|opt|proc|run|sbin|sys|usr)(/.*)?"
+)
+
+
+class RunPath(Input):
+    """A path inside a run that a value of the user's own code names. It may be an empty folder."""
+
+
+def path_like(values: Mapping[str, Any]) -> dict[str, str]:
+    """Returns each value that could be a path, under its dotted name."""
+    return {
+        name: value
+        for name, value in values_of(values)
+        if isinstance(value, str) and 0 < len(value) < _LONGEST_PATH and "\0" not in value
+    }
+
+
+def paths_in_runs(values: Mapping[str, Any]) -> dict[str, Input]:
+    """Returns each value that names a path inside a run, as an input."""
+    paths = {name: text for name, text in path_like(values).items() if run_holding(text)}
+    # A checkpoint may be named by the start of its files' names.
+    starts = {
+        text
+        for text in paths.values()
+        if not os.path.lexists(text)
+        and any(Path(text).parent.glob(f"{glob.escape(Path(text).name)}*"))
+    }
+    return {name: RunPath(f"{text}*" if text in starts else text) for name, text in paths.items()}
+
+
+def runs_named_in(values: Mapping[str, Any], folder: Path = Path()) -> dict[str, list[Path]]:
+    """Returns the runs that each value, or any part of it, names a path in, from `folder`."""
+    named = {}
+    for name, text in path_like(values).items():
+        runs = (run_holding(part, folder) for part in (text, *path_fragments(text)))
+        if found := list(dict.fromkeys(filter(None, runs))):
+            named[name] = found
+    return named
+
+
+def run_holding(text: str, folder: Path = Path()) -> Path | None:
+    """Returns the run that a path leads into, if there is one. The path's end needn't exist."""
+    typed = os.path.expanduser(text)
+    path, first = folder / typed, folder / (typed.split("/")[0] or "/")
+    if not (os.path.lexists(path) or ("/" in typed and os.path.isdir(first))):
+        return None
+    real = Path(os.path.realpath(path))
+    return next((up for up in (real, *real.parents) if os.path.isdir(up) and is_run(up)), None)
+
+
+def path_fragments(text: str) -> Iterator[str]:
+    """Yields each part of a text that may be a path, as in `--in=a,b` or `sh -c 'cat a > b'`."""
+    for part in _FRAGMENT.findall(text):
+        part = re.sub(r"^-[A-Za-z]", "", part)  # as in `-ia.txt`
+        # A folder such as /usr would be costly to list, and is hardly the run's data.
+        if part and (not _SYSTEM_FOLDER.fullmatch(part) or os.path.isfile(part)):
+            yield part
