@@ -1,7 +1,8 @@
 """Keeps credentials out of everything that is stored or printed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 
 MASK = "***"
 
@@ -30,7 +31,8 @@ _USER_OPTION = re.compile(rf"(-(?<!\S-)(?:u *|-user[ =]+)['\"]?)[^\s:'\"()=]+:(?
 _PROGRAM = re.compile(r"(?<![^\s/:'\"])(?:curl|(docker|podman|nerdctl|rsync|sort|python[\d.]*))\s")
 _CREDENTIAL_KEY = re.compile(
     r"(?:^|_)(?:(?:access|api|auth|hf)?token|secret|passw(?:or)?d|passphrase|credentials?|cookie"
-    r"|auth|authorization|(?:access|account|api|auth|license|openai|private|secret|wandb)_?key)s?$"
+    r"|auth|authorization|(?:access|account|api|auth|license|private|secret)_?key"
+    r"|(?:anthropic|cohere|gemini|hf|mistral|openai|wandb)_?key)s?(?:_(?:\d+|read|write))?$"
 )
 _VOCABULARY_TOKEN = re.compile(
     r"(?:^|_)(?:blank|bos|cls|end|eo[dst]|image|mask|pad|padding|placeholder|sep|sos|special|start"
@@ -48,9 +50,7 @@ _SIGNATURE_PART = re.compile(
 
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
     """Returns `text` without the given secrets, or anything shaped like a credential."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, MASK)
+    text = _without(text, secrets) if secrets else text
     # All that a program prints comes through here, so a quick search goes before each pattern.
     if "@" in text:
         text = _PASSWORD_IN_URL.sub(_hide, text)
@@ -64,6 +64,17 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
     if any(end[-2] in text and end in text for end in _VARIABLE_ENDS):
         text = _VARIABLE.sub(_hide, text)
     return text
+
+
+def mask_words(words: Sequence[str], secrets: Collection[str] = ()) -> list[str]:
+    """Masks each word of a command, going by the program and the option before it too."""
+    masked, program = [], ""
+    for option, word in pairwise(["", *words]):
+        start = f"{program}{option} '" if option in ("-u", "--user", "-H", "--header") else program
+        masked.append(mask(start + _without(word, secrets))[len(start) :])
+        if named := _PROGRAM.fullmatch(f"{word.rpartition('/')[2]} "):
+            program = named[0]
+    return masked
 
 
 def unsigned(location: str) -> str:
@@ -86,6 +97,13 @@ def is_credential_key(name: str) -> bool:
     """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name.rpartition(".")[2]).lower()
     return bool(_CREDENTIAL_KEY.search(words)) and not _VOCABULARY_TOKEN.search(words)
+
+
+def _without(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, MASK)
+    return text
 
 
 def _hide_password(match: re.Match[str]) -> str:

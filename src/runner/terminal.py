@@ -52,9 +52,9 @@ def write_raw(text: str) -> None:
 
 def format_number(value: float) -> str:
     """Writes a figure with about four significant digits."""
-    if isinstance(value, int) or abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def format_duration(seconds: float) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.masking import is_credential_key, mask
+from runner.masking import is_credential_key, mask, mask_words
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,24 @@ def test_a_password_inside_a_containers_command_is_masked():
     assert mask(command.format("1234:5678")) == command.format("***")
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("curl -u me:pw x", "curl -u *** x"),
+        ("/bin/curl --user=me:pw x", "/bin/curl --user=*** x"),
+        ("curl -H X-Token:pw -H Accept:text x", "curl -H X-Token:*** -H Accept:text x"),
+        ("docker run -u a:b image curl -u c:d", "docker run -u a:b image curl -u ***"),
+        ("docker run --user=app:staff image", "docker run --user=app:staff image"),
+        ("python -u fit.py:main", "python -u fit.py:main"),
+    ],
+)
+def test_a_word_of_a_command_is_masked_by_those_before_it(command, expected):
+    assert mask_words(command.split()) == expected.split()
+
+
 def test_a_setting_is_a_credential_by_the_end_of_its_name():
     secret = "hf_token api_key token wandb.apiKey AWS_SECRET_ACCESS_KEY db.password client-secret"
+    secret += " anthropic_key hf_token_write api_key_2"
     plain = "max_tokens tokenizer eos_token pad_token label_key key token_file author secretary"
     assert [name for name in secret.split() if not is_credential_key(name)] == []
     assert [name for name in plain.split() if is_credential_key(name)] == []

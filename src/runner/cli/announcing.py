@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.processes import ForgivingStream
+from runner.processes import ForgivingStream, outliving_readers
 
 if TYPE_CHECKING:
     from runner.plugins.registry import Plugins
@@ -36,7 +36,7 @@ def reserve_stdout() -> Iterator[Callable[[Path], None]]:
             os.write(real, os.fsencode(path) + b"\n")
 
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), outliving_readers():
             yield announce
     finally:
         with suppress(OSError):

@@ -142,7 +142,7 @@ class Composer:
             typed |= {name for name in values if values[name] != defaults.get(name)}
         restored = {}
         for name, value in stored_values(record, self.keys).items():
-            if isinstance(value, dict) and name in typed:
+            if isinstance(value, dict) and name in typed and name not in groups:
                 restored[name] = value | given[name]
             elif not any(f"{name}.".startswith(f"{each}.") for each in typed):
                 restored[name] = value

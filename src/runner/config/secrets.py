@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from runner.config.arguments import name_of
-from runner.masking import MASK, is_credential_key, mask, names_credential
+from runner.masking import MASK, is_credential_key, mask, mask_words, names_credential
 from runner.plugins.keys import REQUIRED, Key, key_for, values_of
 
 
@@ -28,12 +28,16 @@ def secret_words(words: Sequence[str]) -> frozenset[str]:
     pairs = [*pairwise(words), *(word.split("=", 1) for word in words if "=" in word)]
     given = ((flag, value) for flag, value in pairs if re.fullmatch(r"[-+]*[\w.-]+", flag))
     flagged = (value for flag, value in given if is_credential_key(flag.lstrip("-+")))
-    return frozenset(value for value in flagged if not re.match(r"-|\$?\{", value))
+    # Such as the password of `-u user:password`, which is one only after that option.
+    masked = zip(words, mask_words(words), strict=True)
+    passwords = (w.partition(":")[2].strip() for w, m in masked if m != w and mask(w) == w)
+    secrets = [*flagged, *passwords]
+    return frozenset(value for value in secrets if value and not re.match(r"-|\$?\{", value))
 
 
 def masked_words(words: Sequence[str]) -> list[str]:
     secrets = secret_words(words)
-    return [MASK if word in secrets else mask(word, secrets) for word in words]
+    return [MASK if word in secrets else word for word in mask_words(words, secrets)]
 
 
 def struck(value: Any, secrets: Collection[str]) -> Any:
@@ -51,7 +55,7 @@ def masked_value(name: str, value: Any, keys: Mapping[str, Key]) -> Any:
         return {k: masked_value(f"{name}.{k}".lstrip("."), v, keys) for k, v in value.items()}
     if isinstance(value, list):
         return [masked_value(name, item, keys) for item in value]
-    if value is not None and _is_secret(name, value, keys) and "${oc.env:" not in str(value):
+    if value is not None and _is_secret(name, value, keys) and not _is_reference(str(value)):
         return MASK
     return mask(value) if isinstance(value, str) else value
 
@@ -65,6 +69,11 @@ def masked_arguments(arguments: Iterable[str], keys: Mapping[str, Key]) -> list[
         hidden = inline_mapping or masked_value(name_of(argument), value, keys) == MASK
         masked.append(f"{typed}={MASK}" if hidden and not is_plain else mask(argument))
     return masked
+
+
+def _is_reference(text: str) -> bool:
+    """Says whether a text takes its secret from the environment, with none to fall back on."""
+    return "${oc.env:" in text and not re.search(r"\$\{oc\.env:\w+, *['\"]?[\w-]{6}", text)
 
 
 def _is_secret(name: str, value: object, keys: Mapping[str, Key]) -> bool:

@@ -80,6 +80,8 @@ def misspellings(plugins: pluggy.PluginManager) -> list[tuple[pluggy.HookImpl, s
             f"runner_{match}"
             for match in get_close_matches(name.removeprefix("runner_"), short, cutoff=0.7)
         ]
+        if name.startswith("runner_run_"):
+            near.append(f"runner_run_{'started' if 'begin' in name else 'finished'}")
         found += [(i, name, near[0]) for i in hook.get_hookimpls() if near and not i.optionalhook]
     return found
 

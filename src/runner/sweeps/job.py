@@ -3,8 +3,9 @@
 import json
 import math
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -23,6 +24,7 @@ from runner.execution.recorder import Origin
 from runner.masking import mask
 from runner.plugins.keys import PREFIX
 from runner.preflight.target import Target
+from runner.processes import ForgivingStream, outliving_readers
 from runner.signals import Interrupted, ending_with_parent
 from runner.storage.directory import group_writable
 from runner.storage.ranking import Job, label_of, point_of
@@ -62,7 +64,7 @@ class JobFunction:
         hydra = HydraConfig.get()
         overrides: Any = OmegaConf.to_container(hydra.overrides.task)
         request = Request(overrides, hydra.job.num, str(hydra.job.id))
-        with ending_with_parent() if os.getppid() == self.driver else nullcontext():
+        with _as_launchers_process() if os.getppid() == self.driver else nullcontext():
             if self.plan.isolated:
                 return Launcher(self, 1).objectives([request])[0]
             jobs, signal_number = self.run(request)
@@ -139,6 +141,14 @@ class JobFunction:
         if earlier and earlier.run and earlier.status == "interrupted":
             return Record.load(self.plan.outputs / earlier.run)
         return None
+
+
+@contextmanager
+def _as_launchers_process() -> Iterator[None]:
+    """Has a process of a launcher, such as joblib's, end with the sweep but not with its reader."""
+    sys.stdout, sys.stderr = ForgivingStream.text(1), ForgivingStream.text(2)
+    with ending_with_parent(), outliving_readers():
+        yield
 
 
 class Launcher:

@@ -1,5 +1,7 @@
 """Config files as people save them."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
@@ -87,6 +89,21 @@ def test_a_group_with_the_name_of_a_mapping_is_selected(typed, write):
     write({"conf/env/ci.yaml": "STAGE: test"})
     run = typed("--config-dir", "conf", "task=score", "env=ci", "env.MORE=1").stdout
     assert record_in(run)["settings"]["env"] == {"STAGE": "test", "MORE": "1"}
+
+
+def test_a_preset_typed_for_a_rerun_replaces_the_whole_mapping(
+    typed, write, add_to_path, tmp_path, monkeypatch
+):
+    class Fit(Config):
+        optim: dict[str, float] = {}
+
+    write({"fit_conf/optim/sgd.yaml": "{lr: 1, momentum: 2}", "fit_conf/optim/adam.yaml": "lr: 3"})
+    write({"fit_conf/__init__.py": ""})
+    add_to_path(tmp_path)
+    task = Task("fit", lambda settings, run: settings.optim, Fit, presets=["fit_conf.optim"])
+    monkeypatch.setattr("toy_tasks.Task", lambda name, *_, **__: replace(task, name=name))
+    assert record_in(typed("task=score", "optim=sgd").stdout)["metrics"] == {"lr": 1, "momentum": 2}
+    assert record_in(typed("rerun", "score/v0001", "optim=adam").stdout)["metrics"] == {"lr": 3}
 
 
 def test_a_text_setting_is_masked_by_its_name(run_task):

@@ -183,7 +183,9 @@ def test_a_wrapper_of_runner_tasks_sees_every_plugins_tasks(install):
     assert [problem.name for problem in plugins.problems] == ["forgets"]
 
 
-@pytest.mark.parametrize("typed", ["runner_run_finshed", "run_finished", "runer_run_finished"])
+@pytest.mark.parametrize(
+    "typed", ["runner_run_finshed", "run_finished", "runer_run_finished", "runner_run_end"]
+)
 def test_a_misspelt_hook_is_reported_with_the_nearest_name(run_task, install, typed):
     install("typo", DECLARING.format(name="kept") + f"@hookimpl\ndef {typed}(record): pass")
     (problem,) = Plugins.load().problems

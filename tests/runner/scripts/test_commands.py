@@ -83,7 +83,9 @@ def test_a_sweep_of_a_command_and_a_path_in_its_words(typed):
 
 
 def test_credentials_in_a_command_are_masked(typed, tmp_path):
-    done = typed("hf_token=hunter2one", "--", "echo", "{hf_token}", "--api-key", "hunter2two")
+    keys = ["hf_token=hunter2one", "api_key=${oc.env:UNSET,hunter2two}"]
+    options = ["--api-key", "hunter2three", "-u", "me:hunter2four", "-H", "X-Token: hunter2five"]
+    done = typed(*keys, "--", "echo", "{hf_token}", "{api_key}", *options)
     assert (done.returncode, "hunter2" in done.stderr + all_text(tmp_path / "outputs")) == (
         0,
         False,
