@@ -66,6 +66,8 @@ def toys(add_to_path):
 @pytest.fixture(autouse=True)
 def own_outputs(monkeypatch):
     monkeypatch.delenv("RUNNER_OUTPUTS", raising=False)
+    # Or this checkout's uncommitted changes would be in each run's code.diff.
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(ROOT))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from runner.errors import Refused, describe, nearest
 from runner.libraries import version_of
@@ -16,6 +14,9 @@ from runner.plugins.hooks import Hooks, call_isolated, misspellings
 from runner.plugins.keys import Key, task_keys
 from runner.storage.record import Record
 from runner.task.declaration import Task, presets_in
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 DISTRIBUTION = "hydra-task-runner"
 
@@ -167,7 +168,9 @@ def _never_called(implementation: pluggy.HookImpl, name: str, meant: str) -> str
     return f"the hook {name} of {implementation.plugin_name} is never called; did you mean {meant}?"
 
 
-def _requirements(package: metadata.Distribution) -> Iterator[Requirement]:
+def _requirements(package: metadata.Distribution) -> Iterator["Requirement"]:
+    from packaging.requirements import Requirement  # a twelfth of the time of `runner tasks`
+
     for requirement in map(Requirement, package.requires or ()):
         if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
             yield requirement
@@ -176,6 +179,8 @@ def _requirements(package: metadata.Distribution) -> Iterator[Requirement]:
 def _check_runner_version(package: metadata.Distribution | None) -> None:
     if package is None or package.name == DISTRIBUTION:
         return
+    from packaging.utils import canonicalize_name
+
     ours = metadata.version(DISTRIBUTION)
     for requirement in _requirements(package):
         on_runner = canonicalize_name(requirement.name) == DISTRIBUTION
