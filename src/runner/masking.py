@@ -68,7 +68,7 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
 
 def mask_words(words: Sequence[str], secrets: Collection[str] = ()) -> list[str]:
     """Masks each word of a command, going by the program and the option before it too."""
-    masked, program = [], ""
+    masked, program = [], ""  # `mask` changes no program and no option, so they can be cut off
     for option, word in pairwise(["", *words]):
         start = f"{program}{option} '" if option in ("-u", "--user", "-H", "--header") else program
         masked.append(mask(start + _without(word, secrets))[len(start) :])
@@ -107,11 +107,11 @@ def _without(text: str, secrets: Iterable[str]) -> str:
 
 
 def _hide_password(match: re.Match[str]) -> str:
-    """Masks the value of `-u`, unless its program takes no password there or it is two ids."""
+    """Masks the value of `-u`, unless its program takes no password, or it is ids or host:port."""
     line = match.string[max(0, match.start() - 2000) : match.start()].rpartition("\n")[2]
     programs = _PROGRAM.findall(line)
-    is_ids = re.fullmatch(r"\d+:\d+", match[0][len(match[1]) :])
-    return match[0] if (programs[-1] if programs else is_ids) else _hide(match)
+    is_harmless = re.fullmatch(r"\d+:\d+|[\w.-]+:\d{2,5}(/\S*)?", match[0][len(match[1]) :])
+    return match[0] if (programs[-1] if programs else is_harmless) else _hide(match)
 
 
 def _hide(match: re.Match[str]) -> str:

@@ -46,11 +46,11 @@ def watch_imports() -> Mapping[str, tuple[str, str]]:
     loaded: dict[str, tuple[str, str]] = {}
     get_code = SourceFileLoader.get_code
 
-    def watched(loader: SourceFileLoader, name: str) -> CodeType | None:
+    def watched(loader: SourceFileLoader, fullname: str) -> CodeType | None:
         if _is_own(file := os.fspath(loader.path)):
-            loaded.setdefault(file, (name, xxhash.xxh3_128_hexdigest(loader.get_data(file))))
+            loaded.setdefault(file, (fullname, xxhash.xxh3_128_hexdigest(loader.get_data(file))))
             drop_stale_bytecode(file)
-        return get_code(loader, name)
+        return get_code(loader, fullname)
 
     SourceFileLoader.get_code = watched  # type: ignore[assignment, method-assign]
     return loaded

@@ -64,6 +64,8 @@ def test_a_password_inside_a_containers_command_is_masked():
         ("curl -H X-Token:pw -H Accept:text x", "curl -H X-Token:*** -H Accept:text x"),
         ("docker run -u a:b image curl -u c:d", "docker run -u a:b image curl -u ***"),
         ("docker run --user=app:staff image", "docker run --user=app:staff image"),
+        ("perf_analyzer -u localhost:8001", "perf_analyzer -u localhost:8001"),
+        ("curl -u me:1234 x", "curl -u *** x"),
         ("python -u fit.py:main", "python -u fit.py:main"),
     ],
 )

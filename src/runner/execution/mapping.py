@@ -29,7 +29,7 @@ from runner.inputs.file import File
 from runner.progress import ProgressUpdate, progress
 from runner.storage.journal import UnitCache, folder_of, mark_not_reusable
 from runner.terminal import format_number
-from runner.units.changes import has_same_imports
+from runner.units.changes import changed_data, has_same_imports
 from runner.units.keys import ModuleCode, UnitKeys
 from runner.units.work import Outcome, Unit, UnitFailure
 
@@ -129,7 +129,7 @@ class Mapper:
         self, function: Callable[..., T], units: Iterable[Any], arguments: dict[str, Any]
     ) -> Iterator[Done[T]]:
         device = "gpu" if self._resources.unit_gpus else "cpu"
-        keys = UnitKeys(function, arguments, device, self._run, self._code)
+        keys = UnitKeys(function, units, arguments, device, self._run, self._code)
         if files := sorted({path for reach in keys.call.code for _, path in reach.data}):
             self._log.debug("%s is computed again if one changes: %s", function.__name__, files)
         state = _Map(keys, len(units) if isinstance(units, Sized) else None)
@@ -155,6 +155,12 @@ class Mapper:
                 results.close()
             else:
                 self._errors.append(f"{call} computed nothing, as the task never iterated over it")
+        for file in set(changed_data([r for state, _ in self._maps for r in state.keys.call.code])):
+            self._log.warning(
+                "%s changed during the run, and the units' code names it, so the next run computes "
+                "them again; if the task writes it, write under run.files instead",
+                os.path.normpath(file),
+            )
 
     def failure(self) -> str | None:
         """Returns why the run must fail, whatever its task returned."""

@@ -1,8 +1,9 @@
 """Finds the files that a project's code may read: those in its packages and those that it names."""
 
-# ruff: noqa: PTH112, PTH113, PTH118, PTH120, PTH202, PTH207, PTH208 (paths are many, and Path is slow)
+# ruff: noqa: PTH113, PTH118, PTH120, PTH207, PTH208 (paths are many, and Path is slow)
 
 import glob
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ MAX_DATA_FILES = 1000
 MAX_HASHED_BYTES = 1 << 20
 """A larger file that the code names counts by its size and modification time."""
 
+_CONFIGS = (".cfg", ".gin", ".ini", ".toml", ".yaml", ".yml")
 _ROOT_MARKS = {".git", "pyproject.toml", "setup.py"}
 
 
@@ -32,8 +34,8 @@ def data_files(graph: ImportGraph, own: str) -> Iterator[tuple[tuple[str, str], 
         named = folders.files_named(module, source, mentions.texts, is_located=bool(located))
         files |= {(module.partition(".")[0], file) for file in named}
     for top, file in files:
-        by_time = (top, file) not in packaged and os.path.getsize(file) > MAX_HASHED_BYTES
-        if (location := graph.modules[top]) and (digest := digest_of(file, by_time)):
+        most_bytes = math.inf if (top, file) in packaged else MAX_HASHED_BYTES
+        if (location := graph.modules[top]) and (digest := digest_of(file, most_bytes)):
             folder, name = os.path.split(file)
             path = os.path.join(os.path.realpath(folder), name)
             yield (top, os.path.relpath(path, os.path.realpath(location.parent))), digest
@@ -77,7 +79,9 @@ class _Folders(dict[str, set[str]]):
 
         Folders and patterns count only for code that asks where it lies.
         """
-        starts = {*self._starts(source, module), *self._starts(os.path.realpath(source), module)}
+        real = os.path.realpath(source)
+        starts = {*self._starts(source, module), *self._starts(real, module)}
+        near = {str(up) for each in (source, real) for up in Path(each).parents[:2]}
         for text in texts:
             if text.startswith("/"):
                 if not text.startswith(("/dev", "/proc", "/sys")) and os.path.isfile(text):
@@ -89,7 +93,10 @@ class _Folders(dict[str, set[str]]):
             yield from filter(os.path.isfile, paths)
             if not is_located:
                 continue
-            found = [_unless_dataset(files_below(path)) for path in paths if os.path.isdir(path)]
+            found = []
+            for start, path in zip(holders, paths, strict=True):
+                files = _unless_dataset(files_below(path))
+                found.append(files if start in near else _configs_and_named(files, texts))
             if re.fullmatch(r"\.\w+", text):
                 found.append([os.path.splitext(source)[0] + text])  # noqa: PTH122
             elif glob.has_magic(text) and re.search(r"\.\w+$", text):
@@ -105,6 +112,11 @@ class _Folders(dict[str, set[str]]):
         root = next((n for n, folder in enumerate(above) if _ROOT_MARKS & self[folder]), 0)
         above_package = module.count(".") + 1 + source.endswith("/__init__.py")
         return above[: 1 + max(root, above_package, above.index(cwd) if cwd in above else 0)]
+
+
+def _configs_and_named(files: list[str], texts: set[str]) -> list[str]:
+    """Picks from a folder near the project's root, which more often holds logs or results."""
+    return [file for file in files if file.endswith(_CONFIGS) or os.path.split(file)[1] in texts]
 
 
 def _unless_dataset(files: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 # ruff: noqa: PTH120 (paths are many, and Path is slow)
 
 import hashlib
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -98,7 +99,7 @@ class ImportGraph:
         if location.file is None or (digest := digest_of(location.file)) is None:
             return
         self.digests[module] = digest
-        if not location.file.endswith(".py"):
+        if Path(location.file).suffix not in (".py", ""):
             return
         mentions = mentions_in(Path(location.file).read_bytes(), module, package)
         self.sources[module] = location.file, mentions
@@ -137,12 +138,14 @@ def _locate_inside(outer: Location | None, name: str) -> Location | None:
     return Location(None, namespace) if namespace else None
 
 
-def digest_of(file: str, by_time: bool = False) -> str | None:
-    """Returns what changes when the file's content does, or None if it can't be read."""
+def digest_of(file: str, most_bytes: float = math.inf) -> str | None:
+    """Returns what changes when the file's content does, or None if it can't be read.
+
+    A file of more than `most_bytes` counts by its size and time.
+    """
     try:
         with Path(file).open("rb") as stream:
-            if by_time:
-                status = os.fstat(stream.fileno())
+            if (status := os.fstat(stream.fileno())).st_size > most_bytes:
                 return f"{status.st_size}:{status.st_mtime_ns}"
             return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
     except OSError:

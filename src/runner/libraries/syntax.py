@@ -138,8 +138,17 @@ def _written_by(call: ast.Call) -> list[ast.expr]:
     modes = (str(each.value) for each in [*options, *keywords] if isinstance(each, ast.Constant))
     is_opened_to_write = name == "open" and any(map(_WRITE_MODE.fullmatch, modes))
     if is_opened_to_write or (owner and name in _WRITERS):
-        return [each.right if isinstance(each, ast.BinOp) else each for each in paths]
+        return [part for path in paths for part in _path_parts(path)]
     return []
+
+
+def _path_parts(path: ast.expr) -> list[ast.expr]:
+    """Returns what a path is joined from, by `/`, `Path` or `os.path.join`."""
+    if isinstance(path, ast.BinOp):
+        return [*_path_parts(path.left), *_path_parts(path.right)]
+    if isinstance(path, ast.Call) and _last_name(path.func) in ("Path", "join"):
+        return [part for each in path.args for part in _path_parts(each)]
+    return [path]
 
 
 def _absolute(name: str, package: str) -> str:

@@ -133,9 +133,8 @@ class Tracer:
             named = [self._real(path) for path in trace.paths if path.endswith(".py")]
             files |= set(filter(os.path.isfile, named))
             scripts = [file for file in files if file.endswith(".py") and Path(file).is_file()]
-            # An app or a function reports what it really imported; a command can't.
             typed = [*self._configuration.sources[:1], *named]
-            imports = imports_of(scripts, typed, wide=bool(self._request.step.command))
+            imports = imports_of(scripts, typed, self._request.step.command)
             files |= imports.files
             libraries = {name: state.version(name) for name in imports.libraries} | libraries
         digests = {os.path.relpath(file): state.file(file) for file in sorted(files)}

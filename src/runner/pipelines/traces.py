@@ -4,7 +4,6 @@ import json
 import os
 import platform
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -20,6 +19,7 @@ from runner.errors import Refused
 from runner.libraries import installed_versions, reach_of, version_of
 from runner.libraries.imports import digest_of
 from runner.machine import usable_gpus
+from runner.pipelines.code import sites_of
 from runner.pipelines.content import Content, Digests, digest
 from runner.pipelines.definition import REFERENCE, with_runs
 from runner.preflight.target import Pins
@@ -121,7 +121,7 @@ class CurrentState:
             if library == "python":
                 self._versions[library] = platform.python_version()
             elif library.startswith(ALL_LIBRARIES):
-                paths = [sys.path, *([site] for site in _sites_of(library[1:]))]
+                paths = [sys.path, *([str(site)] for site in sites_of(library[1:]))]
                 found = (each for path in paths for each in installed_versions(path).items())
                 self._versions[library] = digest(sorted(set(found)))
             else:
@@ -162,13 +162,6 @@ class CurrentState:
                 digests
             ):
                 yield f"{path} changed"
-
-
-def _sites_of(program: str) -> list[str]:
-    """Returns where the libraries lie of a program's environment, PATH's Python and `.venv`."""
-    programs = filter(None, map(shutil.which, [program, "python"]))
-    prefixes = [*(Path(each).parent.parent for each in programs), Path(".venv")]
-    return [str(site) for each in prefixes for site in each.glob("lib/python3*/site-packages")]
 
 
 def differing(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from runner.errors import Failed, is_disk_full
+from runner.errors import is_disk_full
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def link_or_copy(source: str | Path, destination: str | Path) -> bool:
     return True
 
 
-def links_in(folder: Path) -> list[Path]:
+def _links_in(folder: Path) -> list[Path]:
     """Returns every symbolic link below `folder`. None is followed."""
     links = []
     with os.scandir(folder) as entries:
@@ -56,7 +56,7 @@ def links_in(folder: Path) -> list[Path]:
             if entry.is_symlink():
                 links.append(Path(entry.path))
             elif entry.is_dir():
-                links += links_in(Path(entry.path))
+                links += _links_in(Path(entry.path))
     return links
 
 
@@ -66,21 +66,12 @@ def make_links_movable(folder: Path) -> list[Path]:
     One that leads to a place inside it becomes relative, and any other absolute.
     """
     top = folder.resolve()
-    targets = {link: Path(os.path.realpath(link)) for link in links_in(folder)}
+    targets = {link: Path(os.path.realpath(link)) for link in _links_in(folder)}
     for link, target in targets.items():
         inside = os.path.relpath(target, link.parent.resolve())
         with replacing(link) as draft:
             draft.symlink_to(inside if target.is_relative_to(top) else target)
     return list(targets)
-
-
-def copy_linked_folders(folder: Path) -> None:
-    """Replaces each link to a folder, below `folder`, with a copy."""
-    for link in filter(Path.is_dir, links_in(folder)):
-        if link.parent.resolve().is_relative_to(target := link.resolve()):
-            raise Failed(f"the link {link.name} leads to a folder that holds it; leave it out")
-        link.unlink()
-        shutil.copytree(target, link, ignore_dangling_symlinks=True)
 
 
 def files_in(path: Path) -> list[Path]:

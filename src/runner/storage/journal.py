@@ -28,7 +28,7 @@ import msgspec
 from runner.errors import is_disk_full
 from runner.storage.checksums import Checksum, current_checksum, seal
 from runner.storage.directory import make_folder, scratch_of, versions
-from runner.storage.files import copy_linked_folders, files_in, link_or_copy
+from runner.storage.files import files_in, link_or_copy, make_links_movable
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class UnitRecord:
     value: Any
     reusable: bool = True
     """False if it may rest on something that its key doesn't tell, so it serves its run alone."""
+    links: dict[str, str] = field(default_factory=dict)
+    """Where each link to a folder leads. A link to a file has become a copy."""
     imports: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The name and digest, by file, of each project module that it loaded beyond its key's."""
 
@@ -66,7 +68,11 @@ def read_unit(run: Path, key: str) -> UnitRecord | None:
 
 def commit(run: Path, key: str, draft: Path, entry: UnitRecord) -> UnitRecord:
     """Moves the folder that a unit has written into the run, and journals it with its files."""
-    copy_linked_folders(draft)
+    links = {
+        str(link.relative_to(draft)): str(link.readlink())
+        for link in make_links_movable(draft)
+        if not link.is_file()
+    }
     files = {str(file.relative_to(draft)): seal(file) for file in files_in(draft)}
     folder = folder_of(run, key)
     if folder.exists():
@@ -78,7 +84,7 @@ def commit(run: Path, key: str, draft: Path, entry: UnitRecord) -> UnitRecord:
     draft.rename(folder)
     # Indexed first, so that a kill can't leave a journalled unit that no look-up finds.
     _index(run, key)
-    entry = _journal(run, key, replace(entry, files=files))
+    entry = _journal(run, key, replace(entry, files=files, links=links))
     # Another run's rebuild may have dropped the pointer while the unit had no entry yet.
     if not os.path.exists(f"{os.path.dirname(run)}/.index/{key}"):
         _index(run, key)
@@ -162,6 +168,9 @@ class UnitCache:
                 status = os.stat(file)
                 self._warn_of_copies()
             files[name] = Checksum.known(recorded.checksum, status)
+        for name, target in entry.links.items():
+            (link := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
         return _journal(self._run, key, replace(entry, run=self._run.name, files=files))
 
     def _warn_of_copies(self) -> None:
@@ -244,5 +253,6 @@ def _read(path: str) -> UnitRecord | None:
             entry = msgspec.convert(json.load(stream), UnitRecord)
     except (OSError, ValueError):
         return None
-    escapes = any(".." in name.split("/") or name[:1] == "/" for name in entry.files)
+    names, links = [*entry.files, *entry.links], tuple(f"{name}/" for name in entry.links)
+    escapes = any(".." in n.split("/") or n[:1] == "/" or n.startswith(links) for n in names)
     return None if escapes else entry

@@ -6,9 +6,10 @@ may be harmless, such as a new file in a folder: that result serves its run, but
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from tempfile import gettempdir
 
 from runner.errors import Failed
 from runner.inputs.file import File, has_changed
@@ -57,10 +58,20 @@ def check_code(code: Sequence[Reach]) -> bool:
         for module in reach.modules.keys() - sys.modules.keys():
             if _current_digest(_location(module).file) != reach.modules[module]:
                 return False
-        for (top, path), digest in reach.data.items():
-            if _current_digest(f"{_location(top).parent}/{path}", ":" in digest) != digest:
-                return False
-    return True
+    return not any(changed_data(code))
+
+
+def changed_data(code: Sequence[Reach]) -> Iterator[str]:
+    """Yields each data file of the code that is no longer what it was."""
+    for reach in code:
+        for name, digest in reach.data.items():
+            if _current_digest(path := data_path(*name), ":" in digest) != digest:
+                yield path
+
+
+def data_path(top: str, path: str) -> str:
+    """Returns where a file lies that `Reach.data` names so."""
+    return f"{_location(top).parent}/{path}"
 
 
 def imports_outside(code: Sequence[Reach]) -> dict[str, tuple[str, str]]:
@@ -79,6 +90,8 @@ def has_same_imports(entry: UnitRecord) -> bool:
     """Says whether each module that `imports_outside` found for a unit is as it was then."""
     for file, (module, digest) in entry.imports.items():
         found = locate(module)  # The project may be another checkout now.
+        if not found and file.startswith(gettempdir()) and _current_digest(file) is None:
+            continue  # A library wrote it for that one process, as PyTorch does.
         if {_current_digest(file), _current_digest((found and found.file) or file)} != {digest}:
             return False
     return True
@@ -91,8 +104,12 @@ def _imported_digest(module: str) -> str | None:
     return loaded[1] if loaded else _current_digest(file)
 
 
-@cache
 def _location(module: str) -> Location:
+    return _location_on(module, *sys.path)
+
+
+@cache
+def _location_on(module: str, *_path: str) -> Location:
     return locate(module) or Location(None, ())
 
 
@@ -106,7 +123,7 @@ def _current_digest(file: str | None, by_time: bool = False) -> str | None:
 
 @lru_cache(maxsize=1 << 16)
 def _digest_at(file: str, by_time: bool, *_state: int) -> str | None:
-    return digest_of(file, by_time)
+    return digest_of(file, -1) if by_time else digest_of(file)
 
 
 def _modified(path: str) -> int | None:

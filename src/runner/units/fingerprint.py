@@ -1,7 +1,8 @@
 """What makes two units the same work: their code and every value that they are given."""
 
+import copyreg
 import dataclasses
-import pickle
+import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import suppress
@@ -9,17 +10,18 @@ from datetime import date, time, timedelta
 from enum import Enum
 from functools import cached_property
 from pathlib import Path, PurePath
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import xxhash
 
-from runner.errors import Refused
 from runner.inputs.file import File, identity
 from runner.inputs.input import Input
 from runner.inputs.local import Finder
 from runner.units.changes import PathState
 
 _PLAIN = (str, int, float, bool, type(None), range)
+_NAMED = (type, FunctionType, BuiltinFunctionType)
 
 
 class _Unknowable(Exception):
@@ -34,7 +36,7 @@ class _Attribute:
     value: object
 
 
-_WITHOUT_FILES = (bytes, bytearray, PurePath, type, _Attribute)
+_WITHOUT_FILES = (*_NAMED, bytes, bytearray, PurePath, _Attribute)
 
 
 def fingerprint(
@@ -49,7 +51,7 @@ def fingerprint(
     """
     hasher = xxhash.xxh3_128()
     try:
-        for token in _tokens(value, paths or PathState(), code_of):
+        for token in _Walk(paths or PathState(), code_of).tokens(value):
             hasher.update(f"{token!a},".encode())
     except _Unknowable:
         return None
@@ -65,40 +67,58 @@ def files_among(value: Any) -> Iterator[File]:
             yield from files_among(part)
 
 
-def _tokens(value: Any, paths: PathState, code_of: Callable[[str], str]) -> Iterator[object]:
-    if (kind := type(value)) in _PLAIN:
-        yield value
-    elif isinstance(value, File):
-        if (known := identity(value)) is None:
-            raise _Unknowable
-        yield known
-    elif isinstance(value, bytes | bytearray):
-        yield "bytes", xxhash.xxh3_128_hexdigest(value)
-    elif isinstance(value, type):
-        yield "class", value.__module__, value.__qualname__, code_of(value.__module__)
-    elif isinstance(value, _Attribute):
-        try:
-            yield value.name, list(_tokens(value.value, paths, code_of))
-        except (TypeError, RecursionError, OSError, Refused):
-            with suppress(Exception):  # What can't be pickled doesn't reach the unit.
-                yield value.name, xxhash.xxh3_128_hexdigest(pickle.dumps(value.value))
-    else:
-        parts = _path_parts(value, paths) if isinstance(value, PurePath) else _parts(value)
-        yield kind.__qualname__, len(parts)
-        if code := code_of(kind.__module__):
-            yield code
-        for part in parts:
-            yield from _tokens(part, paths, code_of)
+class _Walk:
+    def __init__(self, paths: PathState, code_of: Callable[[str], str]) -> None:
+        self._paths, self._code_of = paths, code_of
+        # The objects are kept, so that no other gets the id of one.
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def tokens(self, value: Any, in_attribute: bool = False) -> Iterator[object]:
+        if (kind := type(value)) in _PLAIN:
+            yield value
+        elif isinstance(value, File):
+            if (known := identity(value)) is None:
+                raise _Unknowable
+            yield known
+        elif isinstance(value, bytes | bytearray):
+            yield "bytes", xxhash.xxh3_128_hexdigest(value)
+        elif isinstance(value, _NAMED):
+            yield value.__qualname__, self._code_of(value.__module__ or "builtins")
+        elif kind is _Attribute:
+            yield value.name
+            yield from self.tokens(value.value, in_attribute=True)
+        elif in_attribute and id(value) in self._seen:  # such as a child's parent
+            yield "as before", self._seen[id(value)][0]
+        else:
+            if in_attribute:
+                self._seen[id(value)] = len(self._seen), value
+            parts = _attribute_parts(value) if in_attribute else self._field_parts(value)
+            yield kind.__qualname__, len(parts), self._code_of(kind.__module__)
+            for part in parts:
+                yield from self.tokens(part, in_attribute)
+
+    def _field_parts(self, value: object) -> Any:
+        if not isinstance(value, PurePath):
+            return _parts(value)
+        if not Path(value).exists():
+            self._paths.times[str(Path(value).absolute())] = None
+            return [str(value)]
+        place, files = (finder := Finder(hidden=True)).whole(value)
+        self._paths.files.extend(files)
+        self._paths.times.update(finder.folders)
+        return [place, *files]
 
 
-def _path_parts(path: PurePath, paths: PathState) -> list[object]:
-    if not Path(path).exists():
-        paths.times[str(Path(path).absolute())] = None
-        return [str(path)]
-    place, files = (finder := Finder(hidden=True)).whole(path)
-    paths.files.extend(files)
-    paths.times.update(finder.folders)
-    return [place, *files]
+def _attribute_parts(value: object) -> Any:
+    """Returns the parts of any object, as pickle would. A folder counts by its path alone."""
+    if isinstance(value, PurePath):
+        return [str(value), *([File.of(value)] if os.path.isfile(value) else [])]  # noqa: PTH113
+    with suppress(TypeError):
+        return _parts(value)
+    with suppress(Exception):  # What can't be pickled doesn't reach the unit.
+        reduced = copyreg.dispatch_table.get(type(value), lambda it: it.__reduce_ex__(4))(value)
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+    return []
 
 
 def _parts(value: Any) -> Any:
@@ -118,8 +138,15 @@ def _parts(value: Any) -> Any:
         return _state(value, type(value).model_fields)
     if hasattr(value, "get_secret_value"):
         return [value.get_secret_value()]
+    return _array_parts(value)
+
+
+def _array_parts(value: Any) -> list[object]:
     if hasattr(value, "dtype") and hasattr(value, "tobytes") and not value.dtype.hasobject:
         return [str(value.dtype), tuple(value.shape), value.tobytes()]
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        data = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        return [str(value.dtype), tuple(value.shape), data.tobytes()]
     raise TypeError(
         f"run.map can't tell whether a {type(value).__name__} has changed; "
         "pass plain values, dataclasses, settings, arrays or files"
@@ -127,14 +154,16 @@ def _parts(value: Any) -> Any:
 
 
 def _state(value: object, fields: Collection[str]) -> list[object]:
-    """Returns an object's fields and its other attributes, but for what it has only cached."""
-    state: Any = object.__getstate__(value)
-    plain, slots = state if isinstance(state, tuple) else (state, {})
+    """Returns an object's fields, and the other attributes that reach a unit and are no cache."""
+    state: Any = value.__getstate__()
+    if isinstance(state, tuple) and list(map(type, state[1:])) == [dict]:  # with slots
+        state = {**(state[0] or {}), **state[1]}
+    elif isinstance(state, dict) and "__pydantic_private__" in state:
+        extra, private = (state[f"__pydantic_{name}__"] or {} for name in ("extra", "private"))
+        state = state["__dict__"] | extra | private
     others = [
         _Attribute(name, each)
-        for name, each in {**(plain or {}), **slots}.items()
-        if name not in fields
-        and not (name.startswith("__pydantic") and (not each or name.endswith("fields_set__")))
-        and not isinstance(getattr(type(value), name, None), cached_property)
+        for name, each in (state.items() if isinstance(state, dict) else ())
+        if name not in fields and not isinstance(getattr(type(value), name, None), cached_property)
     ]
     return [*((name, getattr(value, name)) for name in fields), *others]

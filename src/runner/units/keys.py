@@ -4,11 +4,14 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from runner.inputs.file import File
 from runner.libraries import Reach, reach_of
-from runner.units.changes import PathState
+from runner.libraries.data_files import MAX_DATA_FILES
+from runner.units.changes import PathState, data_path
 from runner.units.fingerprint import fingerprint
 from runner.units.work import MapCall, Unit
 
@@ -36,6 +39,7 @@ class UnitKeys:
     def __init__(
         self,
         function: Callable[..., Any],
+        units: Iterable[object],
         arguments: dict[str, Any],
         device: str,
         run: Path,
@@ -45,7 +49,7 @@ class UnitKeys:
         if module == "__main__" or getattr(sys.modules.get(module), name, None) is not function:
             raise TypeError("run.map needs a function at the top level of an importable module")
         self._module, self._code = module, code
-        self._reaches = {module: code.reach(module, module)}
+        self._reaches = {module: _without_units(code.reach(module, module), units)}
         paths = PathState()
         self._shared = fingerprint(
             [
@@ -71,11 +75,21 @@ class UnitKeys:
         return Unit((self._shared and key) or os.urandom(16).hex(), value, paths)
 
     def _code_of(self, module: str) -> str:
-        """Returns a class's module by name, with its fingerprint if the function can't reach it."""
+        """Returns a module's name, with its fingerprint if the function doesn't reach it."""
         top = module.partition(".")[0]
         if top in sys.stdlib_module_names or top == "runner":
-            return ""
+            return module
         if module in self._reaches[self._module].modules:
             return module
         self._reaches[module] = self._code.reach(module, self._module)
         return f"{module} {self._reaches[module].fingerprint}"
+
+
+def _without_units(reach: Reach, units: Iterable[object]) -> Reach:
+    """Leaves out the data files that are the units, so that a new one changes no other's key."""
+    if not isinstance(units, list | tuple) or len(units) > MAX_DATA_FILES:
+        return reach
+    own = {os.path.realpath(each.location) for each in units if isinstance(each, File)}
+    own |= {os.path.realpath(each) for each in units if isinstance(each, Path)}
+    data = {k: v for k, v in reach.data.items() if os.path.realpath(data_path(*k)) not in own}
+    return replace(reach, data=data)

@@ -79,7 +79,7 @@ def run_unit(call: MapCall, unit: Unit) -> Outcome:
         value = _as_journalled(call.function(unit.value, draft, **arguments))
         checks = [check_files(files), unit.paths.check(), call.paths.check(), check_code(call.code)]
         reusable = all(checks) and not doubts
-        entry = UnitRecord(call.run.name, {}, value, reusable, imports_outside(call.code))
+        entry = UnitRecord(call.run.name, {}, value, reusable, imports=imports_outside(call.code))
         return commit(call.run, unit.key, draft, entry)
     except (Exception, SystemExit) as error:
         shutil.rmtree(draft, ignore_errors=True)

@@ -96,12 +96,12 @@ def test_a_link_to_a_users_file_is_kept_as_a_copy(inside, units, tmp_path):
     assert file.stat().st_mode == mode
 
 
-def test_a_link_to_a_folder_is_a_copy_when_computed_and_when_reused(inside, units):
+def test_a_link_to_a_folder_holds_when_computed_and_when_reused(inside, units, tmp_path):
     for reused in (False, True):
-        (done,), _ = inside(lambda run: list(run.map(units.link_to_folder, ["real"])))
-        assert (done.reused, done.file("best/weights").read_text()) == (reused, "w")
-    _, record = inside(lambda run: list(run.map(units.link_to_folder, [".."])))
-    assert "the link best leads to a folder that holds it" in record.error
+        targets = ["real", str(tmp_path)]
+        (own, other), _ = inside(lambda run, to=targets: list(run.map(units.link_to_folder, to)))
+        assert (own.reused, (own.folder / "best/weights").read_text()) == (reused, "w")
+        assert (other.reused, (other.folder / "best").readlink()) == (reused, tmp_path)
 
 
 def test_a_value_of_the_wrong_type_fails_its_unit_alone(inside, units):

@@ -80,6 +80,26 @@ def test_a_command_counts_the_libraries_of_its_own_environment(typed, write):
     assert computed(typed("flow.yaml")) == ["a"]
 
 
+def test_a_command_counts_an_editable_package_of_its_own_environment(typed, write, tmp_path):
+    steps = {"module": "env/bin/python -m app.cli", "entry_point": "env/bin/fit"}
+    write(
+        {
+            "flow.yaml": json.dumps({"steps": {n: {"command": c} for n, c in steps.items()}}),
+            "env/bin/python": "#!/bin/sh",
+            "env/bin/fit": f"#!{tmp_path}/env/bin/python\nfrom app.cli import main",
+            "env/lib/python3.12/site-packages/app.pth": f"{tmp_path}/src",
+            "src/app/__init__.py": "",
+            "src/app/cli.py": "from . import model",
+            "src/app/model.py": "",
+        }
+    )
+    for program in Path("env/bin").iterdir():
+        program.chmod(0o755)
+    assert [computed(typed("flow.yaml")) for _ in range(2)] == [list(steps), []]
+    write({"src/app/model.py": "# edited"})
+    assert computed(typed("flow.yaml")) == list(steps)
+
+
 def test_a_command_does_not_run_bytecode_of_an_earlier_edit(typed, write):
     fit = "import k, os; print('{\"k\": %d}' % k.K, file=open(os.environ['RUNNER_METRICS'], 'a'))"
     write({"flow.yaml": "steps: {a: {command: python fit.py}}", "fit.py": fit})

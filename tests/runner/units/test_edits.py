@@ -107,3 +107,42 @@ def test_classes_of_one_name_in_two_modules_are_different_arguments(save, run_ta
         return {str(done.index): done.value for done in run.map(score.unit, shapes)}
 
     assert list(run_task(Task("t", task, Config)).metrics.values()) == [3, 4, 3, 4]
+
+
+def test_a_new_file_in_a_dataset_beside_the_code_is_the_only_one_computed(save, run_task):
+    here = "import pathlib\nDATA = pathlib.Path(__file__).parent / 'data'\n"
+    save({"score.py": f"{here}def unit(path, folder): return path.read_text()", "data/1": ""})
+    score = importlib.import_module("score")
+
+    def task(settings, run):
+        list(run.map(score.unit, sorted(score.DATA.iterdir())))
+
+    run_task(Task("t", task, Config))
+    save({"data/2": ""})
+    assert run_task(Task("t", task, Config)).units == {"computed": 1, "reused": 1, "failed": 0}
+
+
+def test_a_file_that_the_task_writes_and_the_code_names_is_pointed_out(save, run_task, tmp_path):
+    save({"score.py": "RESULTS = 'results.json'\ndef unit(n, folder): pass", "results.json": ""})
+
+    def task(settings, run):
+        list(run.map(importlib.import_module("score").unit, [1]))
+        save({"results.json": "{}"})
+
+    log = (run_task(Task("t", task, Config)).path / "run.log").read_text()
+    assert f"WARNING {tmp_path}/project/results.json changed during the run" in log
+
+
+def test_a_module_that_a_library_writes_for_one_process_does_not_count(save, compute):
+    score = """
+import sys, tempfile
+SHAPED = False
+def unit(n, folder):
+    with tempfile.TemporaryDirectory() as made:
+        open(f"{made}/generated.py", "w").write("K = 4")
+        sys.path.append(made)
+        import generated
+    return generated.K
+"""
+    save({"score.py": score})
+    assert [compute().units["reused"] for _ in range(2)] == [0, 1]

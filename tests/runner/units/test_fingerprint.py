@@ -3,12 +3,14 @@ import threading
 from dataclasses import InitVar, dataclass
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pydantic
 import pytest
 
 from runner import File
+from runner.units.changes import PathState
 from runner.units.fingerprint import fingerprint
 
 
@@ -56,10 +58,37 @@ def test_an_object_counts_by_all_that_it_holds_but_not_by_what_it_has_cached(mak
     assert fingerprint(used) == fingerprint(make(1))
 
 
-def test_an_object_that_refers_to_itself_has_a_fingerprint():
-    first, second = Scaled(1), Scaled(2)
-    first.parent, second.parent = first, second
-    assert fingerprint(first) == fingerprint(first) != fingerprint(second)
+def test_objects_that_refer_to_each_other_have_a_fingerprint():
+    def family(scale):
+        members = [Scaled(scale) for _ in range(20)]
+        for each in members:
+            each.others = list(members)
+        return members
+
+    assert fingerprint(family(1)) == fingerprint(family(1)) != fingerprint(family(2))
+
+
+def test_an_attribute_counts_by_content_and_not_by_its_order_in_memory():
+    one, other = (SimpleNamespace(words=set(order)) for order in ([0, 8], [8, 0]))
+    assert list(one.words) != list(other.words)
+    assert fingerprint(Scaled(one)) == fingerprint(Scaled(other))
+
+
+def test_an_attribute_that_is_not_pickled_does_not_count():
+    class Timed(Scaled):
+        def __getstate__(self):
+            return {}
+
+    assert fingerprint(Timed(1)) == fingerprint(Timed(2))
+
+
+def test_in_an_attribute_a_file_counts_by_its_state_and_a_folder_by_its_path(tmp_path):
+    (file := tmp_path / "words").write_text("a")
+    values = [Scaled({"file": file, "pattern": re.compile(" ")}), Scaled(tmp_path)]
+    before = [fingerprint(each, paths := PathState()) for each in values]
+    file.write_text("bb")
+    assert [fingerprint(each) == old for each, old in zip(values, before, strict=True)] == [0, 1]
+    assert paths.check()
 
 
 @pytest.mark.parametrize("kind", [Path, File.of, lambda path: path.parent])

@@ -94,13 +94,14 @@ def test_what_a_module_cannot_use_does_not_count(save, file):
         "Path('table.csv').write_text(text)",
         "(HERE / 'table.csv').write_text(text)",
         "frame.to_csv(HERE / 'table.csv')",
+        "open(os.path.join('assets', 'log'), 'a')",
         "torch.save(model, 'table.csv')",
         "logging.basicConfig(filename='table.csv')",
     ],
 )
 def test_a_file_that_the_code_only_writes_does_not_count(save, source):
     save({"score.py": HERE + source})
-    assert not changes(save, "score", {"table.csv": "a line"})
+    assert not changes(save, "score", {"table.csv": "a line", "assets/log": "a line"})
 
 
 @pytest.mark.parametrize(
@@ -108,6 +109,7 @@ def test_a_file_that_the_code_only_writes_does_not_count(save, source):
     [
         "open('configs/k.yaml')",
         "Path(__file__).parents[3] / 'configs' / 'k.yaml'",
+        "CONFIGS = Path(__file__).parents[3] / 'configs'; CONFIGS / name, {'logs': 1}",
         "Path(__file__).parents[3] / f'configs/{name}.yaml'",
     ],
 )
@@ -115,7 +117,7 @@ def test_a_file_at_the_root_of_a_src_layout_counts(save, add_to_path, tmp_path, 
     save({"pyproject.toml": "", "src/app/__init__.py": "", "src/app/data/load.py": source})
     add_to_path(tmp_path / "project/src")
     save({"configs/k.yaml": "1"})
-    assert not changes(save, "app.data.load", {"notes.md": "edited"})
+    assert not changes(save, "app.data.load", {"notes.md": "edited", "logs/a.log": "a line"})
     assert changes(save, "app.data.load", {"configs/k.yaml": "2"})
 
 
