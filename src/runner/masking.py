@@ -32,7 +32,7 @@ _PROGRAM = re.compile(r"(?<![^\s/:'\"])(?:curl|(docker|podman|nerdctl|rsync|sort
 _CREDENTIAL_KEY = re.compile(
     r"(?:^|_)(?:(?:access|api|auth|hf)?token|secret|passw(?:or)?d|passphrase|credentials?|cookie"
     r"|auth|authorization|(?:access|account|api|auth|license|private|secret)_?key"
-    r"|(?:anthropic|cohere|gemini|hf|mistral|openai|wandb)_?key)s?(?:_(?:\d+|read|write))?$"
+    r"|(?:anthropic|cohere|gemini|hf|mistral|openai|wandb)_?key)s?$"
 )
 _VOCABULARY_TOKEN = re.compile(
     r"(?:^|_)(?:blank|bos|cls|end|eo[dst]|image|mask|pad|padding|placeholder|sep|sos|special|start"
@@ -96,6 +96,7 @@ def is_credential_key(name: str) -> bool:
     `hf_token` and `api_key` do; `max_tokens`, `eos_token`, `label_key` and `token_file` don't.
     """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name.rpartition(".")[2]).lower()
+    words = re.sub(r"_(?:\d+|read|write)$", "", words)
     return bool(_CREDENTIAL_KEY.search(words)) and not _VOCABULARY_TOKEN.search(words)
 
 

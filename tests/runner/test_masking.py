@@ -77,6 +77,7 @@ def test_a_setting_is_a_credential_by_the_end_of_its_name():
     secret = "hf_token api_key token wandb.apiKey AWS_SECRET_ACCESS_KEY db.password client-secret"
     secret += " anthropic_key hf_token_write api_key_2"
     plain = "max_tokens tokenizer eos_token pad_token label_key key token_file author secretary"
+    plain += " tokens_read eos_token_2"
     assert [name for name in secret.split() if not is_credential_key(name)] == []
     assert [name for name in plain.split() if is_credential_key(name)] == []
 

@@ -89,10 +89,11 @@ def imports_outside(code: Sequence[Reach]) -> dict[str, tuple[str, str]]:
 def has_same_imports(entry: UnitRecord) -> bool:
     """Says whether each module that `imports_outside` found for a unit is as it was then."""
     for file, (module, digest) in entry.imports.items():
+        # A library may have written it for one process, as PyTorch does.
+        was_temporary = file.startswith(gettempdir()) and _current_digest(file) is None
         found = locate(module)  # The project may be another checkout now.
-        if not found and file.startswith(gettempdir()) and _current_digest(file) is None:
-            continue  # A library wrote it for that one process, as PyTorch does.
-        if {_current_digest(file), _current_digest((found and found.file) or file)} != {digest}:
+        files = filter(None, [None if was_temporary else file, found.file if found else None])
+        if any(_current_digest(each) != digest for each in files):
             return False
     return True
 
