@@ -83,7 +83,7 @@ def format_size(count: float) -> str:
 def format_extent(recorded: Mapping[str, Any]) -> str:
     """Says how large an input or an output is."""
     if not recorded["files"]:
-        return "no files"
+        return "not counted" if recorded.get("runs") else "no files"  # such as a baseline
     files = f"{recorded['files']:,} files, " if recorded["files"] != 1 else ""
     return files + format_size(recorded["size"])
 

@@ -38,6 +38,7 @@ def test_a_plugins_path_or_a_link_keeps_the_run_that_it_leads_into(typed, kind, 
 
 def test_a_path_inside_a_shell_line_keeps_its_run(typed):
     assert typed("--", "sh", "-c", f"cat {MODEL} | cat").returncode == 0
+    assert "not counted, from model/v0001" in typed("show", "sh/latest").stdout
     assert "model/v0001 stays: sh/v0001 came from it" in typed("prune", "--yes").stderr
 
 
