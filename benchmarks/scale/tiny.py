@@ -1,7 +1,6 @@
 """A task whose units do next to nothing, run as a process that reports its own cost."""
 
 import json
-import resource
 import sys
 import time
 from pathlib import Path
@@ -34,10 +33,11 @@ def main() -> None:
     record = runner.run(TASK, json.loads(sys.argv[1]))
     if record.status != "succeeded":
         raise SystemExit(record.error)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Not `ru_maxrss`, which starts at the size of the process that started this one.
+    peak_kb = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     cost = {
         "seconds": time.perf_counter() - start,
         "cpu_seconds": time.process_time() - cpu,
-        "mb": peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+        "mb": int(peak_kb) * 1024 / 1e6,
     }
     print(json.dumps(cost | record.units))
