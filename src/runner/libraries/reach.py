@@ -35,6 +35,8 @@ class Reach:
     """The digest of each data file, by a top-level module and the path from that one's folder."""
     libraries: dict[str, str]
     """The version of each library."""
+    in_folders: frozenset[tuple[str, str]] = frozenset()
+    """The data files that count only for their folder or a pattern: no string has their name."""
 
     @property
     def parts(self) -> dict[str, str]:
@@ -64,4 +66,7 @@ def reach_of(*modules: str, declared: Collection[str] = (), own: str | None = No
     libraries |= versions_with_dependencies(names, leave_out=_RUNNER)
     libraries["python"] = sysconfig.get_python_version()
     libraries[_RUNNER] = "-".join(source_fingerprint(name)[:12] for name in _RUNNER_PACKAGES)
-    return Reach(graph.digests, dict(data_files(graph, own)), libraries)
+    data = dict(data_files(graph, own))
+    spelt = {text.rpartition("/")[2] for _, each in graph.sources.values() for text in each.texts}
+    in_folders = frozenset(file for file in data if file[1].rpartition("/")[2] not in spelt)
+    return Reach(graph.digests, data, libraries, in_folders)

@@ -86,10 +86,10 @@ class UnitKeys:
 
 
 def _without_units(reach: Reach, units: Iterable[object]) -> Reach:
-    """Leaves out the data files that are the units, so that a new one changes no other's key."""
+    """Leaves out a folder's files that are the units, so that a new one changes no other's key."""
     if not isinstance(units, list | tuple) or len(units) > MAX_DATA_FILES:
         return reach
     own = {os.path.realpath(each.location) for each in units if isinstance(each, File)}
     own |= {os.path.realpath(each) for each in units if isinstance(each, Path)}
-    data = {k: v for k, v in reach.data.items() if os.path.realpath(data_path(*k)) not in own}
-    return replace(reach, data=data)
+    left_out = {file for file in reach.in_folders if os.path.realpath(data_path(*file)) in own}
+    return replace(reach, data={k: v for k, v in reach.data.items() if k not in left_out})

@@ -122,6 +122,20 @@ def test_a_new_file_in_a_dataset_beside_the_code_is_the_only_one_computed(save, 
     assert run_task(Task("t", task, Config)).units == {"computed": 1, "reused": 1, "failed": 0}
 
 
+def test_a_unit_that_the_others_read_by_name_counts_for_all(save, run_task, tmp_path):
+    read = "(pathlib.Path(__file__).parent / 'data' / 'train').read_text()"
+    save({"score.py": f"import pathlib\ndef unit(path, folder): return int({read})"})
+    paths = [tmp_path / "project/data" / name for name in ("train", "test")]
+
+    def task(settings, run):
+        return sum(done.value for done in run.map(importlib.import_module("score").unit, paths))
+
+    save({"data/test": ""})
+    for mean in (1, 20):
+        save({"data/train": str(mean)})
+        assert run_task(Task("t", task, Config)).metrics == {"result": 2 * mean}
+
+
 def test_a_file_that_the_task_writes_and_the_code_names_is_pointed_out(save, run_task, tmp_path):
     save({"score.py": "RESULTS = 'results.json'\ndef unit(n, folder): pass", "results.json": ""})
 
