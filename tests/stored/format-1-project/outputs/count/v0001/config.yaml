@@ -1,0 +1,16 @@
+outputs: /srv/project/outputs
+device: auto
+workers: null
+engine: local
+seed: 0
+reuse: true
+allow_partial: false
+repeat: 1
+objective: null
+name: null
+grace: 30
+jobs: 1
+gpus: null
+require: []
+baseline: null
+until: null
