@@ -4,13 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from runner.engines.engine import Engine
     from runner.errors import Failed, Refused
     from runner.execution.context import Run
     from runner.execution.done import Done
+    from runner.hooks.entry_points import collect
+    from runner.hooks.parts import parts
+    from runner.hooks.specs import hookimpl
     from runner.inputs.download import Download
     from runner.inputs.file import File
     from runner.inputs.input import Input
-    from runner.plugins.registry import collect, hookimpl
     from runner.storage.curves import log_metrics
     from runner.storage.record import Record
     from runner.targets import run
@@ -35,6 +38,7 @@ _HOMES = {
     "Config": "task.settings",
     "Done": "execution.done",
     "Download": "inputs.download",
+    "Engine": "engines.engine",
     "Failed": "errors",
     "File": "inputs.file",
     "Input": "inputs.input",
@@ -45,9 +49,10 @@ _HOMES = {
     "Run": "execution.context",
     "Table": "task.outputs",
     "Task": "task.declaration",
-    "collect": "plugins.registry",
-    "hookimpl": "plugins.registry",
+    "collect": "hooks.entry_points",
+    "hookimpl": "hooks.specs",
     "log_metrics": "storage.curves",
+    "parts": "hooks.parts",
     "run": "targets",
     "spread": "units.inside",
     "tick": "units.inside",
@@ -58,6 +63,7 @@ __all__ = [
     "Config",
     "Done",
     "Download",
+    "Engine",
     "Failed",
     "File",
     "Input",
@@ -71,6 +77,7 @@ __all__ = [
     "collect",
     "hookimpl",
     "log_metrics",
+    "parts",
     "run",
     "spread",
     "tick",

@@ -1,13 +1,18 @@
 """`runner tasks [NAME]`."""
 
 import argparse
+import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
 from runner.cli.announcing import load_plugins
 from runner.cli.printing import print_heading, print_json, print_table
+from runner.hooks.entry_points import Problem, package_of
+from runner.hooks.parts import declared_parts
+from runner.hooks.specs import PART_HOOKS
 from runner.plugins.keys import REQUIRED
-from runner.plugins.registry import LoadedTask
+from runner.plugins.registry import LoadedTask, Plugins
 from runner.task.declaration import presets_in
 from runner.terminal import format_value, printable
 
@@ -19,14 +24,35 @@ def main(options: argparse.Namespace) -> int:
         (print_json if options.json else _print_task)(task)
         return 0
     tasks = [describe_task(loaded) for loaded in plugins.tasks.values()]
+    added, problems = _added_by_package(plugins)
     if options.json:
-        print_json({"tasks": tasks, "problems": [asdict(each) for each in plugins.problems]})
+        print_json({"tasks": tasks, "plugins": added, "problems": list(map(asdict, problems))})
         return 0
     print_table(["task", "what it does"], [(t["name"], t["summary"]) for t in tasks])
-    if plugins.problems:
+    for package, kinds in added.items():
+        print_heading(f"{package} adds")
+        print_table(None, [(kind, ", ".join(names)) for kind, names in kinds.items()])
+    if problems:
         print_heading("Problems")
-        print_table(None, [(problem.name, problem.reason) for problem in plugins.problems])
+        print_table(None, [(problem.name, problem.reason) for problem in problems])
     return 0
+
+
+def _added_by_package(plugins: Plugins) -> tuple[dict[str, dict[str, list[str]]], list[Problem]]:
+    """Returns the names of what each package adds, by kind, and all that is wrong with any."""
+    hooks, problems = plugins.hooks, plugins.problems
+    found = [(each.package.name, "tasks", n) for n, each in plugins.tasks.items() if each.package]
+    for hook, noun in PART_HOOKS.items():
+        with redirect_stdout(sys.stderr):
+            parts, failures = declared_parts(hooks, hook)
+        found += [(part.package, f"{noun}s", part.name) for part in parts]
+        problems += failures
+    for hook in ("runner_run_started", "runner_run_finished"):
+        found += [(package_of(hooks.entries[n]), "hooks", hook) for n in hooks.implementers(hook)]
+    added: dict[str, dict[str, list[str]]] = {}
+    for package, kind, name in dict.fromkeys(found):
+        added.setdefault(package, {}).setdefault(kind, []).append(name)
+    return added, problems
 
 
 def describe_task(loaded: LoadedTask) -> dict[str, Any]:

@@ -1,10 +1,16 @@
 """What every engine is given, and what it does."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Any
 
-from runner.units.work import MapCall, Outcome, Unit
+from runner.errors import Refused
+from runner.hooks.parts import load_part
+from runner.inputs.input import Input
+from runner.units.work import Work
 
 
 @dataclass(frozen=True)
@@ -25,18 +31,42 @@ class Resources:
     """The versions of the task's package and of what it depends on."""
 
 
-class Engine(Protocol):
+class Engine(ABC):
+    """Runs a run's units somewhere. It is made when the first unit has to be computed."""
+
     capacity: int
     """How many unfinished units it should be given at a time."""
 
-    def submit(self, call: MapCall, unit: Unit, to_come: int | None) -> Future[Outcome]:
-        """Has `run_unit` called for it somewhere. At most `to_come` follow, if that is known."""
+    def __init__(self, resources: Resources) -> None:
+        self.capacity = 2 * resources.workers + 2
 
-    def no_more_units(self) -> None:
+    @classmethod
+    def cluster_gpus(cls) -> int | None:
+        """Returns how many GPUs its cluster has, or None if units run on this machine."""
+        return None
+
+    @classmethod  # noqa: B027
+    def check(cls, resources: Resources, outputs: Path, inputs: Iterable[Input]) -> None:
+        """Raises `Refused`, before the run has a directory, if it couldn't run such units."""
+
+    @abstractmethod
+    def submit(self, work: Work) -> Future[Any]:
+        """Has `work()` called in any process that shares the outputs, and returns its result."""
+
+    def no_more_units(self) -> None:  # noqa: B027
         """Notes that the call has no further units, so idle cores can go to the running ones."""
 
     def activity(self) -> tuple[float, int]:
         """Returns the running units' finished fractions, summed, and the call's ticked items."""
+        return 0.0, 0
 
+    @abstractmethod
     def close(self) -> None:
         """Stops all work and leaves no process behind."""
+
+
+def engine_named(name: str) -> type[Engine]:
+    engine = load_part("runner_engines", name)
+    if not (isinstance(engine, type) and issubclass(engine, Engine)):
+        raise Refused(f"the engine {name} must be a subclass of runner.Engine")
+    return engine

@@ -7,16 +7,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import LifoQueue
 
-from runner.engines.engine import Resources
+from runner.engines.engine import Engine, Resources
 from runner.machine import usable_gpus
 from runner.processes import WorkerDied, WorkerProcess, worker_environment
 from runner.units.inside import Activity
-from runner.units.work import MapCall, Outcome, Unit, UnitFailure
+from runner.units.work import MapCall, Outcome, UnitFailure, Work
 
 _ATTEMPTS = 2
 
 
-class LocalEngine:
+class LocalEngine(Engine):
     def __init__(self, resources: Resources) -> None:
         environment = worker_environment(resources.unit_cpus)
         environments = [environment] * max(1, resources.workers // resources.unit_cpus)
@@ -36,8 +36,8 @@ class LocalEngine:
         self._all_submitted = False
         self.capacity = 2 * len(self._slots) + 2
 
-    def submit(self, call: MapCall, unit: Unit, to_come: int | None) -> Future[Outcome]:
-        pickled = pickle.dumps(unit)
+    def submit(self, work: Work) -> Future[Outcome]:
+        call, pickled = work.call, pickle.dumps(work.unit)
         with self._lock:
             if call is not self._call:
                 self._call, self._items = call, 0

@@ -20,8 +20,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
-from runner.engines import start_engine
-from runner.engines.engine import Engine, Resources
+from runner.engines.engine import Engine, Resources, engine_named
 from runner.errors import Failed
 from runner.execution.done import Done
 from runner.execution.outputs import OutputFiles
@@ -31,7 +30,7 @@ from runner.storage.journal import UnitCache, folder_of, mark_not_reusable
 from runner.terminal import format_number
 from runner.units.changes import changed_data, has_same_imports
 from runner.units.keys import ModuleCode, UnitKeys
-from runner.units.work import Outcome, Unit, UnitFailure
+from runner.units.work import Outcome, Unit, UnitFailure, Work
 
 T = TypeVar("T")
 
@@ -84,9 +83,8 @@ class _Running:
         """Waits until one has ended, and takes off all that have."""
         with suppress(Empty):
             while True:
-                _stop_if_disk_full(
-                    self.outcomes.pop(self._ended_keys.get(timeout=seconds)).result()
-                )
+                ended = self.outcomes.pop(self._ended_keys.get(timeout=seconds))
+                _stop_if_disk_full(_outcome_of(ended))
                 self.ended_count, seconds = self.ended_count + 1, 0
 
 
@@ -184,7 +182,7 @@ class Mapper:
         kind, name = _return_type(function), function.__name__
         with progress(name, state.total) as update, self._checking_paths(state):
             for each in self._in_order(state, enumerate(map(state.keys.unit, units)), update):
-                outcome = each.outcome.result()
+                outcome = _outcome_of(each.outcome)
                 if isinstance(outcome, UnitFailure):
                     self._fail(each, outcome)
                     continue
@@ -256,9 +254,9 @@ class Mapper:
         if entry:
             (found := Future[Outcome]()).set_result(entry)
             return _Pending(unit, index, found, reused=True)
-        self._engine = self._engine or start_engine(self._resources)
+        self._engine = self._engine or engine_named(self._resources.engine)(self._resources)
         to_come = None if state.total is None else state.total - index - 1
-        running.add(unit.key, outcome := self._engine.submit(state.keys.call, unit, to_come))
+        running.add(unit.key, outcome := self._engine.submit(Work(state.keys.call, unit, to_come)))
         if state.keys.unchecked_paths.files:
             state.computed.append(unit.key)
         return _Pending(unit, index, outcome, reused=False)
@@ -279,6 +277,11 @@ def _return_type(function: Callable[..., Any]) -> Any:
     """Evaluates that annotation alone; the others may name what only a type checker imports."""
     only = SimpleNamespace(__annotations__={"return": function.__annotations__.get("return", Any)})
     return get_type_hints(only, vars(sys.modules[function.__module__]))["return"]
+
+
+def _outcome_of(ended: Future[Outcome]) -> Outcome:
+    """Returns a unit's outcome, also where its engine lost it."""
+    return UnitFailure.of(error) if (error := ended.exception()) else ended.result()
 
 
 def _stop_if_disk_full(outcome: Outcome) -> None:

@@ -17,8 +17,8 @@ from runner.errors import Refused
 from runner.execution.context import Run
 from runner.execution.git import WorkTree
 from runner.execution.outputs import OutputFiles
+from runner.libraries.installed import DISTRIBUTION
 from runner.modules import imported_modules
-from runner.plugins.registry import DISTRIBUTION
 from runner.preflight.plan import Plan
 from runner.storage.directory import prune_lock, scratch_of
 from runner.storage.files import replacing, write_atomically

@@ -8,9 +8,10 @@ import gzip
 import hashlib
 import os
 import re
+import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,11 +20,12 @@ import msgspec
 import platformdirs
 
 from runner.errors import Failed, Refused
+from runner.inputs.file import File
 from runner.inputs.remote import name_in
 from runner.inputs.stores import ObjectChanged, Version
 from runner.inputs.transfer import Transfer
 from runner.progress import progress
-from runner.storage.files import sync
+from runner.storage.files import replacing, sync
 from runner.terminal import echo
 
 _SIGNATURES = {".gz": b"\x1f\x8b", ".tgz": b"\x1f\x8b", ".zip": b"PK"}
@@ -39,14 +41,31 @@ def cached(url: str) -> Path:
     sha256 = fragment.removeprefix("sha256=").lower()
     # With a checksum, any mirror or newly signed link finds the same copy.
     key = sha256 or hashlib.sha256(address.encode(errors="replace")).hexdigest()
+    return _once(key, name_in(address), lambda file: _download(address, file, sha256))
+
+
+def copied(remote: File) -> Path:
+    """Returns a copy in the cache of a file of any kind of input, made once for each stamp."""
+
+    def copy(file: Path) -> None:
+        with remote.open() as stream, replacing(file) as draft:
+            with draft.open("wb") as out:
+                shutil.copyfileobj(stream, out)
+            sync(draft)
+            draft.chmod(0o444)
+
+    key = hashlib.sha256(ascii([remote.location, remote.stamp]).encode()).hexdigest()
+    return _once(key, remote.name.rpartition("/")[2], copy)
+
+
+def _once(key: str, name: str, fetch: Callable[[Path], None]) -> Path:
     folder = platformdirs.user_cache_path("runner") / "downloads" / key[:32]
-    name = re.sub(r"[^\w.-]", "_", name_in(address), flags=re.ASCII)[-200:].lstrip(".")
-    file = folder / (name or "download")
+    file = folder / (re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:].lstrip(".") or "download")
     if not file.exists():
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder / ".lock", file.name):
             if not file.exists():
-                _download(address, file, sha256)
+                fetch(file)
     return file
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from runner.errors import Failed, Refused
-from runner.inputs.file import File
+from runner.inputs.file import PIPE, File, Source
 from runner.inputs.input import Input
 from runner.inputs.patterns import expand
 from runner.masking import mask
@@ -15,12 +15,18 @@ class Download(Input):
     A URL may end in `#sha256=` and the checksum that the file must have.
     """
 
-    def _find_remote(self, specs: Sequence[str]) -> Iterator[File]:
-        from runner.inputs.cache import cached
+    def _find_at(self, source: Source, specs: Sequence[str]) -> Iterator[File]:
+        from runner.inputs import cache, remote
 
+        if specs[0].startswith(PIPE):
+            yield from source.find_files(specs)
+            return
         for url in (url for spec in specs for url in expand(spec)):
             try:
-                path = cached(url)
+                if source is remote:  # whose downloads carry on after a cut
+                    paths = [cache.cached(url)]
+                else:
+                    paths = [cache.copied(file) for file in source.find_files([url])]
             except Failed as error:
                 raise Refused(
                     f"can't download {mask(url)}: {error}\n"
@@ -31,4 +37,4 @@ class Download(Input):
                     f"can't keep {mask(url)} in the cache: {error.strerror}; "
                     "make room, or set XDG_CACHE_HOME to another folder"
                 ) from None
-            yield File.of(path)
+            yield from map(File.of, paths)

@@ -1,18 +1,17 @@
 """One thing that a task can read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
-from runner.inputs.pipe import PIPE, open_pipe
 from runner.inputs.runs import RunLookup
 from runner.inputs.stamps import Basis, Stamp, note_unsure_read
-from runner.inputs.stores import Version
-from runner.inputs.transfer import open_url
 from runner.masking import mask, unsigned
+
+PIPE = "pipe:"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -40,14 +39,10 @@ class File:
         return Path(self.location) if self.location.startswith("/") else None
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
-        if self.location.startswith(PIPE):
-            return open_pipe(self.location.removeprefix(PIPE))
-        if self.location.startswith("/"):
-            with _noting_errors():
-                return open(self.location, "rb")  # noqa: PTH123 (Path costs more than a small read)
-        return open_url(
-            self.location, Version(self.size, self.stamp and Stamp.parse(self.stamp).value)
-        )
+        if not self.location.startswith("/"):
+            return source_of(self.location).open_file(self)
+        with _noting_errors():
+            return open(self.location, "rb")  # noqa: PTH123 (Path costs more than a small read)
 
     def read_bytes(self) -> bytes:
         with self.open() as stream, _noting_errors():
@@ -64,6 +59,23 @@ class File:
         return f"File({str(self)!r})"
 
 
+class Source(Protocol):
+    """A kind of input: what `runner_inputs` gives for the scheme of a URL."""
+
+    def find_files(self, specs: Sequence[str]) -> Iterable[File]:
+        """Returns the files that these URLs name, or raises `Refused`."""
+
+    def open_file(self, file: File) -> AbstractContextManager[IO[bytes]]: ...
+
+
+def source_of(url: str) -> Source:
+    from runner.hooks.parts import load_part  # which a worker that reads local files never needs
+
+    advice = ". Read it with 'pipe:COMMAND', or install a plugin"
+    source: Source = load_part("runner_inputs", url.partition(":")[0], advice)
+    return source
+
+
 def identity(file: File) -> tuple[object, ...] | None:
     """Returns what a file counts as in a fingerprint. With a checksum, its place doesn't matter."""
     if file.stamp is None:
@@ -75,7 +87,7 @@ def identity(file: File) -> tuple[object, ...] | None:
 def has_changed(file: File) -> bool:
     """Says whether a local file's size or time is no longer what it was found with."""
     basis, value = Stamp.parse(file.stamp or "")
-    if basis is not Basis.MODIFIED or not value.lstrip("-").isdecimal():
+    if not file.path or basis is not Basis.MODIFIED or not value.lstrip("-").isdecimal():
         return False
     try:
         status = os.stat(file.location)  # noqa: PTH116

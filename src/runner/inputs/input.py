@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from runner.errors import Refused
-from runner.inputs.file import File
+from runner.inputs.file import PIPE, File, Source, source_of
 from runner.inputs.local import Finder
 from runner.inputs.patterns import expand, natural_order
-from runner.inputs.pipe import PIPE
 from runner.masking import mask
 from runner.storage.directory import pin
 from runner.storage.record import Record
@@ -69,18 +68,17 @@ class Input:
         return tuple(found[location] for location in sorted(sorted(found), key=natural_order))
 
     def _find(self) -> Iterator[File]:
+        urls: dict[Source, list[str]] = {}
         for spec in self.specs:
-            if spec.startswith(PIPE):
-                yield from (File(command, "pipe") for command in expand(spec))
-            elif not _URL.match(spec):
+            if spec.startswith("/"):
                 yield from self._finder.find(spec)
-        if urls := [spec for spec in self.specs if _URL.match(spec)]:
-            yield from self._find_remote(urls)
+            else:
+                urls.setdefault(source_of(spec), []).append(spec)
+        for source, specs in urls.items():
+            yield from self._find_at(source, specs)
 
-    def _find_remote(self, specs: Sequence[str]) -> Iterator[File]:
-        from runner.inputs.remote import find_remote
-
-        return find_remote(specs)
+    def _find_at(self, source: Source, specs: Sequence[str]) -> Iterable[File]:
+        return source.find_files(specs)
 
     def __str__(self) -> str:
         return mask("::".join(self.specs))

@@ -2,18 +2,23 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
 from runner.errors import Failed
+from runner.inputs.file import PIPE, File
+from runner.inputs.patterns import expand
 
-PIPE = "pipe:"
+
+def find_files(specs: Sequence[str]) -> Iterator[File]:
+    return (File(command, "pipe") for spec in specs for command in expand(spec))
 
 
 @contextmanager
-def open_pipe(command: str) -> Iterator[IO[bytes]]:
+def open_file(file: File) -> Iterator[IO[bytes]]:
     """Opens the command's output. If the command fails, that is raised, whatever the reader saw."""
+    command = file.location.removeprefix(PIPE)
     with (
         tempfile.TemporaryFile() as stderr,
         subprocess.Popen(

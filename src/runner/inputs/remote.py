@@ -1,9 +1,11 @@
-"""Finds the objects that URLs name, with the size and ETag of each."""
+"""Inputs on web servers and in buckets: the objects that URLs name, each with its size and ETag."""
 
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import IO
 from urllib.parse import unquote
 
 from runner.errors import Failed, Refused
@@ -12,7 +14,7 @@ from runner.inputs.file import File
 from runner.inputs.patterns import expand
 from runner.inputs.stamps import Basis, Stamp
 from runner.inputs.stores import Unreachable, Version, retry
-from runner.inputs.transfer import store_of
+from runner.inputs.transfer import open_url, store_of
 from runner.masking import mask
 from runner.progress import progress
 
@@ -26,7 +28,7 @@ class _Found:
     error: Failed | None = None
 
 
-def find_remote(specs: Sequence[str]) -> Iterator[File]:
+def find_files(specs: Sequence[str]) -> Iterator[File]:
     """Yields the objects, and refuses only an input of which nothing can be read.
 
     One that is missing or denied fails by name when it is opened, so that the others get done.
@@ -40,6 +42,11 @@ def find_remote(specs: Sequence[str]) -> Iterator[File]:
         raise Refused(f"can't read {mask(wanted[0][0])}: {found[0].error}")
     for each in found:
         yield from each.files
+
+
+def open_file(file: File) -> AbstractContextManager[IO[bytes]]:
+    etag = file.stamp and Stamp.parse(file.stamp).value
+    return open_url(file.location, Version(file.size, etag))
 
 
 def name_in(url: str, root: str = "") -> str:

@@ -9,11 +9,8 @@ from typing import IO, Any, Protocol
 
 import xxhash
 
-from runner.errors import Refused
 from runner.inputs.stamps import note_unsure_read
 from runner.inputs.stores import ObjectChanged, Reply, TransientError, Version, back_off, retry
-
-_STORES = {"http": "web", "https": "web", "s3": "buckets", "gs": "buckets"}
 
 
 class ObjectStore(Protocol):
@@ -24,13 +21,7 @@ class ObjectStore(Protocol):
 
 
 def store_of(url: str) -> ObjectStore:
-    scheme = url.partition("://")[0]
-    if scheme not in _STORES:
-        raise Refused(
-            f"{scheme}:// is not one of {', '.join(f'{known}://' for known in _STORES)}; "
-            "read it with 'pipe:COMMAND'"
-        )
-    return import_module(f"runner.inputs.{_STORES[scheme]}")
+    return import_module(f"runner.inputs.{'web' if url.startswith('http') else 'buckets'}")
 
 
 class Transfer:

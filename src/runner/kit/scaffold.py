@@ -9,7 +9,8 @@ from pathlib import Path
 from string import Template
 
 from runner.errors import Refused
-from runner.plugins.registry import DISTRIBUTION, Plugins
+from runner.libraries.installed import DISTRIBUTION
+from runner.plugins.registry import Plugins
 from runner.storage.files import files_in
 from runner.task.outputs import NOT_TASKS
 

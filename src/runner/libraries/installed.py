@@ -9,9 +9,14 @@ from contextlib import suppress
 from functools import lru_cache
 from importlib import metadata, util
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xxhash
 
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+DISTRIBUTION = "hydra-task-runner"
 _NAME = re.compile(r"[\w.-]+")
 _EXTRA = re.compile(r"""extra *== *['"]([^'"]+)""")
 _DEVELOPMENT_EXTRA = re.compile(r"^(?:all|ci)$|bench|build|check|dev|doc|lint|quality|test|typ")
@@ -32,6 +37,15 @@ def version_of(library: metadata.Distribution) -> str:
     names = (library.read_text("top_level.txt") or library.name.lower().replace("-", "_")).split()
     sources = [source_fingerprint(name)[:12] for name in names if util.find_spec(name)]
     return "+source.".join([version, *sources])
+
+
+def requirements_of(library: metadata.Distribution) -> Iterator["Requirement"]:
+    """Yields what a library needs here, without its extras."""
+    from packaging.requirements import Requirement  # a twelfth of the time of `runner tasks`
+
+    for requirement in map(Requirement, library.requires or ()):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            yield requirement
 
 
 def source_fingerprint(package: str) -> str:

@@ -15,12 +15,12 @@ import xxhash
 from runner.libraries.data_files import data_files
 from runner.libraries.imports import ImportGraph
 from runner.libraries.installed import (
+    DISTRIBUTION,
     installed_versions,
     source_fingerprint,
     versions_with_dependencies,
 )
 
-_RUNNER = "hydra-task-runner"
 # All of runner that a unit's bytes can depend on.
 _RUNNER_PACKAGES = ("runner.inputs", "runner.units")
 
@@ -63,9 +63,9 @@ def reach_of(*modules: str, declared: Collection[str] = (), own: str | None = No
     graph.follow(modules)
     names = graph.libraries | set(declared if graph.imports_anything else ())
     libraries = installed_versions(sys.path) if graph.imports_anything and not declared else {}
-    libraries |= versions_with_dependencies(names, leave_out=_RUNNER)
+    libraries |= versions_with_dependencies(names, leave_out=DISTRIBUTION)
     libraries["python"] = sysconfig.get_python_version()
-    libraries[_RUNNER] = "-".join(source_fingerprint(name)[:12] for name in _RUNNER_PACKAGES)
+    libraries[DISTRIBUTION] = "-".join(source_fingerprint(name)[:12] for name in _RUNNER_PACKAGES)
     data = dict(data_files(graph, own))
     spelt = {text.rpartition("/")[2] for _, each in graph.sources.values() for text in each.texts}
     in_folders = frozenset(file for file in data if file[1].rpartition("/")[2] not in spelt)

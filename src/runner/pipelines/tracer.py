@@ -9,13 +9,13 @@ from pathlib import Path
 
 from runner.config.stored import flattened
 from runner.execution.recorder import Recorder
+from runner.libraries.installed import DISTRIBUTION
 from runner.masking import mask
 from runner.modules import STARTED, drop_stale_bytecode, imported_modules, project_files
 from runner.pipelines.code import imports_of
 from runner.pipelines.definition import REFERENCE, with_runs
 from runner.pipelines.request import StepRequest, arguments_digest, program_digest, settings_of
 from runner.pipelines.traces import ALL_LIBRARIES, CurrentState, Trace, variables_in
-from runner.plugins.registry import DISTRIBUTION
 from runner.preflight.paths import RunPath, path_fragments, path_like
 from runner.preflight.target import Configuration
 from runner.storage.record import Record

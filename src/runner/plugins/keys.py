@@ -14,6 +14,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
+from runner.hooks.parts import parts
 from runner.inputs.input import Input
 from runner.task.settings import RunSettings, SharedSettings
 
@@ -119,8 +120,13 @@ def values_of(settings: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from values_of(value, f"{prefix}{name}.")
 
 
+def _run_keys() -> dict[str, Key]:
+    keys, engines = _declared_run_keys(), tuple(each.name for each in parts("runner_engines"))
+    return {**keys, "engine": replace(keys["engine"], choices=engines)}
+
+
 @cache
-def _run_keys() -> Mapping[str, Key]:
+def _declared_run_keys() -> Mapping[str, Key]:
     return {key.name: replace(key, own=False, run_setting=key.name) for key in keys_in(RunSettings)}
 
 
@@ -188,11 +194,11 @@ def _options(annotation: Any) -> list[Any]:
 
 def _leaves(annotation: Any) -> Iterator[type]:
     for option in _options(annotation):
-        origin, parts = get_origin(option), get_args(option)
+        origin, inner = get_origin(option), get_args(option)
         if origin is Literal:
-            yield from map(type, parts)
-        elif parts and isinstance(origin, type):
-            for part in parts[1:] if issubclass(origin, Mapping) else parts:
-                yield from _leaves(part)
+            yield from map(type, inner)
+        elif inner and isinstance(origin, type):
+            for each in inner[1:] if issubclass(origin, Mapping) else inner:
+                yield from _leaves(each)
         else:
             yield option if isinstance(option, type) else object

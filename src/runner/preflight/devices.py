@@ -25,8 +25,7 @@ def choose_device(
         return "cpu"
     otherwise = ", or use device=cpu" if "cpu" in declared or asked == "gpu" else ""
     if cluster_gpus is not None:
-        lack = "the Ray cluster has none; check `ray status`"
-        raise Refused(f"{name} needs a GPU and {lack}{otherwise}")
+        raise Refused(f"{name} needs a GPU and the cluster has none; add one{otherwise}")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     hidden = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
     fix = f"check `nvidia-smi`{otherwise}"

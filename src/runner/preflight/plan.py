@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.stored import absolute
-from runner.engines.engine import Resources
+from runner.engines.engine import Resources, engine_named
 from runner.errors import Refused, describe
 from runner.inputs.file import File
 from runner.inputs.input import Input, lineage_of
@@ -48,7 +48,7 @@ class Resolver:
         """`jobs` runs share this machine's cores."""
         self._workers = max(1, usable_cpus() // jobs)
         self._inputs: dict[object, tuple[Input, RecordedInput]] = {}
-        self._checked_clusters: list[Resources] = []
+        self._checked: list[Resources] = []
 
     def resolve(self, configuration: Configuration) -> Plan:
         """Returns the plan, or raises `Refused` for the first thing that is wrong."""
@@ -71,7 +71,8 @@ class Resolver:
             raise Refused(f"until is for pipelines, and {configuration.name} has no steps")
         if ours.gpus:
             check_gpus(ours.gpus)
-        cluster_gpus = _cluster_gpus() if ours.engine == "ray" else None
+        engine = engine_named(ours.engine)
+        cluster_gpus = engine.cluster_gpus()
         asked = "cpu" if ours.gpus == 0 and ours.device == "auto" else ours.device
         device = choose_device(configuration.name, task, settings, asked, cluster_gpus)
         inputs = {
@@ -100,11 +101,9 @@ class Resolver:
             module=function.__module__,
             libraries=configuration.libraries,
         )
-        if cluster_gpus is not None and resources not in self._checked_clusters:
-            from runner.preflight.cluster import check_cluster
-
-            check_cluster(configuration.name, resources, outputs, configuration.inputs.values())
-            self._checked_clusters.append(resources)
+        if resources not in self._checked:
+            engine.check(resources, outputs, configuration.inputs.values())
+            self._checked.append(resources)
         return Plan(configuration, function, outputs, device, inputs, requirements, resources)
 
     def _resolve_input(self, name: str, value: Input, allow_partial: bool) -> RecordedInput:
@@ -152,10 +151,3 @@ def _baseline(name: str, outputs: Path) -> Record:
         return Record.load(locate(name, outputs))
     except Refused as refusal:
         raise Refused(f"baseline: {refusal}") from None
-
-
-def _cluster_gpus() -> int | None:
-    """Returns how many GPUs the cluster has, or None where Ray is to start on this machine."""
-    from runner.engines.ray.connection import join_cluster, nodes
-
-    return sum(node.gpus for node in nodes()) if join_cluster() else None

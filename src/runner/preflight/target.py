@@ -183,7 +183,7 @@ class Target(ABC):
         is_own = name == configuration.default_name and not configuration.program
         if not re.fullmatch(r"[^./\0][^/\0]{0,99}", name) or name in NOT_TASKS:
             raise Refused(f"a run can't be named {name!r}; {fix}")
-        if name in self.plugins.tasks and not is_own:
+        if not is_own and self.plugins.has_task(name):
             raise Refused(f"{name} is the name of a plugin's task; {fix}")
 
 

@@ -32,7 +32,7 @@ class SharedSettings(Config):
     """Where to compute. `auto` takes a GPU if the task can use one and there is one."""
     workers: int | None = Field(None, ge=1, le=4096)
     """Parallelism; by default the CPUs that this process may use. Changes no output byte."""
-    engine: Literal["local", "ray"] = "local"
+    engine: str = "local"
     """What runs the units of work. `ray` takes the cluster at `$RAY_ADDRESS`, else starts one."""
     seed: int = Field(0, ge=0)
     """The source of all randomness."""

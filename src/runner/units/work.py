@@ -16,6 +16,7 @@ import msgspec
 from runner.errors import Failed, describe, is_disk_full
 from runner.inputs.stamps import UNSURE_READS
 from runner.libraries import Reach
+from runner.modules import watch_imports
 from runner.storage.directory import scratch_of
 from runner.storage.journal import UnitRecord, commit, read_unit
 from runner.units.changes import PathState, check_code, check_files, check_imported, imports_outside
@@ -62,6 +63,20 @@ class UnitFailure:
 
 
 Outcome = UnitRecord | UnitFailure
+
+
+@dataclass(frozen=True)
+class Work:
+    """One unit, ready to compute. It can be pickled, and calling it never raises."""
+
+    call: MapCall
+    unit: Unit
+    to_come: int | None
+    """How many units may follow it, if that is known."""
+
+    def __call__(self) -> Outcome:
+        watch_imports()
+        return run_unit(self.call, self.unit)
 
 
 def run_unit(call: MapCall, unit: Unit) -> Outcome:

@@ -4,23 +4,27 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ray
 from ray import exceptions
 
-from runner.engines.engine import Resources
-from runner.engines.node import Environment
+from runner.engines.engine import Engine, Resources
+from runner.engines.ray.checks import check_cluster
 from runner.engines.ray.connection import Node, join_cluster, nodes, start_instance, stop_instance
-from runner.engines.ray.worker import work
+from runner.engines.ray.node import Environment
+from runner.engines.ray.worker import compute
+from runner.inputs.input import Input
 from runner.machine import usable_gpus
 from runner.processes import worker_environment
 from runner.terminal import warn
-from runner.units.work import MapCall, Outcome, Unit, UnitFailure
+from runner.units.work import MapCall, Outcome, UnitFailure, Work
 
 _RETRIES = 3
 _RECOUNT_S = 5
@@ -36,7 +40,7 @@ class _StoredCall:
     items: int = 0
 
 
-class RayEngine:
+class RayEngine(Engine):
     def __init__(self, resources: Resources) -> None:
         self._cpus = resources.unit_cpus
         self._gpus = resources.unit_gpus
@@ -54,7 +58,17 @@ class RayEngine:
         self._nodes: list[Node] = []
         self._count_nodes()
 
-    def submit(self, call: MapCall, unit: Unit, to_come: int | None) -> Future[Outcome]:
+    @classmethod
+    def cluster_gpus(cls) -> int | None:
+        return sum(node.gpus for node in nodes()) if join_cluster() else None
+
+    @classmethod
+    def check(cls, resources: Resources, outputs: Path, inputs: Iterable[Input]) -> None:
+        if join_cluster():
+            check_cluster(resources, outputs, inputs)
+
+    def submit(self, work: Work) -> Future[Outcome]:
+        call, unit, to_come = work.call, work.unit, work.to_come
         if self._current is None or self._current.call is not call:
             self._current = _StoredCall(call, ray.put(pickle.dumps(call)))
         cpus = self._cpus if to_come is None else self._widest(len(self._unfinished) + 1 + to_come)
@@ -66,9 +80,6 @@ class RayEngine:
         outcome.add_done_callback(lambda _: outcome.cancelled() and ray.cancel(task, force=True))
         task.future().add_done_callback(partial(self._finished, self._current, outcome))
         return outcome
-
-    def no_more_units(self) -> None:
-        """Does nothing, as a Ray task keeps the cores that it started with."""
 
     def activity(self) -> tuple[float, int]:
         if time.monotonic() - self._counted > _RECOUNT_S:
@@ -114,7 +125,7 @@ class RayEngine:
                 num_gpus=self._gpus,
                 max_retries=_RETRIES,
                 runtime_env={"env_vars": self._environment},
-            )(work)
+            )(compute)
         return self._remotes[cpus]
 
     def _finished(self, current: _StoredCall, outcome: Future[Outcome], task: Future[Any]) -> None:

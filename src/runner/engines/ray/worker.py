@@ -4,14 +4,14 @@ import pickle
 import socket
 from functools import cache, lru_cache
 
-from runner.engines.node import Environment
+from runner.engines.ray.node import Environment
 from runner.errors import Failed
 from runner.modules import watch_imports
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import MapCall, Outcome, UnitFailure, run_unit
 
 
-def work(expected: Environment, call: bytes, unit: bytes, threads: int) -> tuple[Outcome, int]:
+def compute(expected: Environment, call: bytes, unit: bytes, threads: int) -> tuple[Outcome, int]:
     """Returns the outcome and the items ticked. It never raises, so Ray repeats only a loss."""
     watch_imports()
     ACTIVITY.set(activity := Activity(threads))

@@ -11,8 +11,8 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from runner.engines.engine import Resources
-from runner.engines.node import Environment, inspect
 from runner.engines.ray.connection import Node, last_line, nodes
+from runner.engines.ray.node import Environment, inspect
 from runner.errors import Refused
 from runner.inputs.input import Input
 from runner.terminal import warn
@@ -20,7 +20,7 @@ from runner.terminal import warn
 _TIMEOUT_S = 120
 
 
-def check_cluster(task: str, resources: Resources, outputs: Path, inputs: Iterable[Input]) -> None:
+def check_cluster(resources: Resources, outputs: Path, inputs: Iterable[Input]) -> None:
     """Raises `Refused` unless every node that could be given a unit can run it."""
     cpus, gpus = resources.unit_cpus, resources.unit_gpus
     able = [node for node in nodes() if node.slots(cpus, gpus)]
@@ -30,7 +30,7 @@ def check_cluster(task: str, resources: Resources, outputs: Path, inputs: Iterab
         findings = _inspect_all(able, expected, folder, first_files) if able else {}
     if not findings:
         needs = f"{cpus} CPU{'s' * (cpus > 1)}{' and a GPU' if gpus else ''}"
-        raise Refused(f"a unit of {task} needs {needs} on one node; add such a node")
+        raise Refused(f"a unit needs {needs} on one node; add such a node")
     if faults := [(node, fault) for node, (fault, _) in findings.items() if fault]:
         others = f" ({len(faults)} of {len(able)} nodes can't run units)" if faults[1:] else ""
         raise Refused(f"the Ray node {faults[0][0].name} {faults[0][1]}{others}")

@@ -1,0 +1,1 @@
+"""The hooks through which every task, engine, kind of input and tracker comes in, ours too."""
