@@ -6,7 +6,6 @@ import platform
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -21,7 +20,6 @@ from runner.machine import usable_cpus
 DATA = Path(__file__).resolve().parent.parent / "build" / "bench"
 """Where benchmarks keep the data that they generate."""
 
-RUNNER = str(Path(sys.executable).with_name("runner"))
 
 Command = Sequence[str | Path]
 

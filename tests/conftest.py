@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["runner.testing"]
+from tests.support import ROOT
 
-ROOT = Path(__file__).absolute().parent.parent
+pytest_plugins = ["runner.testing"]
 
 
 class Cli:

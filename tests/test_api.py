@@ -3,13 +3,12 @@
 import inspect
 import re
 from importlib import import_module
-from pathlib import Path
 
 from runner.cli.parser import build_parser
 from runner.cli.tasks import describe_task
 from runner.plugins.registry import DISTRIBUTION, Plugins
+from tests.support import ROOT
 
-ROOT = Path(__file__).parent.parent
 TASK_LIBRARIES = ["cv_augment", "femnist_reader", "serving"]
 MODULES = ["runner", "runner.testing", *(f"runner_tasks.{name}" for name in TASK_LIBRARIES)]
 

@@ -5,7 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import RUNNER, in_turns, machine, measure, print_ratios
+from benchmarks.timing import in_turns, machine, measure, print_ratios
+from tests.support import RUNNER
 
 RUNS = 5000
 BARE = "a bare Hydra app"

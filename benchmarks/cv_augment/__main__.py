@@ -9,17 +9,9 @@ import numpy as np
 
 from benchmarks import photos
 from benchmarks.cv_augment.presets import print_distances
-from benchmarks.timing import (
-    DATA,
-    RUNNER,
-    Command,
-    Timing,
-    in_turns,
-    machine,
-    measure,
-    print_ratios,
-)
+from benchmarks.timing import DATA, Command, Timing, in_turns, machine, measure, print_ratios
 from runner.machine import usable_cpus
+from tests.support import RUNNER
 
 SCRATCH = DATA / "cv_augment-output"
 

@@ -7,16 +7,14 @@ Trials are seeded by their number, so any one can be run again. The first broken
 import os
 import sys
 import tempfile
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from benchmarks.faults.crashes import count_operations, crash
 from benchmarks.faults.disk import fill
-from benchmarks.faults.jobs import TASKS, Job
-from benchmarks.faults.kills import kill
-from benchmarks.forking import Broken, preload, run_forked
 from benchmarks.timing import DATA
+from tests.support.oracles.crashes import run_crashes
+from tests.support.oracles.jobs import TASKS, Job
+from tests.support.oracles.kills import kill
 
 TRIALS = {"crashes": 1000, "kills": 30, "disk": 6}
 UNITS = 12
@@ -24,24 +22,9 @@ UNITS = 12
 _INSIDE = "BENCHMARK_HAS_OWN_MOUNTS"
 
 
-def crashes(numbers: range, folder: Path) -> None:
-    preload(*(f"runner_tasks.{name}" for name in (*TASKS, "imaging", "shards")))
-    jobs = [Job.prepare(task, folder / task, 4, copies=1, execute=run_forked) for task in TASKS]
-    operations = [count_operations(job, folder / "outputs") for job in jobs]
-    tally = Counter[str]()
-    for number in numbers:
-        turn = number % len(jobs)
-        try:
-            tally += crash(jobs[turn], number, folder / "outputs", operations[turn])
-        except Broken as broken:
-            raise SystemExit(f"crash {number}, of {jobs[turn].task}: {broken}") from None
-    print(*(f"{count:5} {where}" for where, count in sorted(tally.items())), sep="\n")
-    print(f"crashes: all {len(numbers)} ended in a clean run's bytes")
-
-
 def main(kind: str, numbers: range, folder: Path) -> None:
     if kind == "crashes":
-        crashes(numbers, folder)
+        run_crashes(numbers, folder)
         return
     prepared = cache(lambda task: Job.prepare(task, folder / task, UNITS))
     for number in numbers:

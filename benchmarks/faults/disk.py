@@ -5,9 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from benchmarks.faults.jobs import Job, checksums
-from benchmarks.forking import expect
 from runner import Record
+from tests.support.oracles.forks import expect
+from tests.support.oracles.jobs import Job, checksums
 
 
 def fill(job: Job, number: int, disk: Path) -> tuple[int, Record]:

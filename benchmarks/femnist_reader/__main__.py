@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 
 from benchmarks.femnist_reader import clients
-from benchmarks.timing import DATA, RUNNER, in_turns, machine, measure, print_ratios
+from benchmarks.timing import DATA, in_turns, machine, measure, print_ratios
 from runner_tasks.femnist_reader import Femnist
+from tests.support import RUNNER
 
 HERE = DATA / "femnist_reader"
 FILES, FILE_BYTES = 6, 100e6

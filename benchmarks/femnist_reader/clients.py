@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from benchmarks.timing import DATA, RUNNER, in_turns, machine, measure, print_ratios
+from benchmarks.timing import DATA, in_turns, machine, measure, print_ratios
 from runner_tasks.femnist_reader import Femnist
+from tests.support import RUNNER
 
 TABLE, OUTPUTS = DATA / "femnist_reader/femnist.parquet", DATA / "femnist_reader/outputs"
 SAMPLES, CLIENTS = 800_000, 3_500

@@ -10,8 +10,9 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.timing import DATA, RUNNER, in_turns, machine, print_ratios
+from benchmarks.timing import DATA, in_turns, machine, print_ratios
 from runner.storage.record import Record, write_record
+from tests.support import RUNNER
 
 FLOOR = "json.loads alone"
 # For each part, its runs and the lines that each has logged.

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.pipelines.oracle import play
-from benchmarks.timing import DATA, RUNNER, in_turns, machine, measure, print_ratios
+from benchmarks.timing import DATA, in_turns, machine, measure, print_ratios
+from tests.support import RUNNER
+from tests.support.oracles.pipelines import play
 
 PEERS = DATA.parent / "pipeline-peers" / "bin"
 SLOW_APP = """

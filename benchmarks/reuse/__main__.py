@@ -4,19 +4,17 @@ Histories are seeded by their number, so any one can be run again. The first fau
 """
 
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
-from benchmarks.forking import preload
-from benchmarks.reuse.histories import STEPS, never_stale, never_twice
 from benchmarks.timing import DATA, machine
+from tests.support.oracles.forks import preload
+from tests.support.oracles.histories import run_histories
 
-ORACLES = {"stale": (never_stale, 80), "twice": (never_twice, 20)}
+HISTORIES = {"stale": 80, "twice": 20}
 MODULES = ("wds_resize.task", "cv_augment.task", "femnist_reader.task")
 
 _TIME_REACH = """
@@ -28,16 +26,6 @@ start = time.perf_counter()
 reach = reach_of(sys.argv[1])
 print(time.perf_counter() - start, len(reach.modules), len(reach.libraries))
 """
-
-
-def histories(name: str, seeds: range) -> None:
-    tally = Counter[str]()
-    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-        for seed in seeds:
-            tally += ORACLES[name][0](seed, folder := Path(scratch, "project").resolve())
-            shutil.rmtree(folder)
-    counts = ", ".join(f"{what} {count}" for what, count in sorted(tally.items()))
-    print(f"{name}: all {len(seeds) * STEPS} steps held; {counts}")
 
 
 def reach() -> None:
@@ -60,8 +48,10 @@ def _first_and_later(module: str) -> list[list[str]]:
 if __name__ == "__main__":
     DATA.mkdir(parents=True, exist_ok=True)
     preload()
-    for part in sys.argv[1:2] or [*ORACLES, "reach"]:
+    for part in sys.argv[1:2] or [*HISTORIES, "reach"]:
         if part == "reach":
             reach()
         else:
-            histories(part, range(*map(int, sys.argv[2:] or [ORACLES[part][1]])))
+            seeds = range(*map(int, sys.argv[2:] or [HISTORIES[part]]))
+            with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+                run_histories(part, seeds, Path(scratch).resolve())

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import runner
 from benchmarks.scale import tiny
-from benchmarks.timing import DATA, RUNNER, machine, measure
+from benchmarks.timing import DATA, machine, measure
 from runner_tasks.imaging.scenes import draw_class_folders
+from tests.support import RUNNER
 
 EARLIER_RUNS = 1000
 SHARDS, SHARD_IMAGES = 64, 400

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.timing import DATA, RUNNER, in_turns, machine, measure, print_ratios
+from benchmarks.timing import DATA, in_turns, machine, measure, print_ratios
+from tests.support import RUNNER
 
 APP = """
 import hydra

@@ -12,7 +12,8 @@ from pathlib import Path
 from benchmarks.serving_bench import scripts
 from benchmarks.serving_bench.rounds import bench, compare
 from benchmarks.serving_bench.servers import EMBEDDING, PRICE, Ports, fixed_replies, nginx_count
-from benchmarks.timing import RUNNER, Timing, measure
+from benchmarks.timing import Timing, measure
+from tests.support import RUNNER
 
 SECONDS, IN_FLIGHT = 2, 16
 _BODY = json.dumps({"key": ["x"], "value": [scripts.TEXT]}, separators=(",", ":"))

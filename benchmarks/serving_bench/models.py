@@ -19,8 +19,8 @@ from benchmarks.serving_bench.rounds import bench, compare
 from benchmarks.serving_bench.servers import listens
 from benchmarks.timing import measure
 from runner.machine import usable_cpus
-from tests.interop import real_servers
-from tests.interop.real_servers import BUILD
+from tests.support.serving import real_servers
+from tests.support.serving.real_servers import BUILD
 
 STREAMS, SECONDS = 64, 3
 _PORT = 18000  # The network is this benchmark's own.

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import RUNNER, Timing, measure
+from benchmarks.timing import Timing, measure
+from tests.support import RUNNER
 
 
 def isolate(module: str) -> None:

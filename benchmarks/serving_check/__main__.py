@@ -15,7 +15,8 @@ from pathlib import Path
 
 from benchmarks.serving_bench.rounds import isolate
 from benchmarks.serving_check import verdicts
-from benchmarks.timing import DATA, RUNNER, in_turns, machine, print_ratios
+from benchmarks.timing import DATA, in_turns, machine, print_ratios
+from tests.support import RUNNER
 
 PADDLE = DATA.parent / "paddle"
 EXAMPLE = "lib/python3.9/site-packages/paddle_serving_server/env_check/simple_web_service"

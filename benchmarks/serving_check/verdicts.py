@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import runner
-from tests.interop import real_servers
-from tests.interop.real_servers import RealServer
-from tests.runner_tasks.serving.mock_server import serving
-from tests.runner_tasks.serving.zoo import ZOO, write_samples
-from tests.runner_tasks.serving_check.verdicts import failures, having
+from tests.support.serving import real_servers
+from tests.support.serving.mock_server import serving
+from tests.support.serving.real_servers import RealServer
+from tests.support.serving.verdicts import failures, having
+from tests.support.serving.zoo import ZOO, write_samples
 
 
 def _check(folder: Path, settings: dict[str, Any]) -> runner.Record:

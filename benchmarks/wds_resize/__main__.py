@@ -12,17 +12,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks import photos
-from benchmarks.timing import (
-    DATA,
-    RUNNER,
-    Command,
-    in_turns,
-    machine,
-    measure,
-    print_ratios,
-)
+from benchmarks.timing import DATA, Command, in_turns, machine, measure, print_ratios
 from benchmarks.wds_resize import layouts, tars
 from runner.machine import usable_cpus
+from tests.support import RUNNER
 
 INPUT, SCRATCH = DATA / "wds_resize-input", DATA / "wds_resize-output"
 RIVALS = ("pillow", "img2dataset", "pyvips", "floor")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT
+
 pytestmark = pytest.mark.slow
 EXAMPLE = ROOT / "examples" / "word_count"
 

@@ -1,11 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from docs.key_tables import PAGES, filled
+from tests.support import ROOT
 
-ROOT = Path(__file__).parents[2]
 TASKS = ["cv_augment", "femnist_reader", "serving_bench", "serving_check", "wds_resize"]
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
+from tests.support import ROOT
+
+EXAMPLE = ROOT / "examples" / "shapes"
 
 
 def test_a_resumed_training_ends_as_an_unbroken_one(cli, tmp_path):

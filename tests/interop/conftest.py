@@ -1,6 +1,6 @@
 import pytest
 
-from tests.interop import real_servers
+from tests.support.serving import real_servers
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import re
 import pytest
 import requests
 
-from tests.interop import real_servers
-from tests.runner_tasks.serving_bench.servers import errors_by_kind, log_of, rows
-from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+from tests.support.serving import real_servers
+from tests.support.serving.bench_runs import errors_by_kind, log_of, rows
+from tests.support.serving.verdicts import checks_of, failures, having
 
 GREEDY = {"temperature": 0, "max_tokens": 8}
 

@@ -12,8 +12,8 @@ from runner_tasks.serving.protocols import general, kserve, pipeline
 from runner_tasks.serving.protocols.paddle import parse_conf
 from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.scheme import Variable
-from tests.interop.real_servers import REVIEWS, SOURCES, VOCABULARY, python_of
-from tests.runner_tasks.serving.mock_server import serving
+from tests.support.serving.mock_server import serving
+from tests.support.serving.real_servers import REVIEWS, SOURCES, VOCABULARY, python_of
 
 CONF = """
 feed_var { name: "image_0" alias_name: "image" feed_type: 1 shape: 2 shape: 2 }

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.interop.real_servers import UCI_ROW
+from tests.support.serving.real_servers import UCI_ROW
 
 
 def endpoints_of(record):

@@ -13,9 +13,9 @@ import pynvml
 import pytest
 
 from runner import Refused
-from tests.interop.real_servers import UCI_PRICE, UCI_ROW
-from tests.runner.watching import alive, wait_until
-from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+from tests.support.serving.real_servers import UCI_PRICE, UCI_ROW
+from tests.support.serving.verdicts import checks_of, failures, having
+from tests.support.watching import alive, wait_until
 
 GRPC, HTTP = "pipeline+grpc://127.0.0.1:9998", "pipeline+http://127.0.0.1:18082/uci"
 ANSWERS = [

@@ -9,8 +9,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper, save
 from onnxruntime.quantization import quantize_dynamic
 
-from tests.interop import real_servers
-from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+from tests.support.serving import real_servers
+from tests.support.serving.verdicts import checks_of, failures, having
 
 
 def write_classifier(models):

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from tests.interop import real_servers
-from tests.runner_tasks.serving_bench.servers import errors_by_kind, rows
-from tests.runner_tasks.serving_check.verdicts import failures, having
+from tests.support.serving import real_servers
+from tests.support.serving.bench_runs import errors_by_kind, rows
+from tests.support.serving.verdicts import failures, having
 
 
 def write_lines(path, lines):

@@ -12,7 +12,7 @@ import pytest
 from runner import Refused, leases
 from runner.leases import check_gpus, lease_gpus
 from runner.machine import usable_gpus
-from tests.runner.gpus import simulate_gpus
+from tests.support.gpus import simulate_gpus
 
 HOLDER = """
 import os, sys

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.faults.jobs import TASKS, Job
-from benchmarks.faults.kills import kill
+from tests.support.oracles.jobs import TASKS, Job
+from tests.support.oracles.kills import kill
 
 
 @pytest.mark.slow

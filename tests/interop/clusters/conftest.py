@@ -5,7 +5,7 @@ import pytest
 
 import runner
 from runner_tasks.imaging.scenes import draw_class_folders
-from tests.runner.watching import bytes_in
+from tests.support.watching import bytes_in
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -14,10 +14,10 @@ import pytest
 from runner import Record, Refused
 from runner.plugins.registry import Plugins
 from runner.task.declaration import load_function
-from tests.conftest import ROOT
-from tests.interop.clusters.services import Cluster, free_ports
-from tests.runner.inputs.server import serving
-from tests.runner.watching import alive, all_text, bytes_in, loud, wait_until
+from tests.support import ROOT
+from tests.support.clusters import Cluster, free_ports
+from tests.support.watching import alive, all_text, bytes_in, loud, wait_until
+from tests.support.web_server import serving
 
 
 @pytest.fixture(scope="module")

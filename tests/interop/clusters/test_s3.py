@@ -8,8 +8,8 @@ import pytest
 
 from runner import Failed, Input, Record, Refused
 from runner.inputs import buckets
-from tests.interop.clusters.services import s3_server
-from tests.runner.watching import all_text, bytes_in
+from tests.support.clusters import s3_server
+from tests.support.watching import all_text, bytes_in
 
 USERS = {"admin": ["Admin"], "guest": ["Read:open", "List:open"]}
 

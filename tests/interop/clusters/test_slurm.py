@@ -1,5 +1,5 @@
 from runner import Record
-from tests.runner.watching import bytes_in
+from tests.support.watching import bytes_in
 
 
 def test_submitit_runs_a_sweep_as_jobs_and_the_same_command_reuses_them(cli, shards, resized):

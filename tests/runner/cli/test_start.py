@@ -4,7 +4,7 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from tests.runner.watching import all_text, loud, record_in
+from tests.support.watching import all_text, loud, record_in
 
 
 def test_only_the_run_directory_goes_to_standard_output(cli, texts, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from runner import Config, Task
-from tests.runner.watching import all_text, record_in
+from tests.support.watching import all_text, record_in
 
 PRESET = "# @package _global_\nx: 3\n"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runner.watching import record_in
+from tests.support.watching import record_in
 
 
 def git(*arguments):

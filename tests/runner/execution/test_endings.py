@@ -11,7 +11,7 @@ import pytest
 
 from runner import Config, Input, Output, Task, log_metrics
 from runner.cli import main
-from tests.runner.watching import record_in
+from tests.support.watching import record_in
 
 
 def returning(value):

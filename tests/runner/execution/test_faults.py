@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from runner import Record
-from tests.runner.watching import alive, loud, record_in, wait_until
+from tests.support.watching import alive, loud, record_in, wait_until
 
 pytestmark = pytest.mark.slow
 

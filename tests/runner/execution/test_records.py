@@ -8,7 +8,7 @@ import pytest
 import xxhash
 
 from runner import Config, Failed, Input, Output, Record, Refused, Task
-from tests.runner.watching import record_in
+from tests.support.watching import record_in
 
 
 def test_the_record_tells_the_run(run_task, texts):

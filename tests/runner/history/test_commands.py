@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.runner.history.records import code, write_pipeline, write_run
-from tests.runner.watching import loud, record_in
+from tests.support.records import code, write_pipeline, write_run
+from tests.support.watching import loud, record_in
 
 
 def test_ls_lists_newest_first_with_changed_settings_and_headlines(command, run_task, texts):

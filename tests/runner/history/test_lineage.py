@@ -6,7 +6,7 @@ import pytest
 
 import runner
 from runner import Config, Input, Task
-from tests.runner.watching import record_in
+from tests.support.watching import record_in
 
 MODEL = "outputs/model/v0001/files/m"
 

@@ -12,8 +12,8 @@ from runner.storage.directory import claim_version, prune_lock
 from runner.storage.liveness import keep_alive
 from runner.storage.record import now, write_record
 from runner.storage.sweep import Sweep
-from tests.runner.history.records import write_pipeline, write_run
-from tests.runner.watching import wait_until
+from tests.support.records import write_pipeline, write_run
+from tests.support.watching import wait_until
 
 
 def left(folder):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.runner.history.records import write_run
+from tests.support.records import write_run
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from runner.history.tagging import set_tag
 from runner.storage.directory import pin
-from tests.runner.history.records import write_run
+from tests.support.records import write_run
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from runner.inputs import stores
-from tests.runner.inputs.server import serving
+from tests.support.web_server import serving
 
 
 @pytest.fixture

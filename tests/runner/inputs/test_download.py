@@ -10,7 +10,7 @@ import pytest
 
 from runner import Download, Refused
 from runner.inputs import web
-from tests.runner.watching import wait_until
+from tests.support.watching import wait_until
 
 ARCHIVE = gzip.compress(random.Random(0).randbytes(600_000))
 OTHER = gzip.compress(random.Random(1).randbytes(600_000))

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from runner import Failed, Input, Refused
-from tests.runner.watching import all_text, loud
+from tests.support.watching import all_text, loud
 
 CONTENT = random.Random(0).randbytes(700_000)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runner import Input, Refused
-from tests.runner.watching import loud
+from tests.support.watching import loud
 
 pytestmark = pytest.mark.slow
 

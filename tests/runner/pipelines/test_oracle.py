@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.pipelines.oracle import play
+from tests.support.oracles.pipelines import play
 
 
 @pytest.mark.slow

@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.runner.gpus import simulate_gpus
-from tests.runner.watching import alive, all_text, record_in, wait_until
+from tests.support.gpus import simulate_gpus
+from tests.support.watching import alive, all_text, computed, record_in, wait_until
 
 PROJECT = {
     "flow.yaml": """
@@ -50,12 +50,6 @@ PROJECT = {
     "copy_help.py": "",
     "labels.csv": "a",
 }
-
-
-def computed(done):
-    assert done.returncode == 0, done.stderr
-    steps = record_in(done.stdout)["steps"]
-    return [name for name, step in steps.items() if not step["reused"]]
 
 
 def test_only_what_changed_runs_again_and_dry_run_says_why(typed, write, texts, monkeypatch):

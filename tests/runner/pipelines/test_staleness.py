@@ -5,8 +5,7 @@ import os
 import py_compile
 from pathlib import Path
 
-from tests.runner.pipelines.test_running import computed
-from tests.runner.watching import record_in
+from tests.support.watching import computed, record_in
 
 
 def test_a_command_counts_its_imports_however_they_are_written(typed, write, tmp_path):

@@ -8,7 +8,7 @@ from runner.reports import charts
 from runner.reports.axes import axis_of
 from runner.reports.steps import step_graph, step_rows
 from runner.reports.thinning import ThinnedCurve
-from tests.runner.history.records import write_pipeline
+from tests.support.records import write_pipeline
 
 
 def parsed(chart):

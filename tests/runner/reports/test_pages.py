@@ -13,7 +13,7 @@ from runner.cli import main
 from runner.reports.cards import output_cards, picture_cards
 from runner.reports.comparison import Comparison
 from runner.reports.curves import curve_cards
-from tests.runner.history.records import code, write_pipeline, write_run
+from tests.support.records import code, write_pipeline, write_run
 
 HOSTILE = '</td></title></svg>"><img src=//x onerror=alert(1)>$\\frac$'
 PICTURE = (

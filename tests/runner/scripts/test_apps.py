@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.runner.watching import all_text, record_in
+from tests.support.watching import all_text, record_in
 
 SEEN = """
 import json, os, sys

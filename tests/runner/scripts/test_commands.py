@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import runner
-from tests.runner.watching import alive, all_text, record_in, wait_until
+from tests.support.watching import alive, all_text, record_in, wait_until
 
 ARGV = "import json, sys; json.dump(sys.argv[1:], open('argv.json', 'w'))"
 TRAIN = """

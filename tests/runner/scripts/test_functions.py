@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import runner
-from tests.runner.watching import record_in
+from tests.support.watching import record_in
 
 SCORE = '''
     from __future__ import annotations

@@ -10,7 +10,7 @@ import pytest
 
 from runner.storage import liveness
 from runner.storage.liveness import is_live, keep_alive, this_process
-from tests.runner.watching import wait_until
+from tests.support.watching import wait_until
 
 HOLDER = """
 import os, pathlib, sys

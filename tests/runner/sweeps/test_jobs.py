@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 
 from runner.machine import usable_cpus
-from tests.runner.gpus import simulate_gpus
-from tests.runner.watching import alive, record_in, wait_until
+from tests.support.gpus import simulate_gpus
+from tests.support.watching import alive, record_in, wait_until
 
 MEET = "touch at-{n}; until test -e at-1 -a -e at-2; do sleep 0.05; done"
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.runner.watching import alive, all_text, record_in, wait_until
+from tests.support.watching import alive, all_text, record_in, wait_until
 
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
-from tests.runner.gpus import simulate_gpus
-from tests.runner.watching import loud, record_in
+from tests.support import ROOT
+from tests.support.gpus import simulate_gpus
+from tests.support.watching import loud, record_in
 
 pytestmark = pytest.mark.slow
 

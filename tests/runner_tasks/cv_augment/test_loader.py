@@ -12,7 +12,7 @@ import pytest
 
 from runner import Refused
 from runner_tasks.cv_augment import Loader, Transform
-from tests.runner_tasks.pictures import jpeg, write_files
+from tests.support.pictures import jpeg, write_files
 
 pytestmark = pytest.mark.slow
 

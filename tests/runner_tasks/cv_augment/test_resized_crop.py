@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from runner_tasks.cv_augment import Transform
 from runner_tasks.cv_augment.crops import random_resized_crop
 from runner_tasks.cv_augment.transform import render
-from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr
+from tests.support.pictures import encoded, jpeg, opened, picture, psnr
 
 SCALE, RATIO = (0.08, 1), (3 / 4, 4 / 3)
 RGB = {"scale": SCALE, "transpose": (0, 1, 2), "channel_swap": (2, 1, 0), "dtype": "uint8"}

@@ -11,8 +11,8 @@ from PIL import Image
 from runner import Refused
 from runner.testing import check_task
 from runner_tasks.cv_augment import Loader, Transform
-from tests.runner_tasks.cv_augment.reference import cropped, distance, resized
-from tests.runner_tasks.pictures import encoded, jpeg, opened, write_files, write_tar
+from tests.support.opencv_transform import cropped, distance, resized
+from tests.support.pictures import encoded, jpeg, opened, write_files, write_tar
 
 pytestmark = pytest.mark.slow
 

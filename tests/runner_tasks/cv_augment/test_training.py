@@ -15,7 +15,7 @@ from PIL import Image
 
 from runner import Refused
 from runner_tasks.cv_augment import Loader, Transform
-from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr, write_files, write_tar
+from tests.support.pictures import encoded, jpeg, opened, picture, psnr, write_files, write_tar
 
 pytestmark = pytest.mark.slow
 

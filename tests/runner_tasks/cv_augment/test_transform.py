@@ -15,8 +15,8 @@ from PIL import Image
 from runner_tasks.cv_augment import Transform
 from runner_tasks.cv_augment.crops import random_crop
 from runner_tasks.cv_augment.transform import render
-from tests.runner_tasks.cv_augment.reference import cropped, distance, resized
-from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr
+from tests.support.opencv_transform import cropped, distance, resized
+from tests.support.pictures import encoded, jpeg, opened, picture, psnr
 
 SMALL = {"min_size": 40, "crop_size": 32}
 PHOTO = jpeg()

@@ -9,14 +9,14 @@ import pytest
 
 from runner import Failed, Refused
 from runner_tasks.datasets.refs import Unusable, read, ref_to
-from tests.runner_tasks.datasets.reading import (
+from tests.support.datasets import (
     indexed,
     json_lines,
     labels,
     write_layouts,
     write_parquet,
 )
-from tests.runner_tasks.pictures import write_files, write_tar
+from tests.support.pictures import write_files, write_tar
 
 
 @pytest.fixture(params=["folder", "tar"])

@@ -7,8 +7,8 @@ import random
 import pytest
 
 from runner import Refused
-from tests.runner_tasks.datasets.reading import indexed
-from tests.runner_tasks.pictures import write_files
+from tests.support.datasets import indexed
+from tests.support.pictures import write_files
 
 ROWS = [("cats/a.jpg", 3), ("my photos/b 2.JPEG", 0), ("é, 1.png", 12)]
 

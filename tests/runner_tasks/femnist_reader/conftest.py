@@ -1,6 +1,6 @@
 import pytest
 
-from tests.runner_tasks.femnist_reader.leaf_files import leaf, save
+from tests.support.leaf_files import leaf, save
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from runner_tasks.femnist_reader import leaf as parser
 from runner_tasks.femnist_reader.leaf import LeafError, read_writers
 from runner_tasks.femnist_reader.store import as_floats
-from tests.runner_tasks.femnist_reader.leaf_files import leaf
+from tests.support.leaf_files import leaf
 
 
 def read(text):

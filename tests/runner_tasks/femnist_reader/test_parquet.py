@@ -5,7 +5,7 @@ from runner import Failed, File
 from runner_tasks.femnist_reader import parquet as reader
 from runner_tasks.femnist_reader.convert import convert
 from runner_tasks.femnist_reader.sources import DataFile
-from tests.runner_tasks.femnist_reader.leaf_files import leaf, parquet, png
+from tests.support.leaf_files import leaf, parquet, png
 
 DOCUMENT = leaf({"b": 3, "a": 3})
 

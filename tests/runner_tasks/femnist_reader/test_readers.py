@@ -10,7 +10,7 @@ import pytest
 
 import runner
 from runner_tasks.femnist_reader import Femnist
-from tests.runner_tasks.femnist_reader.leaf_files import leaf, oracle, plain, save
+from tests.support.leaf_files import leaf, oracle, plain, save
 
 pytestmark = pytest.mark.slow
 

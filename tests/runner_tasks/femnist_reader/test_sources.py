@@ -4,7 +4,7 @@ import pytest
 
 from runner import Input
 from runner_tasks.femnist_reader.sources import list_files, select
-from tests.runner_tasks.femnist_reader.leaf_files import leaf
+from tests.support.leaf_files import leaf
 
 
 def selected(root, names, given=""):

@@ -12,8 +12,8 @@ from PIL import Image
 from runner import Refused
 from runner_tasks.femnist_reader import Femnist, demo
 from runner_tasks.femnist_reader.sources import parse_name
-from tests.runner.inputs.server import serving
-from tests.runner_tasks.femnist_reader.leaf_files import leaf, oracle, parquet, plain, save
+from tests.support.leaf_files import leaf, oracle, parquet, plain, save
+from tests.support.web_server import serving
 
 pytestmark = pytest.mark.slow
 

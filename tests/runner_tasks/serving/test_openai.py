@@ -10,8 +10,8 @@ from runner_tasks.serving.protocols import openai
 from runner_tasks.serving.protocols.events import parse_events
 from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.transports.http import HttpReader
-from tests.runner_tasks.serving.llm_server import DONE, delta, event, says, usage
-from tests.runner_tasks.serving.transports.calls import cut
+from tests.support.serving.calls import cut
+from tests.support.serving.llm_server import DONE, delta, event, says, usage
 
 
 def text_of(*pieces):

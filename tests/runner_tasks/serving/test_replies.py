@@ -10,7 +10,7 @@ from runner_tasks.serving.protocols import general, kserve, pipeline
 from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.service import BUILT_IN
 from runner_tasks.serving.tensors import infer_inputs
-from tests.runner_tasks.serving.mock_server import SCHEMES, Mock, linear
+from tests.support.serving.mock_server import SCHEMES, Mock, linear
 
 
 def read(outputs, rows, **model):

@@ -4,9 +4,9 @@ import pytest
 
 from runner import Refused
 from runner_tasks.serving_bench.batches import batch_starts
-from tests.runner_tasks.serving.mock_server import serving
-from tests.runner_tasks.serving.transports.calls import closed_port
-from tests.runner_tasks.serving_bench.servers import log_of
+from tests.support.serving.bench_runs import log_of
+from tests.support.serving.calls import closed_port
+from tests.support.serving.mock_server import serving
 
 
 @pytest.mark.parametrize(("samples", "size"), [(1, 64), (10, 4), (7, 3), (12, 12), (25_000, 7)])

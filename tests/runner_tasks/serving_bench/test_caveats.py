@@ -6,8 +6,8 @@ import pytest
 from runner_tasks.serving_bench.caveats import client_limits, instability
 from runner_tasks.serving_bench.generator.messages import CpuUse, EndpointReport, TickReport
 from runner_tasks.serving_bench.measurement import Measurement
-from tests.runner_tasks.serving.mock_server import serving
-from tests.runner_tasks.serving_bench.servers import Slow, log_of, rows
+from tests.support.serving.bench_runs import Slow, log_of, rows
+from tests.support.serving.mock_server import serving
 
 
 def ticks(latency_at, seconds=10, threads=4):

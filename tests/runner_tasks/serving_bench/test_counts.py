@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from runner.testing import check_task
-from tests.runner_tasks.serving.mock_server import SCHEMES, ModelError, linear, serving
-from tests.runner_tasks.serving.transports.calls import closed_port, http_bodies, listening
-from tests.runner_tasks.serving_bench.servers import Slow, errors_by_kind, log_of, rows
+from tests.support.serving.bench_runs import Slow, errors_by_kind, log_of, rows
+from tests.support.serving.calls import closed_port, http_bodies, listening
+from tests.support.serving.mock_server import SCHEMES, ModelError, linear, serving
 
 pytestmark = pytest.mark.slow
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from runner_tasks.serving.sample_server import sample_service
-from tests.runner_tasks.serving.mock_server import serving
-from tests.runner_tasks.serving_bench.servers import Slow, rows
+from tests.support.serving.bench_runs import Slow, rows
+from tests.support.serving.mock_server import serving
 
 pytestmark = pytest.mark.slow
 

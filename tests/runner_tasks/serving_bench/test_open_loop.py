@@ -7,8 +7,8 @@ import pytest
 from runner_tasks.serving_bench import search
 from runner_tasks.serving_bench.generator.loops import due_times
 from runner_tasks.serving_bench.generator.messages import OpenLoad, Share
-from tests.runner_tasks.serving.mock_server import serving
-from tests.runner_tasks.serving_bench.servers import Slow, errors_by_kind, log_of, rows
+from tests.support.serving.bench_runs import Slow, errors_by_kind, log_of, rows
+from tests.support.serving.mock_server import serving
 
 
 def schedule(arrival, streams, seed=0):

@@ -1,4 +1,4 @@
-from tests.runner_tasks.serving.mock_server import serving
+from tests.support.serving.mock_server import serving
 
 
 def test_a_sweep_plots_throughput_against_p99_and_a_run_its_latencies_and_timeline(cli, feed):

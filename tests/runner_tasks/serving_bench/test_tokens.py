@@ -8,7 +8,8 @@ import pytest
 
 from runner import Refused
 from runner_tasks.serving_bench import search
-from tests.runner_tasks.serving.llm_server import (
+from tests.support.serving.bench_runs import errors_by_kind, log_of, rows
+from tests.support.serving.llm_server import (
     DONE,
     chatting,
     delta,
@@ -17,7 +18,6 @@ from tests.runner_tasks.serving.llm_server import (
     says,
     usage,
 )
-from tests.runner_tasks.serving_bench.servers import errors_by_kind, log_of, rows
 
 pytestmark = pytest.mark.slow
 

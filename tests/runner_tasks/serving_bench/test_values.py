@@ -6,10 +6,10 @@ import resource
 import pytest
 
 from runner import Refused
-from tests.runner_tasks.serving.mock_server import linear, serving
-from tests.runner_tasks.serving.transports.calls import closed_port
-from tests.runner_tasks.serving.zoo import ZOO, write_samples
-from tests.runner_tasks.serving_bench.servers import errors_by_kind, log_of, rows
+from tests.support.serving.bench_runs import errors_by_kind, log_of, rows
+from tests.support.serving.calls import closed_port
+from tests.support.serving.mock_server import linear, serving
+from tests.support.serving.zoo import ZOO, write_samples
 
 pytestmark = pytest.mark.slow
 

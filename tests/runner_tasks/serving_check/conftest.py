@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runner_tasks.serving_check.verdicts import ROWS
+from tests.support.serving.verdicts import ROWS
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import pytest
 
 from runner_tasks.serving.transports import body, grpcio
 from runner_tasks.serving.transports import http as http_transport
-from tests.runner.watching import all_text
-from tests.runner_tasks.serving.mock_server import SCHEMES, ModelError, linear, serving
-from tests.runner_tasks.serving_check.verdicts import ROWS, checks_of, failures, having
+from tests.support.serving.mock_server import SCHEMES, ModelError, linear, serving
+from tests.support.serving.verdicts import ROWS, checks_of, failures, having
+from tests.support.watching import all_text
 
 pytestmark = pytest.mark.slow
 

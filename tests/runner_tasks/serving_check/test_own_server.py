@@ -18,9 +18,9 @@ from runner import Refused
 from runner.testing import check_task
 from runner_tasks.serving.server import process_tree
 from runner_tasks.serving_check import suite
-from tests.runner.watching import alive, all_text, wait_until
-from tests.runner_tasks.serving.mock_server import serving
-from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+from tests.support.serving.mock_server import serving
+from tests.support.serving.verdicts import checks_of, failures, having
+from tests.support.watching import alive, all_text, wait_until
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ import pytest
 
 from runner import Refused
 from runner_tasks.serving.server import launch
-from tests.runner_tasks.serving_check.verdicts import failures, having
+from tests.support.serving.verdicts import failures, having
 
 
 @pytest.fixture

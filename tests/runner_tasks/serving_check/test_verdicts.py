@@ -14,12 +14,12 @@ import pytest
 from onnx import TensorProto, helper, save
 
 from runner import Refused
-from tests.runner_tasks.serving.llm_server import chatting, prompt_of, says
-from tests.runner_tasks.serving.mock_server import SCHEMES, Busy, linear, serving
-from tests.runner_tasks.serving.transports.calls import closed_port, http_bodies, listening
-from tests.runner_tasks.serving.zoo import MIXED_UP, ZOO, SwapsCallers, write_samples
-from tests.runner_tasks.serving_bench.servers import log_of, rows
-from tests.runner_tasks.serving_check.verdicts import checks_of, failures, having
+from tests.support.serving.bench_runs import log_of, rows
+from tests.support.serving.calls import closed_port, http_bodies, listening
+from tests.support.serving.llm_server import chatting, prompt_of, says
+from tests.support.serving.mock_server import SCHEMES, Busy, linear, serving
+from tests.support.serving.verdicts import checks_of, failures, having
+from tests.support.serving.zoo import MIXED_UP, ZOO, SwapsCallers, write_samples
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from runner_tasks.shards import samples
 from runner_tasks.shards.samples import Field, Sample, read_samples
 from runner_tasks.shards.tar import open_archive
 from runner_tasks.shards.writer import write_shards
-from tests.runner_tasks.pictures import write_tar
+from tests.support.pictures import write_tar
 
 APART = {"a.jpg": b"1", "b.jpg": b"2", "a.txt": b"3", "b.txt": b"4"}
 WHOLE = {"a": {"jpg": b"1", "txt": b"3"}, "b": {"jpg": b"2", "txt": b"4"}}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from tests.runner_tasks.pictures import encoded, jpeg, opened
-from tests.runner_tasks.wds_resize.test_pixels import MODES, converted
+from tests.support.pictures import encoded, jpeg, opened
+from tests.support.resized_samples import MODES, converted
 
 IDS = np.random.default_rng(0).integers(0, 4, (200, 300), np.uint8)
 PALETTE = [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0]

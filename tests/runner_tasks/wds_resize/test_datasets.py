@@ -11,9 +11,9 @@ from PIL import Image
 
 from runner_tasks.cv_augment import Loader, Transform
 from runner_tasks.wds_resize.repack import permuted
-from tests.runner_tasks.datasets.reading import indexed, write_layouts, write_parquet
-from tests.runner_tasks.pictures import encoded, jpeg, opened, write_files, write_tar
-from tests.runner_tasks.wds_resize.test_task import rejected, shards, stored
+from tests.support.datasets import indexed, write_layouts, write_parquet
+from tests.support.pictures import encoded, jpeg, opened, write_files, write_tar
+from tests.support.resized_shards import rejected, shards, stored
 
 PHOTO = jpeg(90, 70)
 SAMPLES = [("train", "cat"), ("train", "dog"), ("train", "train"), ("val", "dog"), ("val", "train")]

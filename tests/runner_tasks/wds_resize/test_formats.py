@@ -12,8 +12,8 @@ import pytest
 from PIL import ImageCms, PngImagePlugin
 
 from runner_tasks.imaging import pillow
-from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, psnr
-from tests.runner_tasks.wds_resize.test_pixels import converted, pixels, reference
+from tests.support.pictures import encoded, jpeg, opened, picture, psnr
+from tests.support.resized_samples import converted, pixels, reference
 
 SHORT_OF_MEMORY = """
 import gc, io, resource, psutil

@@ -4,12 +4,12 @@ import json
 import shutil
 
 import pytest
-import webdataset
 from PIL import Image
 
 from runner import Refused
 from runner.testing import check_task
-from tests.runner_tasks.pictures import encoded, jpeg, opened, picture, write_files, write_tar
+from tests.support.pictures import encoded, jpeg, opened, picture, write_files, write_tar
+from tests.support.resized_shards import rejected, shards, stored
 
 pytestmark = pytest.mark.slow
 
@@ -19,19 +19,6 @@ PHOTO = jpeg()
 @pytest.fixture
 def resize(run_task):
     return lambda source, keys={}: run_task("wds_resize", {"data.in": source, **keys})
-
-
-def shards(record):
-    return sorted((record.path / "shards").glob("*.tar"))
-
-
-def stored(*paths):
-    samples = webdataset.WebDataset([str(path) for path in paths], shardshuffle=False)
-    return {s["__key__"]: {k: v for k, v in s.items() if not k.startswith("__")} for s in samples}
-
-
-def rejected(record):
-    return [json.loads(line) for line in (record.path / "rejected.jsonl").read_text().splitlines()]
 
 
 def counts(record):

@@ -7,7 +7,7 @@ import pytest
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.transports.brpc import BrpcReader
-from tests.runner_tasks.serving.transports.calls import cut
+from tests.support.serving.calls import cut
 
 # Protobuf by hand: field 4 is the correlation id, 3 the compression, 2 the response.
 OURS, ANOTHERS, SNAPPY = b"\x20\x01", b"\x20\x02", b"\x18\x01"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import grpc
 import pytest
 
-from tests.runner_tasks.serving.transports.calls import call, kinds, listening
+from tests.support.serving.calls import call, kinds, listening
 
 pytestmark = pytest.mark.slow
 

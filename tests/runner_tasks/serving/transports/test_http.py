@@ -14,7 +14,7 @@ from runner_tasks.serving.scheme import Request
 from runner_tasks.serving.transports import body as body_module
 from runner_tasks.serving.transports import http, transport_to
 from runner_tasks.serving.transports.http import HttpReader
-from tests.runner_tasks.serving.transports.calls import (
+from tests.support.serving.calls import (
     call,
     closed_port,
     cut,

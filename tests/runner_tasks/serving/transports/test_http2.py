@@ -18,7 +18,7 @@ from runner_tasks.serving.transports import http2
 from runner_tasks.serving.transports.grpc import message_of
 from runner_tasks.serving.transports.http2 import Http2Reader, pieces_of
 from runner_tasks.serving.transports.tcp import NotProcessed
-from tests.runner_tasks.serving.transports.calls import call, cut, kinds, listening
+from tests.support.serving.calls import call, cut, kinds, listening
 
 DATA, HEADERS, _, RST_STREAM, SETTINGS, _, PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(10)
 END_STREAM, END_HEADERS, PADDED, PRIORITY = 1, 4, 8, 32

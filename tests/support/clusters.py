@@ -12,10 +12,11 @@ import psutil
 import pytest
 import requests
 
-from tests.runner.watching import alive, wait_until
+from tests.support import ROOT
+from tests.support.watching import alive, wait_until
 
 RAY = Path(sys.executable).with_name("ray")
-WEED = Path(__file__).absolute().parents[3] / "build/seaweedfs/bin/weed"
+WEED = ROOT / "build/seaweedfs/bin/weed"
 
 
 class Service:

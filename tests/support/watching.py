@@ -41,3 +41,9 @@ def bytes_in(path):
     """Of a file, or of each file in a folder."""
     files = [path] if path.is_file() else filter(Path.is_file, path.rglob("*"))
     return {str(file.relative_to(path)): file.read_bytes() for file in files}
+
+
+def computed(done):
+    assert done.returncode == 0, done.stderr
+    steps = record_in(done.stdout)["steps"]
+    return [name for name, step in steps.items() if not step["reused"]]

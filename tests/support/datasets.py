@@ -9,7 +9,7 @@ from runner import Input
 from runner_tasks.datasets.index import Indexer
 from runner_tasks.datasets.layouts import open_dataset
 from runner_tasks.datasets.refs import read
-from tests.runner_tasks.pictures import write_files, write_tar
+from tests.support.pictures import write_files, write_tar
 
 
 def indexed(source, fields=(), **keys):

@@ -7,9 +7,25 @@ import signal
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.faults.jobs import Job
-from benchmarks.faults.kills import BLOWS, check_aftermath
-from benchmarks.forking import Tripwire, expect, run_forked
+from tests.support.oracles.forks import Broken, Tripwire, expect, preload, run_forked
+from tests.support.oracles.jobs import TASKS, Job
+from tests.support.oracles.kills import BLOWS, check_aftermath
+
+
+def run_crashes(numbers: range, folder: Path) -> None:
+    """Makes the kills of these numbers, on each task in turn, and prints where they fell."""
+    preload(*(f"runner_tasks.{name}" for name in (*TASKS, "imaging", "shards")))
+    jobs = [Job.prepare(task, folder / task, 4, copies=1, execute=run_forked) for task in TASKS]
+    operations = [count_operations(job, folder / "outputs") for job in jobs]
+    tally = Counter[str]()
+    for number in numbers:
+        turn = number % len(jobs)
+        try:
+            tally += crash(jobs[turn], number, folder / "outputs", operations[turn])
+        except Broken as broken:
+            raise SystemExit(f"crash {number}, of {jobs[turn].task}: {broken}") from None
+    print(*(f"{count:5} {where}" for where, count in sorted(tally.items())), sep="\n")
+    print(f"crashes: all {len(numbers)} ended in a clean run's bytes")
 
 
 def count_operations(job: Job, outputs: Path) -> dict[str, int]:

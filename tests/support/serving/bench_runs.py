@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 
-from tests.runner_tasks.serving.mock_server import linear
+from tests.support.serving.mock_server import linear
 
 
 class Slow:

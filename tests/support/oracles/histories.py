@@ -7,13 +7,24 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.forking import Tripwire, expect, run_forked
-from benchmarks.reuse.project import PARTS, Project
 from runner.storage.files import files_in
+from tests.support.oracles.forks import Tripwire, expect, run_forked
+from tests.support.oracles.project import PARTS, Project
 
 STEPS = 25
 _IDLE = ("unreached module", "notes", "driver")
 _Step = Callable[[Project, random.Random], object]
+
+
+def run_histories(name: str, seeds: range, folder: Path) -> None:
+    """Holds these histories to the oracle `stale` or `twice`, and prints what happened."""
+    oracle = {"stale": never_stale, "twice": never_twice}[name]
+    tally = Counter[str]()
+    for seed in seeds:
+        tally += oracle(seed, folder / "project")
+        shutil.rmtree(folder / "project")
+    counts = ", ".join(f"{what} {count}" for what, count in sorted(tally.items()))
+    print(f"{name}: all {len(seeds) * STEPS} steps held; {counts}")
 
 
 def never_stale(seed: int, folder: Path, steps: int = STEPS) -> Counter[str]:

@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.forking import expect
-from benchmarks.timing import RUNNER
 from runner import Record
 from runner.storage.checksums import checksum_of
 from runner.storage.files import files_in
 from runner.task.outputs import RUN_FILES
 from runner_tasks.femnist_reader import demo
 from runner_tasks.imaging.scenes import draw_class_folders
+from tests.support import RUNNER
+from tests.support.oracles.forks import expect
 
 TASKS = ("wds_resize", "cv_augment", "femnist_reader")
 

@@ -6,9 +6,10 @@ from importlib import metadata
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from benchmarks.faults.jobs import checksums
-from benchmarks.forking import Tripwire, expect, run_forked
 from runner import Record
+from tests.support import ROOT
+from tests.support.oracles.forks import Tripwire, expect, run_forked
+from tests.support.oracles.jobs import checksums
 
 PARTS = {
     "unit": ("code/score.py", """
@@ -78,7 +79,7 @@ def runner_tasks():
 LIBRARIES = ("oracle_library", "oracle_colours")
 """The units import the first, and only the driver the second."""
 
-_DRIVER = Path(__file__).parents[2] / "tests/toys/driver"
+_DRIVER = ROOT / "tests/toys/driver"
 
 
 class Project:

@@ -3,7 +3,7 @@
 import json
 from contextlib import contextmanager, suppress
 
-from tests.runner_tasks.serving.transports.calls import http_bodies, listening
+from tests.support.serving.calls import http_bodies, listening
 
 DONE = b"data: [DONE]\n\n"
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.faults.jobs import Job, checksums
-from benchmarks.forking import Broken, expect
-from benchmarks.timing import RUNNER
 from runner import Record
+from tests.support import RUNNER
+from tests.support.oracles.forks import Broken, expect
+from tests.support.oracles.jobs import Job, checksums
 
 BLOWS = (
     ("runner", signal.SIGKILL),

@@ -10,7 +10,7 @@ from itertools import count
 
 import numpy as np
 
-from tests.runner_tasks.serving.mock_server import Crash, linear
+from tests.support.serving.mock_server import Crash, linear
 
 
 def write_samples(folder, seed=0):

@@ -20,8 +20,10 @@ import pytest
 import requests
 from PIL import Image
 
-BUILD = Path(__file__).absolute().parents[2] / "build"
-SOURCES = Path(__file__).with_name("servers")
+from tests.support import ROOT
+
+BUILD = ROOT / "build"
+SOURCES = ROOT / "tests/interop/servers"
 
 UCI_ROW = (
     "0.0137, -0.1136, 0.2553, -0.0692, 0.0582, -0.0727, -0.1583, -0.0584, 0.6283, 0.4919, "

@@ -15,7 +15,7 @@ import numpy as np
 
 from runner_tasks.serving.protocols import general, kserve, pipeline
 from runner_tasks.serving.protos import load_messages
-from tests.runner_tasks.serving.transports.calls import reset
+from tests.support.serving.calls import reset
 
 SCHEMES = [
     *("pipeline+http", "pipeline+grpc", "general+brpc", "general+grpc", "general+http"),

@@ -1,0 +1,1 @@
+"""Random histories and faults, whose results must be those of a clean run."""

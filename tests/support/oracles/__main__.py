@@ -1,0 +1,16 @@
+"""Runs an oracle that forks: python -m tests.support.oracles stale|twice|crashes COUNT FOLDER"""
+
+import sys
+from pathlib import Path
+
+from tests.support.oracles.crashes import run_crashes
+from tests.support.oracles.forks import preload
+from tests.support.oracles.histories import run_histories
+
+if __name__ == "__main__":
+    name, numbers, folder = sys.argv[1], range(int(sys.argv[2])), Path(sys.argv[3]).resolve()
+    if name == "crashes":
+        run_crashes(numbers, folder)
+    else:
+        preload()
+        run_histories(name, numbers, folder)

@@ -1,0 +1,1 @@
+"""Servers for the serving tasks to call, and readers of what their runs leave."""
