@@ -52,7 +52,8 @@ class Endpoint:
 
     def target(self, route: str) -> str:
         """Returns the target of an HTTP request line."""
-        return quote(route) + (f"?{quote(self.query, safe=_URL_SAFE)}" if self.query else "")
+        query = f"?{quote(self.query, safe=_URL_SAFE)}" if self.query else ""
+        return quote(route, safe="/:") + query  # A server may match `model:predict` undecoded.
 
     def with_login(self, headers: Mapping[str, str]) -> Mapping[str, str]:
         """Returns the headers, with basic authorization if the address has `user:password@`."""

@@ -27,6 +27,11 @@ def test_a_path_cant_break_the_request_line():
     assert endpoint.target(f"/{endpoint.path}") == "/a%20b%0D%0Ac?q=1%202"
 
 
+def test_a_colon_in_a_path_is_sent_as_it_is():
+    endpoint = Endpoint.parse("json+http://localhost/v1/models/m:predict")
+    assert endpoint.target(f"/{endpoint.path}") == "/v1/models/m:predict"
+
+
 @pytest.mark.parametrize(
     ("address", "words"),
     [
