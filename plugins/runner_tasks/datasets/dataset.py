@@ -2,14 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
-from runner import File, Refused
-from runner_tasks.datasets import parquet
+from runner import Refused
+from runner_tasks.datasets.block import Block
 from runner_tasks.datasets.files import Files, Listing, Row, unique_keys
-from runner_tasks.datasets.labels import UNLABELLED, Classes, Tag, class_warnings, plural, some
-from runner_tasks.datasets.parquet import RowGroups
+from runner_tasks.datasets.labels import (
+    UNLABELLED,
+    Classes,
+    Tag,
+    class_warnings,
+    named_tags,
+    plural,
+    some,
+)
 from runner_tasks.datasets.splits import same_split
 from runner_tasks.datasets.tables import Options
 from runner_tasks.datasets.tars import Survey, Tar, label_source, name_tags
@@ -32,7 +39,7 @@ class Outline:
 
 @dataclass
 class Dataset:
-    """The samples of the wanted split, in order: those of `tars`, `row_groups`, and `rows`.
+    """The samples of the wanted split, in order: those of `tars`, `blocks`, and `rows`.
 
     The last two have their labels. Those of tars come from `outline`, once they have been read.
     """
@@ -41,14 +48,14 @@ class Dataset:
     options: Options
     split: str | None
     tars: list[Tar] = field(default_factory=list)
-    row_groups: list[RowGroups] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     beside: Collection[str] = ()
     classes: Classes = field(default_factory=Classes)
     has_class_list: bool = False
     """Whether the classes came with their labels, from the user or with the data."""
     counts: Counter[Tag] = field(default_factory=Counter)
-    """The resolved tags of `row_groups` and `rows`."""
+    """The resolved tags of `blocks` and `rows`."""
     splits: set[str] = field(default_factory=set)
     label_source: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -121,17 +128,12 @@ class Dataset:
 
 
 def add_labels(dataset: Dataset, listing: Listing) -> None:
-    """Numbers the classes of all splits, and keeps the rows and row groups of the wanted one."""
-    counted, named, classes_of = [], [], dict[File, dict[str, dict[str, int]]]()
-    for part in dataset.row_groups:
-        if part.file not in classes_of:
-            classes_of[part.file] = parquet.class_names(part.file)
-        counted.append(part.count_tags())
-        tags, where = counted[-1][0], ".".join(part.columns.label)
-        own = classes_of[part.file].get(where)
-        named.append(parquet.named_tags(tags, own) if own else {tag: tag for tag in tags})
+    """Numbers the classes of all splits, and keeps the rows and blocks of the wanted one."""
+    counted, named = [block.count_tags() for block in dataset.blocks], []
+    for block, (tags, _) in zip(dataset.blocks, counted, strict=True):
+        own = listing.block_classes.get(block.source(0))
+        named.append(named_tags(tags, own) if own else {tag: tag for tag in tags})
         listing.class_lists += [own] if own else []
-        listing.label_source = listing.label_source or (where and f"the column {where}")
     row_counts = Counter(row.tag for row in listing.rows)
     found = dict.fromkeys([*row_counts, *(tag for each in named for tag in each.values())])
     dataset.splits.update(tag.split for tag in found if tag.split)
@@ -147,10 +149,10 @@ def add_labels(dataset: Dataset, listing: Listing) -> None:
     dataset.has_class_list = bool(classes.labels)
     dataset.label_source, dataset.warnings = listing.label_source, listing.warnings
     _keep_wanted(dataset, listing.rows, resolved)
-    parts, dataset.row_groups = dataset.row_groups, []
+    parts, dataset.blocks = dataset.blocks, []
     for part, (counts, keys), tags_of_part in zip(parts, counted, named, strict=True):
         if own_tags := {raw: resolved[tag] for raw, tag in tags_of_part.items() if tag in resolved}:
-            dataset.row_groups.append(replace(part, tags=own_tags))
+            dataset.blocks.append(part.resolved(own_tags))
         for raw, tag in own_tags.items():
             dataset.counts[tag] += counts[raw]
             dataset.unlabelled = dataset.unlabelled or (None if _has_label(tag) else keys[raw])

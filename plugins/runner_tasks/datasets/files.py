@@ -5,7 +5,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -96,6 +96,8 @@ class Listing:
     """Classes that need have no sample, such as empty folders."""
     class_lists: list[dict[str, int]] = field(default_factory=list)
     """Class names that came with their numbers."""
+    block_classes: dict[File, dict[str, int]] = field(default_factory=dict)
+    """The classes that the labels of a block stand for, by its file."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -111,6 +113,9 @@ class Files:
         for number, (image, sample) in enumerate(zip(self.images, samples, strict=True)):
             sample.progress = number / len(self.images)
             yield image.tag, sample
+
+    def source(self, position: int) -> File:
+        return self.images[position].image
 
     def __str__(self) -> str:
         return f"the {len(self.images):,} images from {self.images[0].image}"
@@ -154,12 +159,18 @@ def stem(name: str) -> str:
 
 def unique_keys(rows: Sequence[Row]) -> Iterator[str]:
     """Yields each row's WebDataset key: its path without the extension, made distinct."""
-    plain = [_plain_key(r.name[: -len(r.field) - 1] if r.field else stem(r.name)) for r in rows]
+    stems = (row.name[: -len(row.field) - 1] if row.field else stem(row.name) for row in rows)
+    return distinct_keys(stems, lambda number: extension(rows[number].name))
+
+
+def distinct_keys(names: Iterable[str], suffix: Callable[[int], str]) -> Iterator[str]:
+    """Yields a WebDataset key for each name. One that repeats gets the suffix for its position."""
+    plain = list(map(_plain_key, names))
     reserved, given = set(plain), set[str]()
     repeats: dict[str, Iterator[int]] = {}
-    for key, row in zip(plain, rows, strict=True):
+    for number, key in enumerate(plain):
         if key in given:
-            key = longer = f"{key}_{extension(row.name)}"
+            key = longer = f"{key}_{suffix(number)}"
             while key in given or key in reserved:
                 key = f"{longer}_{next(repeats.setdefault(longer, count(2)))}"
         given.add(key)

@@ -13,10 +13,10 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple, overload
 import xxhash
 
 from runner import Failed, File, Refused
+from runner_tasks.datasets.block import Block
 from runner_tasks.datasets.dataset import Dataset, Outline
 from runner_tasks.datasets.files import is_missing, unique_keys
 from runner_tasks.datasets.labels import UNLABELLED, Tag, count_rows, stated_label
-from runner_tasks.datasets.parquet import RowGroups
 from runner_tasks.datasets.refs import Ref, Span, Unusable, read
 from runner_tasks.datasets.tars import Survey, Tar
 from runner_tasks.imaging.formats import BadImage
@@ -43,7 +43,7 @@ class Item(NamedTuple):
 
 
 class _Entry(NamedTuple):
-    """A sample of a tar or of Parquet, as JSON can hold it."""
+    """A sample of a tar or of a block, as JSON can hold it."""
 
     key: str
     tag: Sequence[Any]
@@ -66,7 +66,7 @@ class Indexer:
     def __init__(self, dataset: Dataset, fields: Sequence[str] = ()) -> None:
         self._dataset, self._fields = dataset, [name.lower() for name in fields]
         self._scans: dict[int, _Scan] = {}
-        self._parts: list[Tar | RowGroups] = [*dataset.tars, *dataset.row_groups]
+        self._parts: list[Tar | Block] = [*dataset.tars, *dataset.blocks]
         try:
             for number, tar in enumerate(dataset.tars):
                 if is_plain_file(tar.file):
@@ -100,7 +100,7 @@ class Indexer:
         ordered = [(part, scans[number]) for number, part in enumerate(self._parts)]
         return Index(self._dataset, ordered, self._fields, spool)
 
-    def _unpack_in(self, run: "Run", packed: dict[int, Tar | RowGroups]) -> dict[int, _Scan]:
+    def _unpack_in(self, run: "Run", packed: dict[int, Tar | Block]) -> dict[int, _Scan]:
         scans, numbers, image = {}, list(packed), self._dataset.options.image
         for done in run.map(unpack, list(packed.values()), image=image, fields=self._fields):
             with (done.folder / _ENTRIES).open() as lines:
@@ -118,7 +118,7 @@ class Index(Sequence[Item]):
     def __init__(
         self,
         dataset: Dataset,
-        scans: Sequence[tuple[Tar | RowGroups, _Scan]],
+        scans: Sequence[tuple[Tar | Block, _Scan]],
         fields: Sequence[str],
         spool: IO[bytes] | None,
     ) -> None:
@@ -190,21 +190,21 @@ class Index(Sequence[Item]):
             hasher.update(ascii((item.key, item.label, getattr(item.image, "size", None))).encode())
         return hasher.hexdigest()
 
-    def _add(self, part: Tar | RowGroups, scan: _Scan, outline: Outline) -> None:
+    def _add(self, part: Tar | Block, scan: _Scan, outline: Outline) -> None:
         def span(place: _Place | None) -> Span | None:
             return Span(scan.holder, place[0], place[1], place[2], scan.modified) if place else None
 
-        for key, stated, fault, places in scan.entries:
+        for position, (key, stated, fault, places) in enumerate(scan.entries):
             tag = outline.resolve(part, Tag(*stated)) if isinstance(part, Tar) else Tag(*stated)
             if tag:
                 image, *fields = map(span, places or [None] * (1 + len(self._field_names)))
                 ref = image or Unusable(*fault or ())
-                self._items.append(Item(part.file, key, _label(tag), ref, tag.split))
+                self._items.append(Item(part.source(position), key, _label(tag), ref, tag.split))
                 if fields:
                     self._fields.append(fields)
 
 
-def unpack(part: Tar | RowGroups, folder: Path, image: str | None, fields: Sequence[str]) -> None:
+def unpack(part: Tar | Block, folder: Path, image: str | None, fields: Sequence[str]) -> None:
     """Copies a part's images into one file. Their list may be too long for a unit's value."""
     survey = Survey()
     with (folder / _SPOOL).open("wb") as spool, (folder / _ENTRIES).open("w") as lines:
@@ -214,7 +214,7 @@ def unpack(part: Tar | RowGroups, folder: Path, image: str | None, fields: Seque
 
 
 def _entries(
-    part: Tar | RowGroups,
+    part: Tar | Block,
     survey: Survey,
     image: str | None,
     fields: Collection[str],

@@ -97,6 +97,12 @@ def numbered(names: Sequence[str]) -> dict[str, int]:
     return {name if counts[name] == 1 else f"{name} ({n})": n for n, name in enumerate(names)}
 
 
+def named_tags(tags: Iterable[Tag], classes: Mapping[str, int]) -> dict[Tag, Tag]:
+    """Returns each tag of a ClassLabel with its class's name. Hidden labels, −1, become none."""
+    names = {label: name for name, label in classes.items()}
+    return {tag: Tag(tag.split) if tag.number == UNLABELLED else tag.named(names) for tag in tags}
+
+
 def as_number(label: str) -> int | None:
     """Returns a whole number, which pandas may save as `3.0` and numpy as `3.0e+00`, or None."""
     if re.fullmatch(r"[-+]?[0-9]{1,18}", label):

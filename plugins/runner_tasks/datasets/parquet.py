@@ -3,15 +3,15 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 
 from runner import Failed, File, Refused
 from runner_tasks.datasets.columns import BadTable, Cells, Columns, as_json, column
-from runner_tasks.datasets.labels import UNLABELLED, Tag, dig, numbered, some
+from runner_tasks.datasets.labels import Tag, dig, numbered, some
 from runner_tasks.imaging.formats import EXTENSIONS, BadImage
 from runner_tasks.shards.samples import Field, Sample
 
@@ -27,7 +27,7 @@ _SIGNATURES = {
 
 @dataclass(frozen=True)
 class RowGroups:
-    """Consecutive row groups of a file that holds images, as one part of a dataset."""
+    """Consecutive row groups of a file that holds images, as one block of a dataset."""
 
     file: File
     groups: range
@@ -67,6 +67,12 @@ class RowGroups:
                 keys[tag] = self._key(number)
             counts[tag] += 1
         return counts, keys
+
+    def resolved(self, tags: dict[Tag, Tag]) -> "RowGroups":
+        return replace(self, tags=tags)
+
+    def source(self, position: int) -> File:
+        return self.file
 
     def __str__(self) -> str:
         return str(self.file)
@@ -145,12 +151,6 @@ def class_names(file: File) -> dict[str, dict[str, int]]:
         names = {key: dig(feature, ["names"]) for key, feature in features.items()}
         return {key: numbered(list(map(str, found))) for key, found in names.items() if found}
     return {}
-
-
-def named_tags(tags: Iterable[Tag], classes: Mapping[str, int]) -> dict[Tag, Tag]:
-    """Returns each tag of a ClassLabel with its class's name. Hidden labels, −1, become none."""
-    names = {label: name for name, label in classes.items()}
-    return {tag: Tag(tag.split) if tag.number == UNLABELLED else tag.named(names) for tag in tags}
 
 
 @contextmanager

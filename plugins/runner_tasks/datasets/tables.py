@@ -20,7 +20,7 @@ from runner_tasks.datasets.columns import (
     path_reader,
 )
 from runner_tasks.datasets.files import Listing, Row, extension, is_missing, look_up
-from runner_tasks.datasets.labels import Tag, as_number, some
+from runner_tasks.datasets.labels import Tag, as_number, named_tags, some
 from runner_tasks.datasets.lists import ADVICE, Table, read_text
 from runner_tasks.datasets.splits import splits_of_files
 
@@ -129,7 +129,7 @@ def _list(
         )
     if classes := class_names.get(where):
         listing.class_lists.append(classes)
-        named = parquet.named_tags(first_lines, classes)
+        named = named_tags(first_lines, classes)
         for row in rows:
             row.tag = named[row.tag]
     return listing

@@ -76,6 +76,9 @@ class Tar:
             pass
         return survey
 
+    def source(self, position: int) -> File:
+        return self.file
+
     def __str__(self) -> str:
         return str(self.file)
 

@@ -77,6 +77,11 @@ class Model:
     """Whether the server is known to read tensors as raw bytes."""
 
 
+def is_streamed(model: Model, sample: Sample) -> bool:
+    """Says whether a language model is asked to stream its text."""
+    return bool(model.parameters.get("stream", sample.get("stream", True)))
+
+
 @dataclass(frozen=True)
 class Request:
     """A request before its transport frames it."""

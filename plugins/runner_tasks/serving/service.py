@@ -3,23 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner import Input, Refused, collect
+from runner import Input, Refused
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.feeds.lines import read_text
 from runner_tasks.serving.feeds.samples import read_samples
-from runner_tasks.serving.protocols import feed, general, kserve, openai, pipeline, plain
-from runner_tasks.serving.protocols.paddle import parse_conf
+from runner_tasks.serving.registry import scheme_of
 from runner_tasks.serving.replies import read_reply, served_name
 from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme, Signature
 from runner_tasks.serving.server.launch import check_launch
 from runner_tasks.serving.settings import ServiceSettings
 from runner_tasks.serving.tensors import infer_inputs
 
-BUILT_IN = tuple(
-    scheme
-    for protocol in (pipeline, general, feed, kserve, openai, plain)
-    for scheme in protocol.SCHEMES
-)
 CHECKED_PROMPTS = 16
 """How many prompts `data.prompt_words` makes where answers are compared."""
 
@@ -42,7 +36,7 @@ class Target:
     @property
     def advice(self) -> str:
         """What to add to the error for a batch that is answered with one row."""
-        joins = self.scheme in pipeline.SCHEMES and not self.model.batch_keys
+        joins = self.scheme.name.startswith("pipeline+") and not self.model.batch_keys
         if joins and any(one.dtype == "str" for one in self.model.inputs.values()):
             return "; if the service takes a key for each sample, set batch_keys='{name}_{i}'"
         return ""
@@ -117,7 +111,7 @@ def load_service(
     endpoints = endpoints_of(settings)
     if settings.truth.endpoint:
         endpoints.append(Endpoint.parse(settings.truth.endpoint))
-    schemes = schemes_of(endpoints)
+    schemes = [scheme_of(endpoint) for endpoint in endpoints]
     typed = not all(scheme.freeform for scheme in schemes)
     given = read_samples(settings.data, typed, prompts, f"{settings.seed}{salt}")
     fetch = tuple(dict.fromkeys(settings.fetch))
@@ -150,6 +144,8 @@ def load_service(
 
 
 def read_conf(source: Input) -> Signature:
+    from runner_tasks.serving.protocols.paddle import parse_conf  # which needs protobuf
+
     if len(files := source.files()) > 1:  # Paddle's client takes the folder, so people give it.
         source = Input(source.path / "serving_client_conf.prototxt") if files[0].listed else source
     try:
@@ -168,33 +164,10 @@ def check_service(settings: ServiceSettings) -> Service | None:
     check_launch(settings.server, endpoints)
     if all(map(is_local, (settings.data.in_, settings.data.vocab, settings.client_conf))):
         return load_service(settings)
-    schemes_of(endpoints)
+    for endpoint in endpoints:
+        scheme_of(endpoint)
     return None
 
 
 def is_local(source: Input | None) -> bool:
     return source is None or all(file.path for file in source.files())
-
-
-def schemes_of(endpoints: Sequence[Endpoint]) -> list[Scheme]:
-    """Returns each endpoint's scheme. A plugin's takes the place of ours of the same name."""
-    added = [scheme for schemes in collect("runner_serving_schemes") for scheme in schemes]
-    ours = [scheme for scheme in BUILT_IN if scheme.name not in {one.name for one in added}]
-    return [_scheme_of(endpoint, ours + added) for endpoint in endpoints]
-
-
-def _scheme_of(endpoint: Endpoint, known: Sequence[Scheme]) -> Scheme:
-    named = [scheme for scheme in known if scheme.name == endpoint.plain_scheme]
-    if not named:
-        names = ", ".join(dict.fromkeys(scheme.name for scheme in known))
-        raise Refused(f"{endpoint} has an unknown scheme; use one of {names}")
-    if len({scheme.path_end for scheme in named}) < len(named):
-        raise Refused(f"the scheme {named[0].name} is defined twice; uninstall one plugin")
-    fitting = [scheme for scheme in named if endpoint.path.endswith(scheme.path_end)]
-    if not fitting:
-        ends = " or ".join(f"/{scheme.path_end}" for scheme in named)
-        raise Refused(f"{endpoint} needs its whole path, which ends in {ends}")
-    scheme = max(fitting, key=lambda scheme: len(scheme.path_end))
-    if scheme.needs_path and not endpoint.path:
-        raise Refused(f"{endpoint} names no model; add it as in {endpoint}/NAME")
-    return scheme

@@ -7,8 +7,8 @@ from math import ceil
 
 from runner import Failed, Refused, Run
 from runner_tasks.serving.client import Client
-from runner_tasks.serving.protocols.openai import is_streamed
 from runner_tasks.serving.readiness import await_ready, gpu_evidence
+from runner_tasks.serving.scheme import is_streamed
 from runner_tasks.serving.server.process import Server, start_server
 from runner_tasks.serving.service import Service, check_service, load_service
 from runner_tasks.serving.transports.tcp import allow_sockets

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from runner import Failed
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.feeds.samples import batch_at
-from runner_tasks.serving.protocols.pipeline import text_inputs, texts_of
 from runner_tasks.serving.scheme import Sample
 from runner_tasks.serving.server.interpreter import Script, plain
 from runner_tasks.serving.service import Target
@@ -61,6 +60,9 @@ class OfficialClient:
 
 
 def _feed(target: Target, batch: Sequence[Sample]) -> dict[str, object]:
+    # Only now, since a check of any other protocol imports this module too.
+    from runner_tasks.serving.protocols.pipeline import text_inputs, texts_of
+
     batch = target.named(batch)
     texts, sent = texts_of(target.model, batch), text_inputs(target.model, batch)
     others = {name: one for name, one in target.model.inputs.items() if name not in sent}

@@ -22,7 +22,6 @@ from runner_tasks.wds_resize.units import (
     Resized,
     provisional,
     resizing,
-    source_of,
     written_tags,
 )
 
@@ -78,12 +77,12 @@ class _Parts:
     size: int
 
     def __len__(self) -> int:
-        whole = len(self.dataset.tars) + len(self.dataset.row_groups)
+        whole = len(self.dataset.tars) + len(self.dataset.blocks)
         return whole + -(-len(self.dataset.rows) // self.size)
 
     def __iter__(self) -> Iterator[Part]:
         yield from self.dataset.tars
-        yield from self.dataset.row_groups
+        yield from self.dataset.blocks
         yield from self.dataset.files(self.size)
 
 
@@ -93,7 +92,7 @@ def _resize_all(settings: Settings, recipe: Recipe, run: Run, log: RejectionLog)
         read = sum(shard.samples for shard in done.value.shards)
         for rejection in noted_in(done.folder):
             read += 1
-            log.add(source := source_of(done.unit, rejection), rejection)
+            log.add(source := done.unit.source(rejection.position), rejection)
             # Decided here and not in the unit, so that a rerun with on_bad=skip reuses the work.
             if settings.on_bad == "fail" and rejection.reason != TOO_SMALL:
                 message = f"{rejection.explain(source)}; on_bad=skip would leave it out"

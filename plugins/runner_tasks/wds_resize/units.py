@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from runner import Failed, File, spread, tick
+from runner import Failed, spread, tick
+from runner_tasks.datasets.block import Block
 from runner_tasks.datasets.files import Files
 from runner_tasks.datasets.labels import Tag, stamp
-from runner_tasks.datasets.parquet import RowGroups
 from runner_tasks.datasets.tars import Survey, Tar
 from runner_tasks.shards.rejections import Rejection
 from runner_tasks.shards.samples import Sample
 from runner_tasks.shards.writer import Shard, write_shards
 from runner_tasks.wds_resize.recipe import Recipe
 
-Part = Tar | RowGroups | Files
+Part = Tar | Block | Files
 
 TAGS = "tags.jsonl"
 """A line for each sample that a unit wrote."""
@@ -64,10 +64,6 @@ def provisional(tag: Tag) -> Tag:
 def written_tags(folder: Path) -> Counter[Tag]:
     with (folder / TAGS).open() as lines:
         return Counter({Tag(*json.loads(line)): count for line, count in Counter(lines).items()})
-
-
-def source_of(part: Part, rejection: Rejection) -> File:
-    return part.images[rejection.position].image if isinstance(part, Files) else part.file
 
 
 def _keep_good(

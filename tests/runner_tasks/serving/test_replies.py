@@ -7,8 +7,8 @@ import pytest
 
 from runner_tasks.serving import Fault, Model
 from runner_tasks.serving.protocols import general, kserve, pipeline
+from runner_tasks.serving.registry import schemes_named
 from runner_tasks.serving.replies import read_reply
-from runner_tasks.serving.service import BUILT_IN
 from runner_tasks.serving.tensors import infer_inputs
 from tests.support.serving.mock_server import SCHEMES, Mock, linear
 
@@ -29,10 +29,9 @@ def kserve_reply(datatype, data):
     return read_reply(kserve.decode_http, body, len(data), Model())
 
 
-@pytest.mark.parametrize(
-    "scheme", [one for one in BUILT_IN if one.name in SCHEMES], ids=lambda scheme: scheme.name
-)
-def test_a_damaged_reply_is_a_fault_or_has_its_rows(scheme):
+@pytest.mark.parametrize("name", SCHEMES)
+def test_a_damaged_reply_is_a_fault_or_has_its_rows(name):
+    [scheme] = schemes_named(name)
     batch = [{"x": [1.5, 2.0]}, {"x": [3.0, 4.0]}]
     model = Model("model", infer_inputs(batch), ("y",))
     good = Mock(scheme.name, linear).answer(scheme.encode(model, batch).body)

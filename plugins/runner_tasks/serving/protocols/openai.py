@@ -19,6 +19,7 @@ from runner_tasks.serving.scheme import (
     Sample,
     Scheme,
     Usage,
+    is_streamed,
 )
 from runner_tasks.serving.tensors import dump_json
 
@@ -81,10 +82,6 @@ def encode_completion(model: Model, batch: Sequence[Sample]) -> Request:
     if "prompt" not in batch[0]:
         raise ValueError('a sample needs "prompt"; for "messages" use /v1/chat/completions')
     return _generation(model, batch[0])
-
-
-def is_streamed(model: Model, sample: Sample) -> bool:
-    return bool(model.parameters.get("stream", sample.get("stream", True)))
 
 
 def _generation(model: Model, sample: Sample) -> Request:
