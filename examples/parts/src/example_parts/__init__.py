@@ -1,0 +1,1 @@
+"""One of each part that a plugin can add to runner."""
