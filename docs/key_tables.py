@@ -21,7 +21,7 @@ def filled(page: str) -> str:
 
 def _table(name: str) -> str:
     own = name != "every task"
-    task = Plugins.load().find(name) if own else Plugins().including(Task("bare", "", Config))
+    task = Plugins.load().find(name) if own else Plugins.load().including(Task("bare", "", Config))
     rows = [("key", "default", "meaning"), ("---", "---", "---")]
     for key, default, meaning in key_rows(describe_task(task), own):
         shown = default if default in ("required", "") else f"`{default}`"

@@ -63,6 +63,13 @@ def toys(add_to_path):
     add_to_path(ROOT / "tests" / "toys")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def own_outputs(monkeypatch):
     monkeypatch.delenv("RUNNER_OUTPUTS", raising=False)

@@ -6,10 +6,11 @@ from importlib import import_module
 
 from runner.cli.parser import build_parser
 from runner.cli.tasks import describe_task
-from runner.plugins.registry import DISTRIBUTION, Plugins
+from runner.libraries.installed import DISTRIBUTION
+from runner.plugins.registry import Plugins
 from tests.support import ROOT
 
-TASK_LIBRARIES = ["cv_augment", "femnist_reader", "serving"]
+TASK_LIBRARIES = ["cv_augment", "datasets", "femnist_reader", "serving"]
 MODULES = ["runner", "runner.testing", *(f"runner_tasks.{name}" for name in TASK_LIBRARIES)]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import runner
 from runner import Record
 from runner_tasks.femnist_reader import Femnist
 
@@ -51,3 +52,54 @@ def test_its_shards_are_an_input_and_its_config_runs_again(cli, outputs):
     )
     with tarfile.open(again.path / "shards/00000.tar") as shard:
         assert sorted(shard.getnames()) == ["red.jpg", "red.json"]
+
+
+# The project's app logs lr / (epoch + 1) for four epochs, and returns 1 - lr.
+PROJECT_RUNS = {
+    "train/v0006": {"accuracy": 0.6, "loss": 0.1},
+    "train/v0005": {"accuracy": 0.8, "loss": 0.05},
+    "count/v0002": {"bytes": 1},
+    "train/v0004": {"accuracy": 0.875, "loss": 0.03125},
+    "flow/v0001": {"fit.accuracy": 0.875, "fit.loss": 0.03125, "count.bytes": 1},
+    "train/v0003": {"accuracy": 0.5, "loss": 0.125},
+    "train/v0002": {"loss": 0.25},
+    "count/v0001": {"bytes": 1},
+    "train/v0001": {"accuracy": 0.75, "loss": 0.0625},
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    stored = Path(__file__).with_name("stored") / "format-1-project"
+    return shutil.copytree(stored, tmp_path, symlinks=True, dirs_exist_ok=True) / "outputs"
+
+
+def test_a_projects_runs_are_found_with_their_curves_tag_and_ids(project, tmp_path):
+    runs = runner.runs(outputs=project)
+    assert [(run.name, run.metrics) for run in runs] == list(PROJECT_RUNS.items())
+    assert [run.name for run in runner.runs(where="tag==prod", outputs=project)] == ["train/v0001"]
+    by_name = {run.name: run for run in runs}
+    assert by_name["train/v0003"].curve("loss") == [(n, 0.5 / (n + 1)) for n in range(4)]
+    assert by_name["flow/v0001"].curve("fit.loss") == [(n, 0.125 / (n + 1)) for n in range(4)]
+    copy = shutil.copytree(project / "train/v0001", tmp_path / "elsewhere/train/v0042")
+    assert Record.load(copy).id == by_name["train/v0001"].id
+    assert len({run.id for run in runs}) == len(runs)
+
+
+def test_a_projects_runs_are_shown_verified_and_reported(cli, project):
+    for name in ("train/prod", "train/v0003", "count/v0001", "flow/latest"):
+        assert [cli(verb, name).returncode for verb in ("show", "verify", "report")] == [0, 0, 0]
+    assert "Best: lr=0.2" in cli("show", "sweeps/latest").stdout
+
+
+def test_a_projects_runs_are_run_again_and_resumed(cli, project):
+    resumed = Record.load(cli("resume", "train/v0002").stdout.strip())
+    assert resumed.curve("loss") == [(n, 0.5 / (n + 1)) for n in range(4)]
+    assert Record.load(cli("rerun", "train/prod").stdout.strip()).metrics["accuracy"] == 0.75
+    flow = Record.load(cli("rerun", "flow/v0001").stdout.strip())
+    assert flow.metrics == PROJECT_RUNS["flow/v0001"]
+
+
+def test_prune_spares_what_a_projects_tag_and_pipeline_need(cli, project):
+    chosen = json.loads(cli("prune", "--dry-run", "--json").stdout)["runs"]
+    assert chosen == ["train/v0005", "train/v0003", "train/v0002", "count/v0001"]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from runner.inputs.input import Input
     from runner.storage.curves import log_metrics
     from runner.storage.record import Record
+    from runner.storage.store import runs
     from runner.targets import run
     from runner.task.declaration import Task
     from runner.task.outputs import Chart, Metric, Output, Table
@@ -54,6 +55,7 @@ _HOMES = {
     "log_metrics": "storage.curves",
     "parts": "hooks.parts",
     "run": "targets",
+    "runs": "storage.store",
     "spread": "units.inside",
     "tick": "units.inside",
 }
@@ -79,6 +81,7 @@ __all__ = [
     "log_metrics",
     "parts",
     "run",
+    "runs",
     "spread",
     "tick",
 ]

@@ -9,6 +9,14 @@ class Refused(Exception):
     """The job can't start as given. Before a run has begun, this is exit 2 and no directory."""
 
 
+class BadValue(Refused):
+    """A refusal that is about these values, such as a path that isn't there."""
+
+    def __init__(self, message: str, *values: object) -> None:
+        super().__init__(message)
+        self.values = values
+
+
 class Failed(Exception):
     """The task or the unit ran and failed. A task's outputs so far and `metrics` are kept."""
 

@@ -14,13 +14,18 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
+if TYPE_CHECKING:
+    import psutil
+
+_KILL_WAIT_S = 5
 _PARENT_POLL_S = 0.2
 _EXIT_WAIT_S = 1
 
@@ -169,20 +174,35 @@ def worker_environment(threads: int) -> dict[str, str]:
     }
 
 
-def kill_descendants() -> None:
-    """Kills all that this process started, in whatever session, until none is left."""
+def stop_tree(
+    members: "Callable[[], Iterable[psutil.Process]] | None" = None, grace: float = 0
+) -> tuple[list[int], list[int]]:
+    """Stops processes until none is left: with SIGTERM, and with SIGKILL after `grace` seconds.
+
+    They are by default all that this one started, in whatever session. Returns the pids that were
+    killed, and those of any that even that didn't end.
+    """
     import psutil
 
-    while True:
-        killed = False
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    process.kill()
-                    killed = True
-        if not killed:
-            return
+    def is_alive(process: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    members = members or partial(psutil.Process().children, recursive=True)
+    asked: set[psutil.Process] = set()
+    killed: set[int] = set()
+    deadline = time.monotonic() + grace
+    while left := set(filter(is_alive, {*members(), *asked})):
+        if (overdue := time.monotonic() - deadline) > _KILL_WAIT_S:
+            break
+        for process in left if overdue >= 0 else left - asked:
+            with suppress(psutil.Error):  # psutil won't signal a pid that has been reused.
+                process.send_signal(signal.SIGKILL if overdue >= 0 else signal.SIGTERM)
+        asked |= left
+        killed |= {process.pid for process in left if overdue >= 0}
         time.sleep(0.01)
+    return sorted(killed), sorted(process.pid for process in left)
 
 
 class ForgivingStream(io.FileIO):
@@ -243,7 +263,7 @@ def _end_with(parent: int) -> NoReturn:
 
 
 def _kill_own_group() -> NoReturn:
-    kill_descendants()
+    stop_tree()
     os.killpg(0, signal.SIGKILL)
     raise SystemExit
 

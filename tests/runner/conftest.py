@@ -51,7 +51,7 @@ def typed(tmp_path, monkeypatch, capfd):
     """The `runner` command in this process, which saves loading Hydra for each call."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setattr("runner.cli.announcing.atexit", mock.Mock())
+    monkeypatch.setattr("runner.cli.stdout.atexit", mock.Mock())
 
     def typed(*arguments):
         capfd.readouterr()

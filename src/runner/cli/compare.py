@@ -3,13 +3,13 @@
 import argparse
 
 from runner.cli.printing import print_json, print_table
-from runner.history.finding import load_run
 from runner.reports.comparison import Comparison
+from runner.storage.store import Store
 from runner.terminal import format_number
 
 
 def main(options: argparse.Namespace) -> int:
-    runs = [load_run(name, options.outputs) for name in options.runs]
+    runs = list(map(Store(options.outputs).run, options.runs))
     comparison = Comparison.of(runs)
     names, statuses = [run.name for run in runs], [run.status for run in runs]
     if options.json:

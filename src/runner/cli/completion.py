@@ -1,12 +1,11 @@
 """`runner completion SHELL`: a script that asks this command for the words that fit."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from runner.cli.parser import COMMANDS, build_parser
-from runner.history.finding import task_folders
-from runner.storage.directory import tags_in, versions
+from runner.storage.store import Store
 from runner.task.declaration import presets_in
 
 # Each passes the line up to the cursor. With no answer, the shell completes a file name.
@@ -45,9 +44,9 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
-    command = earlier[0] if earlier else None
+    command, store = earlier[0] if earlier else None, Store(outputs)
     if word.startswith(("baseline=", "runner.baseline=")):
-        return [f"{word.partition('=')[0]}={run}" for run in _runs(task_folders(outputs))]
+        return [f"{word.partition('=')[0]}={run}" for run in _runs(store, store.tasks())]
     if command not in COMMANDS:
         return [*(() if earlier else COMMANDS), *_overrides(earlier, word)]
     if word.startswith("-"):
@@ -56,28 +55,26 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
         return [each.removeprefix("task=") for each in _overrides([], "task=")]
     if command in ("completion", "new"):
         return _SCRIPTS if command == "completion" else []
-    folders = task_folders(outputs)
-    if command == "ls" and earlier[-1] != "--baseline":
-        return [folder.name for folder in folders]
-    if command == "prune" and "/" not in word:
-        return [folder.name for folder in folders]
+    tasks = store.tasks()
+    if (command == "ls" and earlier[-1] != "--baseline") or (
+        command == "prune" and "/" not in word
+    ):
+        return tasks
     if command == "tag" and any("/" in each and Path(each) != outputs for each in earlier):
-        return sorted({tag for folder in folders for tag in tags_in(folder)})
-    return _runs([*folders, *[outputs / "sweeps"] * (command in ("show", "report", "resume"))])
+        return sorted({tag for task in tasks for tag in store.tags(task)})
+    return _runs(store, [*tasks, *["sweeps"] * (command in ("show", "report", "resume"))])
 
 
-def _runs(folders: list[Path]) -> list[str]:
-    """Returns every name of the runs in these folders: `latest`, tags and versions."""
-    runs = [
-        folder / name
-        for folder in folders
-        for name in ("latest", *tags_in(folder), *(run.name for run in versions(folder)))
-    ]
-    return [f"{run.parent.name}/{run.name}" for run in runs if run.exists()]
+def _runs(store: Store, tasks: list[str]) -> Iterator[str]:
+    """Yields every name of these tasks' runs: `latest`, tags and versions."""
+    for task in tasks:
+        latest = ["latest"] * (store.outputs / task / "latest").exists()
+        names = (*latest, *store.tags(task), *(run.name for run in store.versions(task)))
+        yield from (f"{task}/{name}" for name in names)
 
 
 def _overrides(earlier: list[str], word: str) -> list[str]:
-    from runner.cli.announcing import load_plugins
+    from runner.cli.stdout import load_plugins
     from runner.cli.tasks import describe_task
 
     tasks = load_plugins().tasks

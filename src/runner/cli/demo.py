@@ -9,8 +9,8 @@ from pathlib import Path
 
 from hydra.core.utils import env_override
 
-from runner.cli.announcing import load_plugins, reserve_stdout
 from runner.cli.start import start
+from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.storage.directory import claim_version

@@ -8,38 +8,35 @@ from itertools import islice
 
 from runner.cli.printing import aligned, print_json, print_table
 from runner.errors import Refused
-from runner.history.finding import all_runs, all_sweeps, load_run, task_folders
-from runner.history.searching import check_name, matching, sorted_by
 from runner.reports.facts import brief_settings
-from runner.storage.lineage import tags_of
+from runner.storage.query import Query
 from runner.storage.record import Record, as_json
-from runner.storage.requirements import split_comparison
+from runner.storage.rows import Runs, csv_of
+from runner.storage.store import Store, tags_of
 from runner.terminal import echo, format_duration, format_number, format_time, printable
 
 
 def main(options: argparse.Namespace) -> int:
+    store = Store(options.outputs)
+    if options.csv and (options.json or options.task == "sweeps"):
+        raise Refused("--csv lists runs, and not with --json; a sweep has its summary.csv")
     if options.task == "sweeps":
-        return _list_sweeps(options)
-    asked = [order.removeprefix("-") for order in options.sort]
-    asked += [split_comparison(condition)[0] for condition in options.where]
-    baseline = load_run(options.baseline, options.outputs) if options.baseline else None
-    runs = everything = all_runs(task_folders(options.outputs, options.task))
-    for condition in options.where:
-        runs = matching(runs, condition, baseline)
-    for name in asked:
-        check_name(everything, name)
-    for order in reversed(options.sort):
-        runs = sorted_by(runs, order)
-    runs = runs[: options.limit]
+        return _list_sweeps(store, options)
+    baseline = store.run(options.baseline) if options.baseline else None
+    query = Query(tuple(options.where), tuple(options.sort), options.limit, baseline)
+    runs, asked = store.runs(options.task, query), query.names
     tags = tags_of(runs)
-    if options.json:
+    if options.csv:
+        sys.stdout.buffer.write(csv_of(Runs(runs)).encode(errors="backslashreplace"))
+    elif options.json:
         print_json([as_json(run) | {"tags": tags.get(run.path, [])} for run in runs])
     elif runs:
         rows = [["run", "status", "started", "took", "tags", "metrics", "settings"]]
         rows += [_row(run, tags.get(run.path, []), tuple(asked)) for run in runs]
         _print_rows(rows if tags else [row[:4] + row[5:] for row in rows])
     else:
-        echo("No run matches." if everything else f"There are no runs in {options.outputs}.")
+        has_runs = any(any(store.versions(task)) for task in store.tasks(options.task))
+        echo("No run matches." if has_runs else f"There are no runs in {options.outputs}.")
     return 0
 
 
@@ -71,10 +68,10 @@ def _print_rows(rows: list[list[str]]) -> None:
             print("   ", textwrap.shorten(printable(settings), width, placeholder=" …"))
 
 
-def _list_sweeps(options: argparse.Namespace) -> int:
+def _list_sweeps(store: Store, options: argparse.Namespace) -> int:
     if options.where or options.sort:
         raise Refused("--where and --sort are for runs; name a task in place of sweeps")
-    sweeps = islice(all_sweeps(options.outputs), options.limit)
+    sweeps = islice(store.sweeps(), options.limit)
     if options.json:
         print_json([as_json(sweep) for sweep in sweeps])
     else:

@@ -1,7 +1,6 @@
 """The subcommands and their arguments."""
 
 import argparse
-import re
 from collections.abc import Mapping
 from datetime import timedelta
 from importlib import import_module
@@ -10,6 +9,7 @@ from typing import Any, NoReturn
 
 from runner.errors import Refused, nearest
 from runner.storage.directory import default_outputs
+from runner.storage.query import age_of
 
 COMMANDS = {
     "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
@@ -99,11 +99,13 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     ls.add_argument(
         "--where",
         metavar="CONDITION",
-        help="on a metric or setting, such as 'optim.lr<0.1' or 'model==wide'; may be repeated",
+        help="on a metric, a setting, status, user, commit, tag or started, such as "
+        "'optim.lr<0.1', 'model==wide' or 'started>7d'; may be repeated",
         **repeatable,
     )
     ls.add_argument("--sort", metavar="NAME", help="rising; --sort=-NAME falls", **repeatable)
     ls.add_argument("--baseline", metavar="RUN", help="for --where 'accuracy>baseline'")
+    ls.add_argument("--csv", action="store_true", help="print every metric and setting as CSV")
     command("show").add_argument("run", **run)
     command("compare").add_argument("runs", nargs="+", **run)
     report = command("report")
@@ -148,8 +150,6 @@ def _count(text: str) -> int:
 
 
 def _age(text: str) -> timedelta:
-    # No `m`: it could be minutes or months.
-    seconds = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s|min|h|d|w)", text.lower())):
+    if (age := age_of(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not an age like 90min, 12h, 30d or 8w")
-    return timedelta(seconds=float(match[1]) * seconds[match[2]])
+    return age

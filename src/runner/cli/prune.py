@@ -6,9 +6,9 @@ from pathlib import Path
 
 from runner.cli.printing import print_json, print_table
 from runner.errors import Failed, Refused
-from runner.history.finding import load_run, task_folders
-from runner.history.pruning import Selection, choose, delete, finish_deleting, space_freed
+from runner.history.prune import Selection, choose, delete, finish_deleting, space_freed
 from runner.storage.record import Record
+from runner.storage.store import Store
 from runner.terminal import echo, format_size, format_time
 
 _MOST_REASONS = 10
@@ -51,9 +51,9 @@ def _named(names: list[str], outputs: Path) -> tuple[Path, set[Path]]:
     for name in names:
         if "/" not in name.rstrip("/") and not Path(name, "run.json").exists():
             roots.add(outputs.resolve())
-            paths.add(task_folders(outputs, name)[0].resolve())
+            paths.add((outputs / Store(outputs).tasks(name)[0]).resolve())
         else:
-            run = load_run(name, outputs)
+            run = Store(outputs).run(name)
             # A path may lead to another root, but a link in ours never does.
             elsewhere = (
                 Path(name).exists() and outputs.absolute() not in Path(name).absolute().parents

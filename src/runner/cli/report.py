@@ -2,19 +2,18 @@
 
 import argparse
 import zlib
-from pathlib import Path
 
 from runner.cli.printing import print_json
 from runner.errors import Refused
-from runner.history.finding import all_runs, load, load_run, task_folders
 from runner.reports.pages import comparison_page, index_page, run_page, sweep_page
 from runner.storage.directory import group_writable, make_folder
 from runner.storage.files import write_atomically
+from runner.storage.store import Store
 from runner.storage.sweep import Sweep
 
 
 def main(options: argparse.Namespace) -> int:
-    name, page = _page(options.runs, options.outputs)
+    name, page = _page(options.runs, Store(options.outputs))
     # Beside the runs, since a run's own directory never changes.
     usual = options.outputs / "reports" / f"{name.replace('/', '-')}.html"
     file = (options.to or usual).absolute()
@@ -31,15 +30,15 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def _page(names: list[str], outputs: Path) -> tuple[str, str]:
+def _page(names: list[str], store: Store) -> tuple[str, str]:
     """Returns a name for the page's file, and the page."""
     if not names:
-        if not (runs := all_runs(task_folders(outputs))):
-            raise Refused(f"there are no runs in {outputs}; give another root with --outputs")
+        if not (runs := store.runs()):
+            raise Refused(f"there are no runs in {store.outputs}; give another root with --outputs")
         return "index", index_page(runs)
     if len(names) == 1:
-        found = load(names[0], outputs)
+        found = store.get(names[0])
         return found.name, sweep_page(found) if isinstance(found, Sweep) else run_page(found)
-    runs = list({run.path: run for run in (load_run(name, outputs) for name in names)}.values())
+    runs = list({run.path: run for run in map(store.run, names)}.values())
     digest = zlib.crc32(" ".join(run.name for run in runs).encode())
     return f"{runs[0].name}-and-{len(runs) - 1}-more-{digest:08x}", comparison_page(runs)

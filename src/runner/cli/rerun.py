@@ -6,22 +6,22 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from runner.cli.announcing import load_plugins
 from runner.cli.start import start_run
+from runner.cli.stdout import load_plugins
 from runner.config.composer import read_config
 from runner.errors import Refused
 from runner.execution.git import WorkTree
 from runner.execution.recorder import Origin
-from runner.history.finding import load_run
 from runner.preflight.target import Configuration
 from runner.scripts.program import Program
 from runner.storage.record import Record
+from runner.storage.store import Store
 from runner.targets import open_target
 from runner.terminal import warn
 
 
 def main(options: argparse.Namespace) -> int:
-    return run_again(load_run(options.run, options.outputs), options.overrides, resume=False)
+    return run_again(Store(options.outputs).run(options.run), options.overrides, resume=False)
 
 
 def run_again(record: Record, arguments: list[str], resume: bool) -> int:

@@ -9,21 +9,21 @@ from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import missing_credential
 from runner.errors import Refused
-from runner.history.finding import load
 from runner.masking import MASK
 from runner.plugins.keys import PREFIX
-from runner.storage.directory import versions
+from runner.storage.store import Store
 from runner.storage.sweep import Sweep
-from runner.task.settings import SCHEDULING_KEYS
-
-_MAY_CHANGE = (*SCHEDULING_KEYS, "gpus")
+from runner.task.settings import Role, keys_that
 
 
 def main(options: argparse.Namespace) -> int:
-    newest = versions(Path(options.run))[:1] or versions(options.outputs / options.run)[:1]
-    earlier = load(str(newest[0]) if newest else options.run, options.outputs)
-    last = load(str(versions(earlier.path.parent)[0]), options.outputs)
-    if Path(options.run).name == "latest" and last.path != earlier.path:
+    store = Store(options.outputs)
+    newest = _newest(Path(options.run)) or _newest(options.outputs / options.run)
+    earlier = store.get(str(newest or options.run))
+    last = earlier
+    if Path(options.run).name == "latest":
+        last = store.get(str(_newest(earlier.path.parent)))
+    if last.path != earlier.path:
         raise Refused(
             f"{options.run} is {earlier.name}, but {last.name} is newer and is {last.status}; "
             "name the one to resume"
@@ -35,14 +35,19 @@ def main(options: argparse.Namespace) -> int:
     return run_again(earlier, options.overrides, resume=True)
 
 
+def _newest(folder: Path) -> Path | None:
+    return next(Store(folder.parent).versions(folder.name), None)
+
+
 def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
     words = sweep.command[1:]
     end = words.index("--") if "--" in words else len(words)
     words, command = words[:end], words[end:]
     masked = {name_of(word) for word in words if MASK in word}
     typed = set(map(name_of, arguments))
+    may_change = keys_that(Role.MAY_CHANGE_ON_RESUMING)
     for name in typed - masked:
-        if name.removeprefix(PREFIX) not in _MAY_CHANGE and not is_hydra_setting(name):
+        if name.removeprefix(PREFIX) not in may_change and not is_hydra_setting(name):
             raise Refused(f"{name} would make the jobs of one sweep differ; start a new sweep")
     for name in masked - typed:
         raise missing_credential(name)

@@ -5,19 +5,18 @@ import shlex
 from collections.abc import Sequence
 
 from runner.cli.printing import print_heading, print_json, print_line, print_table
-from runner.history.finding import load
 from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
 from runner.reports.summary import failures_of, repeats_note, summary_rows
-from runner.storage.lineage import tags_of
 from runner.storage.record import Record, as_json
 from runner.storage.requirements import outcome_of
+from runner.storage.store import Store, tags_of
 from runner.storage.sweep import Sweep
 from runner.terminal import format_duration, format_extent, format_number, format_time, format_value
 
 
 def main(options: argparse.Namespace) -> int:
-    found = load(options.run, options.outputs)
+    found = Store(options.outputs).get(options.run)
     tags = [] if isinstance(found, Sweep) else tags_of([found]).get(found.path, [])
     if options.json:
         print_json(as_json(found) | ({} if isinstance(found, Sweep) else {"tags": tags}))
@@ -43,6 +42,7 @@ def _print_run(run: Record, tags: list[str]) -> None:
     took = "" if run.seconds is None else f", took {format_duration(run.seconds)}"
     facts = {
         "run": run.name,
+        "id": run.id,
         "tags": ", ".join(tags),
         "status": run.status + (f": {run.error}" if run.error else ""),
         "started": format_time(run.started) + took,

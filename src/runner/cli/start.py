@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.cli.announcing import load_plugins, reserve_stdout
 from runner.cli.command_line import CommandLine
+from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.errors import Refused
 from runner.modules import watch_imports
 from runner.scripts.program import Program

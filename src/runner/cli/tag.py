@@ -5,18 +5,18 @@ from pathlib import Path
 
 from runner.cli.printing import print_json
 from runner.errors import Refused
-from runner.history.finding import load_run
-from runner.history.tagging import remove_tag, set_tag
-from runner.storage.directory import tags_in
+from runner.history.tags import remove_tag, set_tag
+from runner.storage.directory import tagged_version
+from runner.storage.store import Store
 from runner.terminal import echo
 
 
 def main(options: argparse.Namespace) -> int:
     if options.name is None and not options.remove:
         raise Refused(f"give the tag a name, as in `runner tag {options.run} prod`")
-    run = load_run(options.run, options.outputs).path
+    run = Store(options.outputs).run(options.run).path
     task, name = run.parent.name, options.name or Path(options.run).name
-    if options.remove and (version := tags_in(run.parent).get(name, run.name)) != run.name:
+    if options.remove and (version := tagged_version(run.parent / name) or run.name) != run.name:
         raise Refused(f"the tag {name} is on {task}/{version}, not on {task}/{run.name}")
     try:
         before = remove_tag(run.parent / name) if options.remove else set_tag(run, options.name)

@@ -6,8 +6,8 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
-from runner.cli.announcing import load_plugins
 from runner.cli.printing import print_heading, print_json, print_table
+from runner.cli.stdout import load_plugins
 from runner.hooks.entry_points import Problem, package_of
 from runner.hooks.parts import declared_parts
 from runner.hooks.specs import PART_HOOKS

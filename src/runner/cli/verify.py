@@ -3,13 +3,13 @@
 import argparse
 
 from runner.cli.printing import print_json
-from runner.history.finding import load_run
-from runner.history.verifying import verify
+from runner.history.integrity import verify
+from runner.storage.store import Store
 from runner.terminal import printable
 
 
 def main(options: argparse.Namespace) -> int:
-    record = load_run(options.run, options.outputs)
+    record = Store(options.outputs).run(options.run)
     files, problems = verify(record)
     if options.json:
         print_json({"run": record.name, "ok": not problems, "files": files, "problems": problems})

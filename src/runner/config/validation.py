@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from runner.config.arguments import parent_of
 from runner.config.secrets import masked_value
-from runner.errors import Refused, describe, nearest
+from runner.errors import BadValue, Refused, describe, nearest
 from runner.plugins.keys import PREFIX, REQUIRED, Key, key_for, values_of
 from runner.task.settings import RunSettings
 
@@ -50,9 +50,11 @@ def validate(model: type[M], values: object, keys: Mapping[str, Key], context: o
             name = ".".join(map(str, error["loc"]))
             key = key_for(name, keys)
             complaints.setdefault(key.name if key else name, _complaint(name, key, error, keys))
-        raise Refused("\n".join(complaints.values())) from None
+        given = (error["input"] for error in invalid.errors())
+        raise BadValue("\n".join(complaints.values()), *given) from None
     except Exception as error:
-        raise Refused(f"the task's check of its settings failed: {describe(error)}") from error
+        message = f"the task's check of its settings failed: {describe(error)}"
+        raise BadValue(message, values) from error
 
 
 def _complaint(name: str, key: Key | None, error: ErrorDetails, keys: Mapping[str, Key]) -> str:

@@ -22,21 +22,20 @@ from runner.plugins.registry import Plugins
 from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Configuration
 from runner.signals import Signals
-from runner.storage.columns import read_columns
+from runner.storage.columns import MAX_NAMES, read_columns
 from runner.storage.curves import CURVES_FILE, VARIABLE, Number, numbers_in
 from runner.storage.directory import (
     claim_version,
     clear_dead_scratch,
     group_writable,
     scratch_of,
-    update_latest,
 )
 from runner.storage.liveness import keep_alive
 from runner.storage.record import Record, Status, now
 from runner.storage.requirements import check_requirements, unmet_message
+from runner.storage.store import Store
 from runner.terminal import echo, format_duration, format_number, write_raw
 
-MAX_METRICS = 10_000
 _METRICS_SHOWN = 30
 _STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow"}
 
@@ -197,7 +196,7 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
     except OSError as error:
         raise Failed(f"can't write the record of {path}: {describe(error)}") from None
     try:
-        update_latest(path.parent)
+        Store.holding(path).update_latest(path)
     except OSError as error:
         log.warning("can't update the link `latest` (%s); remove what is there", error.strerror)
 
@@ -212,9 +211,9 @@ def _metrics(
     logged: dict[str, Number] = {}
     for columns in read_columns(recorder.curves) if recorder.record.curves else ():
         logged |= {name: values[-1] for name, (_, values) in columns.items()}
-        if len(logged) > MAX_METRICS:
-            log.warning("over %d names were logged, so the metrics stop there", MAX_METRICS)
-            logged = dict(list(logged.items())[:MAX_METRICS])
+        if len(logged) > MAX_NAMES:
+            log.warning("over %d names were logged, so the metrics stop there", MAX_NAMES)
+            logged = dict(list(logged.items())[:MAX_NAMES])
             break
     final |= {name: value for name, value in logged.items() if name not in final}
     bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}

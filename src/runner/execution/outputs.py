@@ -115,7 +115,7 @@ class OutputFiles:
         if stat.S_ISLNK(status.st_mode) and file.is_relative_to(self.files):
             return Checksum.known(checksum_of(file), file.stat())  # such as `last.ckpt`
         known = self._summed.get(status.st_ino)
-        if known is None or Checksum.known(known.checksum, status) != known:
+        if known is None or not known.holds_for(status):
             known = seal(file)
             self._summed[known.inode] = known
         return known

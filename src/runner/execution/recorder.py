@@ -1,5 +1,6 @@
 """Writes a run's directory: its first record, changes while it runs, and its last."""
 
+import os
 import platform
 import shutil
 import stat
@@ -22,7 +23,7 @@ from runner.modules import imported_modules
 from runner.preflight.plan import Plan
 from runner.storage.directory import prune_lock, scratch_of
 from runner.storage.files import replacing, write_atomically
-from runner.storage.liveness import this_process
+from runner.storage.liveness import this_process, this_user
 from runner.storage.record import Record, RecordedCode, now, write_record
 
 CURVES = "metrics.jsonl"
@@ -64,6 +65,8 @@ class Recorder:
         ours = {"python": platform.python_version(), DISTRIBUTION: metadata.version(DISTRIBUTION)}
         self.record = Record(
             path=path,
+            id=os.urandom(16).hex(),
+            user=this_user(),
             task=configuration.name,
             status="running",
             units={"computed": 0, "reused": 0, "failed": 0},

@@ -1,1 +1,1 @@
-"""Past runs: finding, tagging, checking and deleting them, from their files alone."""
+"""Past runs: tagging, checking and deleting them, from their files alone."""

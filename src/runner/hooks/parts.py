@@ -1,7 +1,7 @@
 """The parts that plugins add by name: engines, kinds of input, layouts and protocols."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pkgutil import resolve_name
@@ -11,6 +11,7 @@ from runner.errors import Refused, describe, nearest
 from runner.hooks.entry_points import Hooks, Problem, package_of
 from runner.hooks.specs import PART_HOOKS
 from runner.libraries.installed import DISTRIBUTION
+from runner.terminal import warn
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,17 @@ def load_part(hook: str, name: str, otherwise: str = "") -> Any:
 def declared_parts(hooks: Hooks, hook: str) -> tuple[list[Part], list[Problem]]:
     """Calls the hook. A plugin that fails in it keeps all that it adds through any other."""
     packages: dict[tuple[str, int], str] = {}
+    read: dict[int, tuple[object, list[tuple[str, Any]]]] = {}  # An answer may be a generator.
 
     def check(plugin: str, answers: Any) -> None:
         for answer in answers:
-            for name, given in _named(answer):
+            if id(answer) not in read:
+                read[id(answer)] = answer, _named(answer)
+            for name, given in read[id(answer)][1]:
                 packages.setdefault((name, id(given)), package_of(hooks.entries[plugin]))
 
     answers, errors = hooks.call(hook, check)
-    named = (pair for answer in reversed(answers) for pair in _named(answer))
+    named = (pair for answer in reversed(answers) for pair in read[id(answer)][1])
     found = [Part(name, packages[name, id(given)], given) for name, given in named]
     replaced = {each.name for each in found if each.package != DISTRIBUTION}
     failed = ((hooks.entries[plugin], describe(error)) for plugin, error in errors.items())
@@ -75,7 +79,9 @@ def declared_parts(hooks: Hooks, hook: str) -> tuple[list[Part], list[Problem]]:
 @lru_cache(maxsize=16)
 def _installed(hook: str, *_path: str) -> tuple[Sequence[Part], Sequence[Problem]]:
     found, problems = declared_parts(hooks := _hooks_on(*_path), hook)
-    return found, [*problems, *hooks.problems]
+    for problem in problems:
+        warn(problem.reason)
+    return found, hooks.problems
 
 
 @lru_cache(maxsize=1)
@@ -84,10 +90,11 @@ def _hooks_on(*_path: str) -> Hooks:
 
 
 def _named(answer: Any) -> list[tuple[str, Any]]:
+    named: list[tuple[Any, Any]] = [(None, answer)]
     if isinstance(answer, Mapping):
         named = list(answer.items())
-    elif isinstance(answer, Sequence):
+    elif isinstance(answer, Iterable):
         named = [(getattr(each, "name", None), each) for each in answer]
-    if not isinstance(answer, Mapping | Sequence) or not all(type(n) is str for n, _ in named):
+    if not all(isinstance(name, str) for name, _ in named):
         raise Refused('it must return each part by its name, as in {"name": "module:Class"}')
     return named

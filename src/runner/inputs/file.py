@@ -10,6 +10,7 @@ from typing import IO, Protocol
 from runner.inputs.runs import RunLookup
 from runner.inputs.stamps import Basis, Stamp, note_unsure_read
 from runner.masking import mask, unsigned
+from runner.storage.stats import Stat
 
 PIPE = "pipe:"
 
@@ -84,16 +85,12 @@ def identity(file: File) -> tuple[object, ...] | None:
     return place, file.name, file.size, file.stamp, file.listed
 
 
-def has_changed(file: File) -> bool:
-    """Says whether a local file's size or time is no longer what it was found with."""
+def stat_when_found(file: File) -> Stat | None:
+    """Returns the size and time that a local file counts by, if it counts by those."""
     basis, value = Stamp.parse(file.stamp or "")
-    if not file.path or basis is not Basis.MODIFIED or not value.lstrip("-").isdecimal():
-        return False
-    try:
-        status = os.stat(file.location)  # noqa: PTH116
-    except OSError:
-        return True
-    return (status.st_size, str(status.st_mtime_ns)) != (file.size, value)
+    if file.location[:1] != "/" or basis is not Basis.MODIFIED or not value.lstrip("-").isdecimal():
+        return None
+    return Stat(file.size, int(value))
 
 
 @contextmanager

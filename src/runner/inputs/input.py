@@ -12,8 +12,8 @@ from runner.inputs.file import PIPE, File, Source, source_of
 from runner.inputs.local import Finder
 from runner.inputs.patterns import expand, natural_order
 from runner.masking import mask
-from runner.storage.directory import pin
 from runner.storage.record import Record
+from runner.storage.store import pin
 
 if TYPE_CHECKING:
     from pydantic_core import core_schema

@@ -15,7 +15,7 @@ from runner.inputs.input import Input
 from runner.inputs.local import Finder
 from runner.libraries.imports import digest_of
 from runner.preflight.paths import run_holding
-from runner.storage.directory import succeeded, versions
+from runner.storage.store import Store, succeeded
 from runner.units.fingerprint import fingerprint
 
 SMALL_FILE_BYTES = 16 << 20
@@ -47,7 +47,7 @@ class Content:
         except Refused:
             # It names nothing, or all the runs of a task, which is no input.
             folders = sorted(glob.glob(value))  # noqa: PTH207
-            runs = (run for folder in folders for run in versions(Path(folder)))
+            runs = (run for f in map(Path, folders) for run in Store(f.parent).versions(f.name))
             self._facts += ["nothing", *(run.name for run in runs if succeeded(run))]
         except OSError:
             self._facts.append(os.urandom(16))  # What can't be read may have changed.

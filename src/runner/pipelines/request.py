@@ -13,13 +13,13 @@ from runner.execution.recorder import Origin
 from runner.masking import mask
 from runner.pipelines.content import digest
 from runner.pipelines.definition import Step, with_runs
-from runner.plugins.keys import PREFIX
+from runner.plugins.keys import PREFIX, values_of
 from runner.preflight.target import Configuration
 from runner.scripts.program import Program, is_program
-from runner.task.settings import SCHEDULING_KEYS
+from runner.task.settings import Role, RunSettings, keys_that
 from runner.terminal import format_value
 
-_KEYS_WITHOUT_EFFECT = (*SCHEDULING_KEYS, "outputs", "reuse")
+_KEYS_WITHOUT_EFFECT = RunSettings.model_fields.keys() - keys_that(Role.COUNTS_FOR_REUSE)
 NOT_YET = "/step-that-has-not-run"
 """Stands for the directory of a step that will run, while a later one is checked."""
 
@@ -48,6 +48,11 @@ class StepRequest:
         for name, path in sorted(self.step_folders.items(), key=lambda each: -len(each[1])):
             text = text.replace(path, f"${{step:{name}}}")
         return text
+
+
+def is_pending(value: object) -> bool:
+    """Says whether a value names a path in a step that has yet to run."""
+    return any(NOT_YET in str(each) for _, each in values_of(value))
 
 
 def program_of(step: Step, runs: Mapping[str, str]) -> Program | str:
@@ -91,9 +96,7 @@ def arguments_digest(request: StepRequest, configuration: Configuration | None =
 
 def settings_of(configuration: Configuration, request: StepRequest) -> dict[str, str]:
     """Returns each setting as text. A NUL and the digest of its value follow."""
-    ours = configuration.run_settings.model_dump(
-        exclude={*_KEYS_WITHOUT_EFFECT, "repeat", "objective"}
-    )
+    ours = configuration.run_settings.model_dump(exclude=_KEYS_WITHOUT_EFFECT)
     # The code sees how many GPUs it has, but not whether it shares one.
     ours["gpus"] = None if ours["gpus"] is None else math.ceil(ours["gpus"])
     shared = {

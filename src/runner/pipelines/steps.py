@@ -1,7 +1,7 @@
 """Decides for one step whether an earlier run can stand for it, and otherwise starts it."""
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,29 +12,29 @@ from runner.config.arguments import name_of
 from runner.config.composer import ConfigFlags
 from runner.config.quoting import path_literal
 from runner.config.stored import absolute
-from runner.errors import Refused
+from runner.errors import BadValue, Refused
 from runner.execution.lifecycle import launch
 from runner.inputs.input import Input
 from runner.pipelines.content import digest
 from runner.pipelines.definition import with_runs
 from runner.pipelines.request import (
-    NOT_YET,
     StepRequest,
     arguments_digest,
     arguments_of,
     forbids_reuse,
+    is_pending,
     program_digest,
     program_of,
     settings_of,
 )
-from runner.pipelines.tracer import Tracer
-from runner.pipelines.traces import (
+from runner.pipelines.trace import (
     CurrentState,
     Trace,
-    TraceIndex,
     differing,
+    ended_traces,
     intact_run,
 )
+from runner.pipelines.trace_writer import Tracer
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import PluginTarget
@@ -45,10 +45,10 @@ from runner.scripts.opening import open_script
 from runner.scripts.program import Program
 from runner.storage.files import replacing
 from runner.storage.record import Record
+from runner.storage.store import Store
 from runner.terminal import echo
 
 _OPEN_TARGETS = 4
-_MAY_CHANGE = "whose files may change"
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,13 @@ class Decision:
     reason: str = ""
     """Why the step runs."""
     configuration: Configuration | None = None
+    is_certain: bool = True
+    """False if the steps before it may leave their files as they are, so that it is reused."""
 
     def __str__(self) -> str:
         if self.reused:
             return f"reused:   {self.reused.name}"
-        return f"{'may run: ' if self.reason.endswith(_MAY_CHANGE) else 'will run:'} {self.reason}"
+        return f"{'will run:' if self.is_certain else 'may run: '} {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class StepRunner:
 
     def __init__(self, plugins: Plugins, outputs: Path, pins: Pins) -> None:
         self._plugins, self.outputs, self._pins = plugins, outputs, pins
-        self._index, self._resolver = TraceIndex(outputs), Resolver()
+        self._store, self._resolver = Store(outputs), Resolver()
         self._state = CurrentState(outputs, pins)
         self._targets: dict[Program | str, Target] = {}
 
@@ -89,32 +91,23 @@ class StepRunner:
         try:
             decision = self.decide(request, check_only=True)
             if configuration := decision.configuration:
-                inputs = {k: v for k, v in configuration.inputs.items() if NOT_YET not in str(v)}
-                task = (
-                    replace(configuration.task, check=None)
-                    if request.pending
-                    else configuration.task
-                )
-                self._resolver.resolve(replace(configuration, inputs=inputs, task=task))
+                self._resolver.resolve(_as_far_as_known(configuration, request))
         except Refused as refusal:
-            if NOT_YET not in str(refusal):
+            if not (isinstance(refusal, BadValue) and any(map(is_pending, refusal.values))):
                 raise Refused(f"step {request.step.name}: {refusal}") from None
-            return Decision(reason=_waits_for(request))
+            return _waiting(request)
         return decision
 
     def reusable(self, request: StepRequest) -> Record | None:
         """Returns an earlier run with the same arguments, without loading the step's code."""
         if request.pending or forbids_reuse(request):
             return None
-        arguments = arguments_digest(request)
-        same = [
-            (run, trace) for run, trace in self._traces(request) if trace.arguments == arguments
-        ]
+        same = self._traces(request, arguments=arguments_digest(request))
         return self._first_unchanged(same, request)
 
     def decide(self, request: StepRequest, check_only: bool = False) -> Decision:
         for dep in (with_runs(each, request.step_folders) for each in request.step.deps):
-            if NOT_YET not in dep:
+            if not is_pending(dep):
                 _check_dep(dep)
         if record := self.reusable(request):
             return Decision(record)
@@ -123,11 +116,11 @@ class StepRunner:
             return Decision(None, "it measures a live system", configuration)
         if not configuration.run_settings.reuse:
             return Decision(None, "reuse=false", configuration)
-        settings, traces = settings_of(configuration, request), self._traces(request)
-        same = [(run, trace) for run, trace in traces if trace.settings == settings]
+        settings = settings_of(configuration, request)
+        same = self._traces(request, settings=settings)
         if not request.pending and (record := self._first_unchanged(same, request)):
             return Decision(record)
-        return Decision(None, self._reason(request, settings, same or traces), configuration)
+        return replace(self._why(request, settings), configuration=configuration)
 
     def needs_new_process(self, request: StepRequest) -> bool:
         """Says whether the step is a plugin's task with `gpus`. A script has its own process."""
@@ -191,7 +184,7 @@ class StepRunner:
         named = {**configuration.named_runs, **runs_named_in({f"{PREFIX}deps": deps})}
         return replace(configuration, named_runs=named)
 
-    def _traces(self, request: StepRequest) -> list[tuple[Path, Trace]]:
+    def _traces(self, request: StepRequest, **fields: Any) -> Iterator[tuple[Path, Trace]]:
         what = program_of(request.step, request.step_folders)
         names = [what if isinstance(what, str) else what.name]
         names += [
@@ -199,38 +192,37 @@ class StepRunner:
             for a in arguments_of(request)
             if name_of(a) in ("name", f"{PREFIX}name")
         ]
-        program = program_digest(request.step)
-        found = self._index.of_tasks(name for name in names if "/" not in name)
-        return [(run, trace) for run, trace in found if trace.program == program]
+        tasks = [name for name in names if "/" not in name]
+        return ended_traces(self._store, tasks, program=program_digest(request.step), **fields)
 
     def _first_unchanged(
-        self, traces: list[tuple[Path, Trace]], request: StepRequest
+        self, traces: Iterable[tuple[Path, Trace]], request: StepRequest
     ) -> Record | None:
         unchanged = (
             run for run, each in traces if not self._state.change_since(each, request.runs)
         )
         return next(filter(None, map(intact_run, unchanged)), None)
 
-    def _reason(
-        self, request: StepRequest, settings: dict[str, str], traces: list[tuple[Path, Trace]]
-    ) -> str:
-        """Says how the step differs from the newest earlier run."""
-        own = [each for each in traces if each[1].step == request.step.name]
-        if not (traces := own or traces):
-            return "it has no earlier run with this task or command"
-        run, trace = traces[0]
+    def _why(self, request: StepRequest, settings: dict[str, str]) -> Decision:
+        """Says how the step differs from the earlier run that is most like it."""
+        same, own = {"settings": settings}, {"step": request.step.name}
+        alike: list[dict[str, Any]] = [{**same, **own}, same, own, {}]
+        found = next((pair for each in alike for pair in self._traces(request, **each)), None)
+        if not found:
+            return Decision(reason="it has no earlier run with this task or command")
+        run, trace = found
         if keys := differing(trace.settings, settings):
             old, new = (
                 each.get(keys[0], "nothing").partition("\0")[0]
                 for each in (trace.settings, settings)
             )
             more = f", and {len(keys) - 1} more" if keys[1:] else ""
-            return f"{keys[0]} changed from {old} to {new}{more}"
+            return Decision(reason=f"{keys[0]} changed from {old} to {new}{more}")
         if change := self._state.change_since(trace, request.runs):
-            return change
+            return Decision(reason=change)
         if request.pending and intact_run(run):
-            return _waits_for(request)
-        return f"{run.parent.name}/{run.name} is damaged or unfinished"
+            return _waiting(request)
+        return Decision(reason=f"{run.parent.name}/{run.name} is damaged or unfinished")
 
     @contextmanager
     def _step_lock(self, request: StepRequest) -> Iterator[None]:
@@ -268,8 +260,18 @@ def _check_dep(dep: str) -> None:
         raise Refused(f"deps: {refusal} (a step is written ${{step:NAME}})") from None
 
 
-def _waits_for(request: StepRequest) -> str:
-    return f"it needs {' and '.join(request.pending)}, {_MAY_CHANGE}"
+def _waiting(request: StepRequest) -> Decision:
+    reason = f"it needs {' and '.join(request.pending)}, whose files may change"
+    return Decision(reason=reason, is_certain=False)
+
+
+def _as_far_as_known(configuration: Configuration, request: StepRequest) -> Configuration:
+    """Leaves out the checks that need the files of a step that hasn't run."""
+    if not request.pending:
+        return configuration
+    given = configuration.inputs.items()
+    inputs = {name: each for name, each in given if not any(map(is_pending, each.specs))}
+    return replace(configuration, inputs=inputs, task=replace(configuration.task, check=None))
 
 
 def _reopen(outputs: Path, pins: Pins) -> StepRunner:

@@ -14,7 +14,7 @@ from runner.config.secrets import masked_value, secret_words, secrets_in, struck
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.pipelines import definition
-from runner.pipelines.scheduling import PipelineSettings, run_pipeline
+from runner.pipelines.schedule import PipelineSettings, run_pipeline
 from runner.pipelines.steps import StepRunner
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
@@ -25,12 +25,11 @@ from runner.scripts.command import fill
 from runner.scripts.program import Program
 from runner.scripts.running import record_program
 from runner.task.declaration import Task
-from runner.task.settings import Config
+from runner.task.settings import Config, Role, RunSettings, keys_that
 from runner.terminal import format_value
 
 _TASK = Task("pipeline", run_pipeline, Config, check=PipelineSettings.decisions)  # type: ignore[arg-type]
-_FOR_STEPS = ("device", "workers", "engine", "reuse", "allow_partial", "grace", "gpus")
-"""The keys of runner's that a pipeline passes on to its steps, as it does `seed`."""
+_ONLY_FOR_STEPS = keys_that(Role.ONLY_FOR_STEPS)
 
 
 class Pipeline(ForwardingTarget):
@@ -68,14 +67,15 @@ class Pipeline(ForwardingTarget):
             steps = definition.steps_of(resolved, typed)
             if run_settings.until:
                 steps = definition.up_to(run_settings.until, steps)
-        shared = [f"{PREFIX}{name}={texts[name]}" for name in _FOR_STEPS if name in texts]
-        shared += [f"seed={texts['seed']}"] if "seed" in texts else []
+        passed = [name for name in keys_that(Role.PASSES_TO_STEPS) if name in texts]
+        # A bare `seed` reaches a step's own key of that name too.
+        shared = [f"{PREFIX * (name != 'seed')}{name}={texts[name]}" for name in passed]
         outputs = absolute(run_settings.outputs)
         if self._runner is None or self._runner.outputs != outputs:
             self._runner = StepRunner(self.plugins, outputs, self.pins)
         own, every_value = _with_typed(content, typed), _with_typed(resolved, typed)
         config, keys = self.with_run_values(own, list(own), run_values)
-        here = {"device": "auto", "engine": "local", "gpus": None, "until": None}
+        here = {name: RunSettings.model_fields[name].default for name in _ONLY_FOR_STEPS}
         configuration = Configuration(
             task=_TASK,
             settings=PipelineSettings(self._file, steps, shared, run_settings.jobs, self._runner),

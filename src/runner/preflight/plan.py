@@ -17,9 +17,9 @@ from runner.masking import mask
 from runner.preflight.devices import choose_device
 from runner.preflight.paths import RunPath
 from runner.preflight.target import Configuration
-from runner.storage.directory import locate
 from runner.storage.record import Record, RecordedInput, RecordedRun
 from runner.storage.requirements import Requirement, bound_requirements
+from runner.storage.store import Store
 from runner.task.declaration import load_function
 from runner.units.fingerprint import fingerprint
 
@@ -148,6 +148,6 @@ def _readable(runs: Iterable[Path]) -> Iterator[Record]:
 
 def _baseline(name: str, outputs: Path) -> Record:
     try:
-        return Record.load(locate(name, outputs))
+        return Record.load(Store(outputs).locate(name))
     except Refused as refusal:
         raise Refused(f"baseline: {refusal}") from None

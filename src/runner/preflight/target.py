@@ -21,8 +21,8 @@ from runner.inputs.input import Input
 from runner.plugins.keys import Key
 from runner.plugins.registry import Plugins
 from runner.preflight.paths import path_like
-from runner.storage.directory import pin
 from runner.storage.record import Record, RecordedProgram
+from runner.storage.store import pin
 from runner.task.declaration import Task
 from runner.task.outputs import NOT_TASKS
 from runner.task.settings import RunSettings

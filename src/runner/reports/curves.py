@@ -9,8 +9,8 @@ from runner.reports import charts
 from runner.reports.cards import Card
 from runner.reports.thinning import ThinnedCurve
 from runner.storage.columns import read_columns
-from runner.storage.lineage import load_sibling
 from runner.storage.record import Record
+from runner.storage.store import Store
 
 MAX_CURVES = 48
 MAX_RUNS = 200
@@ -57,7 +57,7 @@ def _curves_of(run: Record, spans: int) -> dict[str, ThinnedCurve]:
     for step, facts in run.steps.items():
         with suppress(Refused):
             if facts["run"]:
-                own = _own_curves(load_sibling(run.path, facts["run"]), spans)
+                own = _own_curves(Store.holding(run.path).recorded(facts["run"]), spans)
                 curves |= {f"{step}.{name}": curve for name, curve in own.items()}
     return curves
 

@@ -14,6 +14,7 @@ def facts_of(run: Record) -> dict[str, str]:
     if run.code and run.code["dirty"]:
         code += ", with uncommitted changes" + (f" in {d}" if (d := run.code["diff"]) else "")
     facts = {
+        "user": run.user,
         "code": code,
         "resumed from": run.resumed_from,
         "sweep": run.sweep,

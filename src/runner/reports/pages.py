@@ -16,9 +16,10 @@ from runner.reports.comparison import Comparison
 from runner.reports.curves import curve_cards
 from runner.reports.steps import step_graph
 from runner.reports.sweep_charts import sweep_cards
-from runner.storage.lineage import sources_of, tags_of
+from runner.storage.lineage import sources_of
 from runner.storage.record import Record
 from runner.storage.requirements import outcome_of
+from runner.storage.store import tags_of
 from runner.storage.sweep import Sweep
 
 _MOST_COLUMNS = 6

@@ -1,10 +1,8 @@
 """A sweep as a table, for the terminal, its page and CSV."""
 
-import csv
-import io
-
 from runner.storage.ranking import Job, Point
 from runner.storage.requirements import split_comparison
+from runner.storage.rows import csv_text
 from runner.storage.sweep import Sweep
 from runner.terminal import format_value
 
@@ -87,13 +85,4 @@ def summary_csv(sweep: Sweep) -> str:
         )
     # A sweep that ruled nothing out has no column for it.
     width = len(header) - (not any(point.unmet for point in sweep.points))
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row[:width]) for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: object) -> str:
-    """Returns a cell's text, with an apostrophe first where a spreadsheet would run it."""
-    if not isinstance(value, str):
-        return format_value(value)
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return csv_text(row[:width] for row in rows)

@@ -13,10 +13,10 @@ from runner.reports.cards import Card
 from runner.reports.charts import Series
 from runner.reports.curves import MAX_RUNS, curve_cards
 from runner.reports.summary import setting_keys, shown_metrics, standing_of
-from runner.storage.lineage import load_sibling
 from runner.storage.ranking import Point, label_of
 from runner.storage.record import Record
 from runner.storage.requirements import as_number
+from runner.storage.store import Store
 from runner.storage.sweep import Sweep
 from runner.terminal import format_value
 
@@ -59,7 +59,7 @@ def _labelled_runs(sweep: Sweep) -> Iterator[tuple[str, Record]]:
         seeds = {job.run: job.label for job in sweep.jobs} if not point.values else {}
         for name in point.runs:
             with suppress(Refused):
-                yield seeds.get(name, point.label), load_sibling(sweep.path, name)
+                yield seeds.get(name, point.label), Store.holding(sweep.path).recorded(name)
 
 
 def _lines(sweep: Sweep, points: Sequence[Point], keys: list[str], name: str) -> Markup:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from runner.storage.columns import without_superseded
+
 _Point = tuple[int, Any, float]
 """A point's place in the stream, its x and its y."""
 
@@ -46,21 +48,10 @@ class ThinnedCurve:
         kept = {point[0]: point for span in (*self._spans.values(), self._ends) for point in span}
         ordered = [kept[index] for index in sorted(kept)]
         if self._resumed:
-            ordered = _without_superseded(ordered)
+            ordered = without_superseded(ordered, itemgetter(1))
         return [x for _, x, _ in ordered], [y for _, _, y in ordered]
 
     def _keep(self, points: list[_Point]) -> None:
         number = points[0][0] // self._length
         points = [*self._spans.get(number, ()), *points]
         self._spans[number] = [min(points, key=itemgetter(2)), max(points, key=itemgetter(2))]
-
-
-def _without_superseded(points: list[_Point]) -> list[_Point]:
-    """Drops what was logged between a checkpoint and a kill, and so was logged again later."""
-    kept: list[_Point] = []
-    for point in points:
-        if kept and point[1] < kept[-1][1]:
-            while kept and kept[-1][1] >= point[1]:
-                kept.pop()
-        kept.append(point)
-    return kept

@@ -16,7 +16,7 @@ from runner.config.composer import Composer, ConfigFlags
 from runner.config.secrets import secret_words, secrets_in
 from runner.config.stored import absolute, flattened
 from runner.config.validation import split_settings
-from runner.errors import Refused, nearest
+from runner.errors import BadValue, Refused, nearest
 from runner.execution.recorder import LiveRun
 from runner.masking import MASK
 from runner.modules import is_installed
@@ -121,7 +121,7 @@ def _check_program(words: Sequence[str]) -> None:
     program, script = words[0], "".join(words[1:2])
     if not shutil.which(program):
         fix = "make it executable" if Path(program).is_file() else "check its name, and PATH"
-        raise Refused(f"there is no program {program!r}; {fix}")
+        raise BadValue(f"there is no program {program!r}; {fix}", program)
     if re.fullmatch(r"python[\d.]*", Path(program).name) and script.endswith(".py"):
         check_exists(script)
 

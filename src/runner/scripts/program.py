@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from runner.errors import Refused, nearest
+from runner.errors import BadValue, Refused, nearest
 
 Kind = Literal["app", "function", "command", "pipeline"]
 
@@ -70,7 +70,7 @@ def check_exists(file: str) -> None:
     path = Path(file)
     if not path.is_file():
         others = map(str, path.parent.glob(f"*{path.suffix}"))
-        raise Refused(f"there is no file {file}; {nearest(file, others, 'check its path')}")
+        raise BadValue(f"there is no file {file}; {nearest(file, others, 'check its path')}", file)
 
 
 def _parse(file: str) -> ast.Module:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import Any
 
-from runner.processes import kill_descendants
+from runner.processes import stop_tree
 
 KILL_ALL = signal.SIGQUIT
 """Tells the supervisor to kill all of the code's processes."""
@@ -42,7 +42,7 @@ def supervise(connection: "Connection[Any, Any]") -> None:
 
     def pass_on(number: int, _: object) -> None:
         if number == KILL_ALL:
-            kill_descendants()
+            stop_tree()
             return
         stops.extend([number] * (number in STOPS))
         for pid in running:
@@ -59,7 +59,7 @@ def supervise(connection: "Connection[Any, Any]") -> None:
     if _has_children():
         if stops:
             _let_orphans_save(code, stops[0])
-        kill_descendants()
+        stop_tree()
     connection.send(("exit", os.waitstatus_to_exitcode(ended[1])))
     os._exit(0)
 

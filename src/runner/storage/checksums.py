@@ -14,6 +14,7 @@ import xxhash
 
 from runner.errors import Refused
 from runner.storage.files import replacing, sync, write_atomically
+from runner.storage.stats import Stat, fields_of, has_changed
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,11 @@ class Checksum:
     def known(cls, checksum: str, status: os.stat_result) -> "Checksum":
         return cls(checksum, status.st_size, status.st_ino, status.st_mtime_ns)
 
+    def holds_for(self, status: os.stat_result) -> bool:
+        """Says whether the file is untouched, so that its checksum needn't be taken again."""
+        recorded = Stat(self.size, self.mtime_ns, self.inode)
+        return not has_changed(recorded, Stat(*fields_of(status)))
+
 
 def checksum_of(path: str | Path) -> str:
     with Path(path).open("rb") as stream:
@@ -37,8 +43,7 @@ def checksum_of(path: str | Path) -> str:
 
 def current_checksum(path: str | Path, status: os.stat_result, recorded: Checksum) -> str:
     """Returns the file's checksum now, and reads the file only if it may have changed."""
-    untouched = Checksum.known(recorded.checksum, status) == recorded
-    return recorded.checksum if untouched else checksum_of(path)
+    return recorded.checksum if recorded.holds_for(status) else checksum_of(path)
 
 
 def seal(path: Path) -> Checksum:

@@ -2,10 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -14,22 +16,71 @@ from runner.storage.curves import Number, numbers_in
 Columns = dict[str, tuple[list[Number], list[Number]]]
 """For each name, its steps and its values."""
 
+P = TypeVar("P")
+
+MAX_NAMES = 10_000
 MAX_LINE_BYTES = 1 << 20
+_ENDING_BYTES = 256
 _BLOCK_BYTES = 1 << 18
 _FLAT_ROW = msgspec.json.Decoder(dict[str, Number])
+
+
+@dataclass(frozen=True)
+class LastValues:
+    """Each name's last value in the first `offset` bytes of a file, which end in `ending`."""
+
+    values: dict[str, Number] = field(default_factory=dict)
+    offset: int = 0
+    ending: bytes = b""
+
+    def continued(self, file: Path) -> "LastValues":
+        """Reads what has been appended since, or the whole file if it was written afresh."""
+        with file.open("rb") as stream:
+            stream.seek(self.offset - len(self.ending))
+            start = self if stream.read(len(self.ending)) == self.ending else LastValues()
+            values, offset, ending = dict(start.values), start.offset, start.ending
+            stream.seek(offset)
+            for block in _blocks(stream):
+                # A line that is still being written may be read as another number.
+                whole = block[: block.rfind(b"\n") + 1] if len(block) < MAX_LINE_BYTES else block
+                for row in _rows(whole):
+                    values |= row if len(values) < MAX_NAMES else {}
+                offset, ending = offset + len(whole), (ending + whole)[-_ENDING_BYTES:]
+                if whole != block:
+                    break
+        values.pop("step", None)
+        return LastValues(values, offset, ending)
 
 
 def read_columns(file: Path) -> Iterator[Columns]:
     """Yields each block's columns, and skips torn lines. A missing step counts on by one."""
     step: Number = -1
     with suppress(FileNotFoundError), file.open("rb") as stream:
-        while block := stream.read(_BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES):
-            try:
-                rows = _FLAT_ROW.decode_lines(block)
-            except ValueError:
-                rows = [row for line in block.splitlines() if (row := _row(line)) is not None]
+        for rows in map(_rows, _blocks(stream)):
             steps = [step := row.pop("step", step + 1) for row in rows]
             yield _columns(steps, rows)
+
+
+def without_superseded(points: Iterable[P], step_of: Callable[[P], Number]) -> list[P]:
+    """Drops what was logged between a checkpoint and a kill, and so was logged again later."""
+    kept: list[P] = []
+    for point in points:
+        if kept and step_of(point) < step_of(kept[-1]):
+            while kept and step_of(kept[-1]) >= step_of(point):
+                kept.pop()
+        kept.append(point)
+    return kept
+
+
+def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: stream.read(_BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES), b"")
+
+
+def _rows(block: bytes) -> list[dict[str, Number]]:
+    try:
+        return _FLAT_ROW.decode_lines(block)
+    except ValueError:
+        return [row for line in block.splitlines() if (row := _row(line)) is not None]
 
 
 def _columns(steps: list[Number], rows: list[dict[str, Number]]) -> Columns:

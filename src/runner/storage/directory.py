@@ -9,26 +9,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from runner.errors import Refused, nearest
+from runner.errors import Refused
 from runner.storage.files import files_in, make_links_movable, replacing
 from runner.storage.record import Record
 
 PARTIAL = "partial"
-_VERSION = re.compile(r"v([0-9]{4,})")
+VERSION = re.compile(r"v([0-9]{4,})")
+_TAKEN_NUMBER = re.compile(r"/\.?v([0-9]{4,})(?=[./])")
+"""Finds, among names that are joined by slashes, each version and each deleted one's mark."""
 
 
 def default_outputs() -> str:
     return os.environ.get("RUNNER_OUTPUTS") or "outputs"
-
-
-def versions(parent: Path) -> list[Path]:
-    """Returns the version directories in `parent`, newest first, leaving out links."""
-    names = [
-        entry.name
-        for entry in _entries(parent)
-        if _VERSION.fullmatch(entry.name) and entry.is_dir(follow_symlinks=False)
-    ]
-    return [parent / name for name in sorted(names, key=lambda name: -int(name[1:]))]
 
 
 def claim_version(parent: Path) -> Path:
@@ -38,7 +30,7 @@ def claim_version(parent: Path) -> Path:
         for folder in (parent, parent / ".scratch", parent / ".index"):
             if folder.is_dir() and folder.stat().st_uid != os.geteuid():
                 _check_writable(folder)
-        number = max(map(_number, parent.iterdir()), default=0)
+        number = _highest_number(parent)
         while True:
             number += 1
             with suppress(FileExistsError):
@@ -85,58 +77,11 @@ def prune_lock(outputs: Path, shared: bool) -> Iterator[None]:
 
 def reserve_highest_version(parent: Path) -> None:
     """Keeps the highest number so far from being claimed again, should its run be deleted."""
-    highest = parent / f".v{max(map(_number, parent.iterdir())):04}.retired"
+    highest = parent / f".v{_highest_number(parent):04}.retired"
     if not highest.exists():
         highest.touch()
     for mark in set(parent.glob(".v*.retired")) - {highest}:
         mark.unlink(missing_ok=True)
-
-
-def newest_success(parent: Path) -> Path | None:
-    return next(filter(succeeded, versions(parent)), None)
-
-
-def tags_in(parent: Path) -> dict[str, str]:
-    """Returns the version that each tag in a task's folder points to."""
-    links = sorted(entry.name for entry in _entries(parent) if entry.is_symlink())
-    return {name: version for name in links if (version := _tagged_version(parent / name))}
-
-
-def pin(path: str) -> str:
-    """Returns `path` with `latest` and any tag replaced by the version that it means now."""
-    parts = path.split("/")
-    for index, part in enumerate(parts):
-        here = Path("/".join(parts[: index + 1]))
-        with suppress(OSError, ValueError):
-            if part != "latest":
-                parts[index] = (part and _tagged_version(here)) or part
-            elif newest := newest_success(here.parent):  # a copy may have lost the link
-                parts[index] = newest.name
-    return "/".join(parts)
-
-
-def locate(name: str, outputs: Path) -> Path:
-    """Returns the run or sweep that a path, `TASK/v0003`, `TASK/latest` or `TASK/TAG` means."""
-    for path in (Path(name), outputs / name):
-        folder = Path(pin(str(path)))
-        if any(os.path.exists(folder / file) for file in ("run.json", "sweep.json")):  # noqa: PTH110
-            return folder
-    known = [f"{path.parent.name}/{tag}" for tag in tags_in(path.parent)]
-    advice = nearest(name, known, "`runner ls` lists the runs")
-    raise Refused(f"there is no run {name!r} here or in {outputs}; {advice}")
-
-
-def update_latest(parent: Path) -> None:
-    """Points `latest` at the newest run that succeeded, and looks again in case of a race."""
-    link = parent / "latest"
-    while newest := newest_success(parent):
-        if link.is_symlink() and link.readlink().name == newest.name:
-            return
-        point_latest(newest)
-
-
-def point_latest(version: Path) -> None:
-    point_link("latest", version)
 
 
 def point_link(name: str, version: Path) -> None:
@@ -168,8 +113,10 @@ def keep_unfinished(run: Path, folder: Path) -> None:
 
 def clear_dead_scratch(parent: Path) -> None:
     """Removes the scratch space of runs that were killed. Their outputs so far are kept."""
-    for scratch in versions(parent / ".scratch"):
+    for scratch in (parent / ".scratch").glob("v*"):
         with suppress(Refused, OSError):  # Another run may be doing the same.
+            if scratch.is_symlink() or not VERSION.fullmatch(scratch.name):
+                continue
             if (run := parent / scratch.name).exists():
                 if Record.load(run).status == "running":
                     continue
@@ -177,20 +124,13 @@ def clear_dead_scratch(parent: Path) -> None:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def _tagged_version(link: Path) -> str | None:
+def tagged_version(link: Path) -> str | None:
     """Returns the name of the run beside `link` that it points to, or None if it is no tag."""
-    if link.name == "latest" or link.name[:1] == "." or _VERSION.fullmatch(link.name):
+    if link.name == "latest" or link.name[:1] == "." or VERSION.fullmatch(link.name):
         return None
     with suppress(OSError):
         target = str(link.readlink())
-        if _VERSION.fullmatch(target) and (link / "run.json").exists():
+        if VERSION.fullmatch(target) and (link / "run.json").exists():
             return target
     return None
 
@@ -213,15 +153,6 @@ def _check_writable(folder: Path) -> None:
         )
 
 
-def succeeded(run: Path) -> bool:
-    """Says whether a version directory holds a run that succeeded."""
-    try:
-        return Record.load(run).status == "succeeded"
-    except Refused:
-        return False
-
-
-def _number(path: Path) -> int:
-    """Returns the number of a version directory or of a deleted one's mark, else 0."""
-    match = _VERSION.fullmatch(path.name.removeprefix(".").partition(".")[0])
-    return int(match[1]) if match else 0
+def _highest_number(parent: Path) -> int:
+    names = "/".join(["", *os.listdir(parent), ""])  # noqa: PTH208 (there may be 100,000)
+    return max(map(int, _TAKEN_NUMBER.findall(names)), default=0)

@@ -27,7 +27,7 @@ import msgspec
 
 from runner.errors import is_disk_full
 from runner.storage.checksums import Checksum, current_checksum, seal
-from runner.storage.directory import make_folder, scratch_of, versions
+from runner.storage.directory import make_folder, scratch_of
 from runner.storage.files import files_in, link_or_copy, make_links_movable
 
 
@@ -190,8 +190,10 @@ def _journal(run: Path, key: str, entry: UnitRecord) -> UnitRecord:
 
 def _holders_in(parent: Path) -> dict[str, list[str]]:
     """Returns the names of the runs that hold each unit, newest first."""
+    from runner.storage.store import Store  # which a worker never needs
+
     holders: dict[str, list[str]] = {}
-    for run in versions(parent):
+    for run in Store(parent.parent).versions(parent.name):
         for key in keys_in(run):
             holders.setdefault(key, []).append(run.name)
     return holders

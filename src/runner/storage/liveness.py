@@ -6,6 +6,7 @@ and through Ctrl-Z. Any other reader may not see the lock, and goes by the heart
 """
 
 import fcntl
+import getpass
 import os
 import socket
 import threading
@@ -68,6 +69,12 @@ def this_process() -> dict[str, Any]:
     """Returns the fields by which a record names its process."""
     pid = os.getpid()
     return {"host": socket.gethostname(), "pid": pid, "pid_started": _start_time(pid)}
+
+
+def this_user() -> str | None:
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return getpass.getuser()
+    return None
 
 
 def _beat(file: Path, stopped: threading.Event) -> None:

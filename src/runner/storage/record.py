@@ -4,12 +4,15 @@ import json
 import os
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
 
 import msgspec
+import xxhash
 
 from runner.errors import Refused
+from runner.storage.columns import read_columns, without_superseded
 from runner.storage.files import write_atomically
 from runner.storage.liveness import is_live
 from runner.task.outputs import Metric
@@ -94,6 +97,8 @@ class Record:
     """One run, as its directory tells it."""
 
     path: Path
+    id: str = ""
+    """Unique anywhere, and the same in every copy. `name` is unique only in one outputs root."""
     task: str
     status: Status
     error: str | None = None
@@ -114,6 +119,7 @@ class Record:
     started: datetime
     ended: datetime | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    user: str | None = None
     host: str = ""
     pid: int = 0
     pid_started: float = 0.0
@@ -127,6 +133,11 @@ class Record:
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     gpus: list[str] | None = None
     requirements: list[RecordedRequirement] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.id:  # From what is fixed when a run starts, for a record that has none.
+            start = ascii([self.task, self.started.isoformat(), self.host, self.pid])
+            object.__setattr__(self, "id", xxhash.xxh3_128_hexdigest(start.encode()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Record":
@@ -156,6 +167,15 @@ class Record:
     def seconds(self) -> float | None:
         return (self.ended - self.started).total_seconds() if self.ended else None
 
+    def curve(self, name: str) -> list[tuple[int | float, int | float]]:
+        """Returns each `(step, value)` logged under a name. A pipeline has `STEP.NAME`."""
+        step, _, inner = name.partition(".")
+        if step in self.steps and (run := self.path / "steps" / step).exists():
+            return Record.load(run).curve(inner)
+        blocks = read_columns(self.path / self.curves) if self.curves else ()
+        points = [p for block in blocks if name in block for p in zip(*block[name], strict=True)]
+        return without_superseded(points, itemgetter(0)) if self.resumed_from else points
+
 
 def is_run(folder: Path) -> bool:
     """Says whether a folder is a run. Other tools write a `run.json` too, but not the rest."""
@@ -177,7 +197,7 @@ def write_record(stored: object, file: Path) -> None:
     write_atomically(file, json.dumps(fields, indent=2) + "\n")
 
 
-def _decode(data: bytes) -> Any:
+def decode_json(data: bytes) -> Any:
     try:
         return msgspec.json.decode(data)
     except ValueError:  # It refuses NaN and lone surrogates, which a setting can hold.
@@ -188,7 +208,7 @@ def read_record(kind: type[T], folder: Path, name: str) -> T:
     file = f"{folder}/{name}"
     try:
         with open(file, "rb") as stream:  # noqa: PTH123
-            fields = _decode(stream.read())
+            fields = decode_json(stream.read())
         if fields["format"] > FORMAT:
             raise Refused(
                 f"{file} has format {fields['format']} and this runner reads up to {FORMAT}; "

@@ -13,7 +13,7 @@ from runner.task.outputs import Metric
 
 MAX_LENGTH = 500
 
-_COMPARISONS = {
+COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -54,11 +54,13 @@ class Requirement:
         return replace(self, number=number, uses_baseline=False, percent=False)
 
     def is_met(self, value: float | None) -> bool:
-        return value is not None and bool(_COMPARISONS[self.comparison](value, self.number))
+        return value is not None and bool(COMPARISONS[self.comparison](value, self.number))
 
 
 def as_number(value: object) -> int | float | None:
     """Returns a finite number, also from text such as "1e-3", and None for anything else."""
+    if type(value) is float:  # a search asks this of every run
+        return value if math.isfinite(value) else None
     if isinstance(value, str) and len(value) <= MAX_LENGTH and _NUMBER.fullmatch(value):
         value = int(value) if value.lstrip("+-").isdecimal() and len(value) < 20 else float(value)
     if isinstance(value, bool) or not isinstance(value, int | float):

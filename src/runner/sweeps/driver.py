@@ -18,14 +18,14 @@ from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
 from runner.reports.summary import summary_csv
 from runner.signals import Signals, signal_of
-from runner.storage.directory import claim_version, group_writable, point_latest, prune_lock
+from runner.storage.directory import claim_version, group_writable, point_link, prune_lock
 from runner.storage.files import write_atomically
 from runner.storage.liveness import keep_alive, this_process
 from runner.storage.ranking import Job, Objective, sweep_failed
 from runner.storage.record import now, write_record
 from runner.storage.sweep import JOBS, Sweep, write_job
-from runner.sweeps.checking import SweepPlan, check
 from runner.sweeps.job import JobFunction, Launcher, job_key
+from runner.sweeps.plan import SweepPlan, check
 from runner.terminal import warn
 
 _DIRECTION = "hydra.sweeper.direction"
@@ -176,5 +176,5 @@ def _end(sweep: Sweep, interrupted: bool) -> Sweep:
     write_record(sweep, sweep.path / "sweep.json")
     shutil.rmtree(sweep.path / JOBS, ignore_errors=True)
     with suppress(OSError):
-        point_latest(sweep.path)
+        point_link("latest", sweep.path)
     return sweep

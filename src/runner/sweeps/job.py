@@ -30,7 +30,7 @@ from runner.storage.directory import group_writable
 from runner.storage.ranking import Job, label_of, point_of
 from runner.storage.record import Record
 from runner.storage.sweep import with_record, write_job
-from runner.sweeps.checking import SweepPlan
+from runner.sweeps.plan import SweepPlan
 from runner.terminal import echo
 
 

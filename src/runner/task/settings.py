@@ -1,12 +1,31 @@
 """The class of all settings, and the keys that every task has."""
 
+from enum import Flag, auto
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-SCHEDULING_KEYS = ("workers", "engine", "jobs", "grace")
-"""The keys of runner's that say how a run is carried out, and change none of its results."""
+
+class Role(Flag):
+    """How one of runner's keys takes part in reuse, pipelines, sweeps and resuming."""
+
+    COUNTS_FOR_REUSE = auto()
+    """A step runs again when its value differs."""
+    PASSES_TO_STEPS = auto()
+    ONLY_FOR_STEPS = auto()
+    """It is about a pipeline's steps, and asks nothing of the pipeline's own run."""
+    MAY_CHANGE_ON_RESUMING = auto()
+    """The rest of a sweep's jobs may get another value."""
+    SAME_FOR_A_SWEEP = auto()
+    SETS_SPEED = auto()
+    """Sweeping it is a timing, so such a sweep reuses nothing."""
+
+
+_COUNTS, _PASSES = Role.COUNTS_FOR_REUSE, Role.PASSES_TO_STEPS
+_PLACES = Role.PASSES_TO_STEPS | Role.ONLY_FOR_STEPS
+_MAY_CHANGE, _ONE_VALUE = Role.MAY_CHANGE_ON_RESUMING, Role.SAME_FOR_A_SWEEP
+_SPEED = Role.SETS_SPEED | Role.MAY_CHANGE_ON_RESUMING
 
 
 class Config(BaseModel):
@@ -26,23 +45,23 @@ class Config(BaseModel):
 class SharedSettings(Config):
     """The keys of runner's that a plugin may declare again, to read one or change its default."""
 
-    outputs: Path = Path("outputs")
+    outputs: Annotated[Path, _ONE_VALUE] = Path("outputs")
     """Root of the run directories; `$RUNNER_OUTPUTS` where that is set."""
-    device: Literal["auto", "cpu", "gpu"] = "auto"
+    device: Annotated[Literal["auto", "cpu", "gpu"], _COUNTS | _PLACES] = "auto"
     """Where to compute. `auto` takes a GPU if the task can use one and there is one."""
-    workers: int | None = Field(None, ge=1, le=4096)
+    workers: Annotated[int | None, _PASSES | _SPEED] = Field(None, ge=1, le=4096)
     """Parallelism; by default the CPUs that this process may use. Changes no output byte."""
-    engine: str = "local"
+    engine: Annotated[str, _PLACES | _SPEED] = "local"
     """What runs the units of work. `ray` takes the cluster at `$RAY_ADDRESS`, else starts one."""
-    seed: int = Field(0, ge=0)
+    seed: Annotated[int, _COUNTS | _PASSES] = Field(0, ge=0)
     """The source of all randomness."""
-    reuse: bool = True
+    reuse: Annotated[bool, _PASSES] = True
     """Link finished units from earlier runs."""
-    allow_partial: bool = False
+    allow_partial: Annotated[bool, _COUNTS | _PASSES] = False
     """Accept as input a run that did not succeed."""
-    repeat: int = Field(1, ge=1, le=1000)
+    repeat: Annotated[int, _COUNTS | _ONE_VALUE] = Field(1, ge=1, le=1000)
     """In a sweep, how many times each point runs."""
-    objective: str | None = None
+    objective: Annotated[str | None, _COUNTS | _ONE_VALUE] = None
     """The metric that ranks a sweep, or `min:NAME` or `max:NAME`; by default the first headline."""
 
     @field_validator("outputs", mode="before")
@@ -56,17 +75,26 @@ class SharedSettings(Config):
 class RunSettings(SharedSettings):
     """All of runner's keys. A task's own key with one of these names is the task's alone."""
 
-    name: str | None = None
+    name: Annotated[str | None, _COUNTS] = None
     """The run's folder under `outputs`; by default the name of the task or script."""
-    grace: float = Field(30, ge=0)
+    grace: Annotated[float, _PASSES | _MAY_CHANGE] = Field(30, ge=0)
     """Seconds that your own code has to save its work after a signal, before it is killed."""
-    jobs: int = Field(1, ge=1, le=1024)
+    jobs: Annotated[int, _ONE_VALUE | _MAY_CHANGE] = Field(1, ge=1, le=1024)
     """How many of a sweep's jobs or a pipeline's steps run at once."""
-    gpus: float | None = Field(None, ge=0)
+    gpus: Annotated[float | None, _COUNTS | _PLACES | _MAY_CHANGE] = Field(None, ge=0)
     """How many GPUs the run gets to itself; 0.5 shares one between two runs."""
-    require: str | list[str] = []
+    require: Annotated[str | list[str], _COUNTS] = []
     """What the metrics must meet, such as `accuracy>=0.9` or `loss<baseline+1%`, or a list."""
-    baseline: str | None = None
+    baseline: Annotated[str | None, _COUNTS] = None
     """The run that `baseline` means in `require`, such as `train/prod`."""
-    until: str | None = None
+    until: Annotated[str | None, _COUNTS | Role.ONLY_FOR_STEPS] = None
     """In a pipeline, run only this step and those that it needs."""
+
+
+def keys_that(role: Role) -> list[str]:
+    """Returns those of runner's keys that have this role."""
+    return [
+        name
+        for name, field in RunSettings.model_fields.items()
+        if any(isinstance(each, Role) and role in each for each in field.metadata)
+    ]

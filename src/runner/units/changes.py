@@ -12,11 +12,12 @@ from functools import cache, lru_cache
 from tempfile import gettempdir
 
 from runner.errors import Failed
-from runner.inputs.file import File, has_changed
+from runner.inputs.file import File, stat_when_found
 from runner.libraries import Reach
 from runner.libraries.imports import Location, digest_of, locate
 from runner.modules import watch_imports
 from runner.storage.journal import UnitRecord
+from runner.storage.stats import Stat, has_changed, stat_of
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,15 @@ class PathState:
 
     def check(self) -> bool:
         unchanged = check_files(self.files)
-        return unchanged and all(_modified(path) == time for path, time in self.times.items())
+        stats = {path: None if t is None else Stat(mtime_ns=t) for path, t in self.times.items()}
+        return unchanged and not any(has_changed(stats[path], stat_of(path)) for path in stats)
 
 
 def check_files(files: Iterable[File]) -> bool:
     """Checks local files. Permissions are in no stamp, so an unreadable one is unverified."""
     unchanged = True
     for file in files:
-        if has_changed(file):
+        if (stat := stat_when_found(file)) and has_changed(stat, stat_of(file.location)):
             raise Failed(f"{file} changed during the run; run the command again")
         if file.size and file.location.startswith("/"):
             unchanged &= os.access(file.location, os.R_OK)
@@ -115,20 +117,9 @@ def _location_on(module: str, *_path: str) -> Location:
 
 
 def _current_digest(file: str | None, by_time: bool = False) -> str | None:
-    try:
-        status = os.stat(file or "")  # noqa: PTH116
-    except OSError:
-        return None
-    return _digest_at(file, by_time, status.st_ino, status.st_size, status.st_ctime_ns)
+    return _digest_at(file, by_time, stat) if (stat := stat_of(file or "")) else None
 
 
 @lru_cache(maxsize=1 << 16)
-def _digest_at(file: str, by_time: bool, *_state: int) -> str | None:
+def _digest_at(file: str, by_time: bool, _stat: Stat) -> str | None:
     return digest_of(file, -1) if by_time else digest_of(file)
-
-
-def _modified(path: str) -> int | None:
-    try:
-        return os.stat(path).st_mtime_ns  # noqa: PTH116
-    except OSError:
-        return None

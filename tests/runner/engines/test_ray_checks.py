@@ -6,7 +6,7 @@ from importlib import metadata
 import pytest
 
 from runner import Refused
-from runner.engines.node import Environment
+from runner.engines.ray.node import Environment
 
 
 def test_without_the_extra_the_error_gives_the_install_command(run_task, texts, monkeypatch):

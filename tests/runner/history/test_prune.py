@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.history.pruning import Selection, choose, delete
+from runner.history.prune import Selection, choose, delete
 from runner.storage.directory import claim_version, prune_lock
 from runner.storage.liveness import keep_alive
 from runner.storage.record import now, write_record

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.history.tagging import set_tag
-from runner.storage.directory import pin
+from runner.history.tags import set_tag
+from runner.storage.store import pin
 from tests.support.records import write_run
 
 

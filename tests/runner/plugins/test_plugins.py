@@ -4,8 +4,9 @@ import json
 import pytest
 from pydantic import create_model
 
-from runner import Config, Metric, Output, Refused, Table, Task, collect
+from runner import Config, Download, Metric, Output, Refused, Table, Task, collect
 from runner.plugins.registry import Plugins
+from tests.support.watching import loud
 
 DECLARING = """
 from runner import Config, Task, hookimpl
@@ -199,3 +200,75 @@ def test_a_hook_that_a_task_defines_is_no_misspelling(install):
     near = "@hookimpl(optionalhook=True)\ndef runner_masks(): return 1"
     install("extends", f"from runner import hookimpl\n{own}{near}")
     assert (Plugins.load().problems, collect("runner_masks")) == ([], [1])
+
+
+PARTS = """
+import io
+from concurrent.futures import Future
+from runner import Engine, File, hookimpl
+
+class Inline(Engine):
+    def submit(self, work):
+        (done := Future()).set_result(work())
+        return done
+    def close(self):
+        pass
+
+class Lossy(Inline):
+    def submit(self, work):
+        (done := Future()).set_exception(ConnectionError("the node is gone"))
+        return done
+
+class words:
+    def find_files(specs):
+        return [File(spec, spec.partition("//")[2] + ".txt", 3, "1") for spec in specs]
+    def open_file(file):
+        return io.BytesIO(file.location.partition("//")[2].encode())
+
+@hookimpl
+def runner_engines():
+    return {"inline": Inline, "lossy": f"{__name__}:Lossy", "absent": "no_such_library:Engine"}
+
+@hookimpl
+def runner_inputs():
+    return {"word": f"{__name__}:words"}
+"""
+
+
+def test_a_strangers_kind_of_input_is_read_by_workers_and_its_units_are_reused(run_task, install):
+    install("parts", PARTS)
+    first, again = (run_task("shout", {"data.in": "word://one::word://two"}) for _ in range(2))
+    assert (loud(first.path), again.units["reused"]) == (["ONE", "TWO"], 2)
+
+
+def test_a_download_copies_a_strangers_kind_of_input(install):
+    install("parts", PARTS)
+    assert [file.path.read_text() for file in Download("word://one").files()] == ["one"]
+
+
+def test_a_strangers_engine_runs_units_and_its_losses_fail_them(run_task, install, texts):
+    install("parts", PARTS)
+    lost = run_task("shout", {"data.in": texts, "engine": "lossy"})
+    assert (lost.units["failed"], "the node is gone" in lost.error) == (3, True)
+    record = run_task("shout", {"data.in": texts, "engine": "inline"})
+    assert sorted(loud(record.path)) == ["ONE", "TEN", "TWO"]
+    for name, words in {"absent": "no_such_library", "inlin": "did you mean inline"}.items():
+        with pytest.raises(Refused, match=words):
+            run_task("shout", {"data.in": texts, "engine": name})
+
+
+def test_what_each_plugin_adds_is_listed_and_a_bad_answer_disables_only_itself(typed, install):
+    install("parts", PARTS)
+    install("half", DECLARING.format(name="half") + "@hookimpl\ndef runner_engines(): return 1")
+    listed = json.loads(typed("tasks", "--json").stdout)
+    added = {"engines": ["inline", "lossy", "absent"], "inputs": ["word"]}
+    assert (listed["plugins"]["parts"], listed["plugins"]["half"]) == (added, {"tasks": ["half"]})
+    assert listed["plugins"]["hydra-task-runner"]["engines"] == ["local", "ray"]
+    assert [problem["name"] for problem in listed["problems"]] == ["half"]
+
+
+def test_two_engines_with_one_name_are_refused_by_their_packages(run_task, install):
+    install("one", PARTS)
+    install("other", PARTS)
+    with pytest.raises(Refused, match="one and other both add the engine inline"):
+        run_task("score", {"engine": "inline"})

@@ -5,12 +5,12 @@ killed outright, and then stops whatever is left.
 """
 
 import os
-import signal
 import sys
-import time
 from contextlib import suppress
 
 import psutil
+
+from runner.processes import stop_tree
 
 GRACE_S = 5.0
 
@@ -51,21 +51,7 @@ class ProcessTree:
 
     def stop(self) -> tuple[list[int], list[int]]:
         """Sends SIGTERM, and later SIGKILL. Returns the pids killed, and any survivors."""
-        asked: set[psutil.Process] = set()
-        killed: set[int] = set()
-        deadline = time.monotonic() + GRACE_S
-        while left := {*self.members(), *filter(_is_alive, asked)}:
-            overdue = time.monotonic() - deadline
-            if overdue > GRACE_S:
-                break
-            for process in left if overdue > 0 else left - asked:
-                with suppress(psutil.Error):  # psutil won't signal a pid that has been reused.
-                    process.send_signal(signal.SIGKILL if overdue > 0 else signal.SIGTERM)
-            asked |= left
-            if overdue > 0:
-                killed |= {process.pid for process in left}
-            time.sleep(0.02)
-        return sorted(killed), sorted(process.pid for process in left)
+        return stop_tree(self.members, GRACE_S)
 
 
 def _process(pid: int | None) -> psutil.Process | None:
@@ -73,13 +59,6 @@ def _process(pid: int | None) -> psutil.Process | None:
         return psutil.Process(pid) if pid else None
     except psutil.NoSuchProcess:
         return None
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 if __name__ == "__main__":

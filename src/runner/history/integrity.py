@@ -7,8 +7,8 @@ from pathlib import Path
 from runner.errors import Refused
 from runner.storage.checksums import Checksum, checksum_of, combined, read_manifest
 from runner.storage.files import files_in
-from runner.storage.lineage import load_sibling
 from runner.storage.record import Record
+from runner.storage.store import Store
 
 
 def verify(record: Record, within: tuple[Path, ...] = ()) -> tuple[int, list[str]]:
@@ -19,7 +19,7 @@ def verify(record: Record, within: tuple[Path, ...] = ()) -> tuple[int, list[str
         if step["run"] is None:
             continue
         try:
-            run = load_sibling(record.path, step["run"])
+            run = Store.holding(record.path).recorded(step["run"])
         except Refused as refusal:
             problems.append(f"step {name}: {refusal}")
             continue

@@ -15,11 +15,10 @@ if TYPE_CHECKING:
 
 
 def load_plugins() -> "Plugins":
-    """Loads the plugins, some of which print as they are imported."""
+    """Loads the plugins, and only then the libraries that they need."""
     from runner.plugins.registry import Plugins
 
-    with redirect_stdout(sys.stderr):
-        return Plugins.load()
+    return Plugins.load()
 
 
 @contextmanager

@@ -19,10 +19,9 @@ from runner.preflight.target import Target
 from runner.progress import progress
 from runner.storage.ranking import Objective, objective_of
 from runner.task.outputs import Metric
+from runner.task.settings import Role, keys_that
 
 MAX_JOBS = 10_000
-
-_SAME_FOR_ALL = {"repeat", "objective", "outputs", "jobs"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         objective=objective_of(ours.objective, metrics),
         metrics=metrics,
         deterministic=all(task.deterministic for task in tasks),
-        timed=ours.repeat > 1 or bool({"workers", "engine"} & _run_settings(first, list(swept))),
+        timed=ours.repeat > 1 or bool(_swept(first, list(swept), Role.SETS_SPEED)),
         isolated=any(plan.configuration.needs_new_process for plan in plans.values()),
         secrets=frozenset().union(*(plan.configuration.secrets for plan in plans.values())),
         reads=sorted({run["run"] for plan in plans.values() for run in plan.reads}),
@@ -100,7 +99,7 @@ def _check_points(
             except Refused as refusal:
                 shown = " ".join(target.masked(point))
                 raise Refused(f"{shown}: {refusal}" if point else str(refusal)) from None
-            for key in _SAME_FOR_ALL & _run_settings(plan, keys):
+            for key in _swept(plan, keys, Role.SAME_FOR_A_SWEEP):
                 raise Refused(f"{key} is the same for a whole sweep; give it one value")
             reads = tuple(run["run"] for run in plan.reads)
             plans.setdefault(
@@ -116,11 +115,11 @@ def _check_points(
     return plans
 
 
-def _run_settings(plan: Plan, names: list[str]) -> set[str | None]:
-    """Returns which of runner's settings these typed names set."""
+def _swept(plan: Plan, names: list[str], role: Role) -> set[str]:
+    """Returns which of runner's settings with that role these typed names set."""
     keys = plan.configuration.keys
     found = (keys.get(name) or keys.get(name_of(name).removeprefix(PREFIX)) for name in names)
-    return {key.run_setting for key in found if key}
+    return {*keys_that(role)}.intersection(key.run_setting for key in found if key)
 
 
 def _values(override: Override, is_grid: bool) -> list[str]:

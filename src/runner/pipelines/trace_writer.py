@@ -15,10 +15,11 @@ from runner.modules import STARTED, drop_stale_bytecode, imported_modules, proje
 from runner.pipelines.code import imports_of
 from runner.pipelines.definition import REFERENCE, with_runs
 from runner.pipelines.request import StepRequest, arguments_digest, program_digest, settings_of
-from runner.pipelines.traces import ALL_LIBRARIES, CurrentState, Trace, variables_in
+from runner.pipelines.trace import ALL_LIBRARIES, CurrentState, Trace, variables_in
 from runner.preflight.paths import RunPath, path_fragments, path_like
 from runner.preflight.target import Configuration
 from runner.storage.record import Record
+from runner.storage.stats import stat_of
 from runner.terminal import warn
 
 
@@ -145,4 +146,4 @@ class Tracer:
 
 
 def _changed_since(file: str, time: float) -> bool:
-    return not Path(file).exists() or Path(file).stat().st_ctime > time
+    return not (stat := stat_of(file)) or (stat.ctime_ns or 0) > time * 1e9

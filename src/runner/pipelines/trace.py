@@ -12,6 +12,7 @@ from functools import cached_property
 from importlib import metadata
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -23,12 +24,12 @@ from runner.pipelines.code import sites_of
 from runner.pipelines.content import Content, Digests, digest
 from runner.pipelines.definition import REFERENCE, with_runs
 from runner.preflight.target import Pins
+from runner.storage.catalog import TRACE
 from runner.storage.checksums import current_checksum, read_manifest
-from runner.storage.directory import versions
 from runner.storage.files import write_atomically
 from runner.storage.record import Record
+from runner.storage.store import Store
 
-TRACE = ".trace.json"
 ALL_LIBRARIES = "*"
 """With a program's name after it, stands for every library that this program may import."""
 
@@ -68,23 +69,14 @@ class Trace:
         write_atomically(run / TRACE, json.dumps(msgspec.to_builtins(self)))
 
 
-class TraceIndex:
-    """The traces under one outputs root. It reads each run's once."""
-
-    def __init__(self, outputs: Path) -> None:
-        self._outputs = outputs
-        self._traces: dict[Path, Trace] = {}
-
-    def of_tasks(self, names: Iterable[str]) -> list[tuple[Path, Trace]]:
-        """Returns each of these tasks' runs that has a trace, newest first."""
-        runs = [run for name in names for run in versions(self._outputs / name)]
-        for run in runs:
-            if run not in self._traces and (run / TRACE).exists():
-                with suppress(Refused):
-                    # A trace is whole only once its run has ended.
-                    if Record.load(run).ended and (trace := Trace.read(run)):
-                        self._traces[run] = trace
-        return [(run, self._traces[run]) for run in runs if run in self._traces]
+def ended_traces(store: Store, tasks: Iterable[str], **fields: Any) -> Iterator[tuple[Path, Trace]]:
+    """Yields each of these tasks' runs whose trace has such fields, newest first."""
+    for run in (run for task in tasks for run in store.steps(task, **fields)):
+        with suppress(Refused):
+            # A trace is whole only once its run has ended.
+            trace = (run / TRACE).exists() and Record.load(run).ended and Trace.read(run)
+            if trace and all(getattr(trace, name) == fields[name] for name in fields):
+                yield run, trace
 
 
 class CurrentState:

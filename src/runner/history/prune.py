@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from runner.history.finding import all_runs, all_sweeps, task_folders
 from runner.storage.directory import (
     clear_dead_scratch,
-    newest_success,
     prune_lock,
     reserve_highest_version,
     scratch_of,
 )
 from runner.storage.journal import tidy_index
-from runner.storage.lineage import sources_of, steps_of, tags_of
+from runner.storage.lineage import sources_of, steps_of
 from runner.storage.record import Record, now
+from runner.storage.store import Store, tags_of
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def choose(
     outputs: Path, selection: Selection, quiet: bool = False
 ) -> tuple[list[Record], dict[str, str]]:
     """Returns the selected runs that may go, newest first, and why each of the others stays."""
-    runs = all_runs(task_folders(outputs), quiet)
+    runs = Store(outputs, quiet).runs()
     # A linked task's runs lie elsewhere: they can keep ours, but are never deleted.
     own = {folder.resolve() for folder in _own_folders(outputs)}
     selected = selection.among(run for run in runs if run.path.parent in own)
@@ -114,17 +113,18 @@ def finish_deleting(outputs: Path) -> None:
 
 
 def _own_folders(outputs: Path) -> list[Path]:
-    return [folder for folder in task_folders(outputs) if not folder.is_symlink()]
+    folders = (outputs / task for task in Store(outputs).tasks())
+    return [folder for folder in folders if not folder.is_symlink()]
 
 
 def _protected(outputs: Path, runs: Sequence[Record]) -> dict[str, str]:
     """Returns the reason for each run that stays in its own right."""
     folders = {run.path.parent for run in runs}
-    latest = {newest_success(each) for each in folders}
+    latest = {Store(each.parent).latest(each.name) for each in folders}
     latest |= {Path(os.path.realpath(each / "latest")) for each in folders}
     tags = tags_of(runs)
     reasons: dict[str, str] = {}
-    for sweep in all_sweeps(outputs, quiet=True):
+    for sweep in Store(outputs, quiet=True).sweeps():
         if sweep.status == "running":
             needed = [*sweep.reads, *(job.run for job in sweep.jobs if job.run)]
             reasons |= dict.fromkeys(needed, f"{sweep.name} is running and needs it")

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from runner.errors import Refused, nearest
-from runner.storage.directory import point_link, prune_lock, tags_in
+from runner.storage.directory import point_link, prune_lock, tagged_version
+from runner.storage.store import Store
 
 _TAG = re.compile(r"\w[\w.+-]{0,59}")
 # Without regard to case, as on macOS's file system.
@@ -24,7 +25,7 @@ def set_tag(run: Path, name: str) -> str | None:
     with prune_lock(run.parent.parent, shared=True):
         if not run.is_dir():
             raise Refused(f"{run} has just been pruned")
-        before = tags_in(run.parent).get(name)
+        before = tagged_version(link)
         if before is None and (link.exists() or link.is_symlink()):
             raise Refused(f"{link} exists and is no tag; choose another name")
         point_link(name, run)
@@ -33,7 +34,7 @@ def set_tag(run: Path, name: str) -> str | None:
 
 def remove_tag(link: Path) -> str:
     """Removes the tag, and returns the version that it pointed to."""
-    tags = tags_in(link.parent)
+    tags = Store.holding(link).tags(link.parent.name)
     if link.name not in tags:
         advice = nearest(link.name, tags, "`runner ls` shows the tags")
         raise Refused(f"{link.parent.name} has no tag {link.name!r}; {advice}")

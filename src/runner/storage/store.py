@@ -1,0 +1,286 @@
+"""The one way to find runs. Every answer is read from the run directories, or checked by them."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from runner.errors import Refused, nearest
+from runner.storage import catalog
+from runner.storage.catalog import Block, Listing
+from runner.storage.columns import LastValues
+from runner.storage.directory import VERSION, default_outputs, point_link, tagged_version
+from runner.storage.index import Index
+from runner.storage.query import MISSING, Query, Table
+from runner.storage.record import Record
+from runner.storage.rows import Runs
+from runner.storage.stats import Stat, has_changed, is_settled, stat_of
+from runner.storage.sweep import Sweep
+from runner.task.outputs import NOT_TASKS
+from runner.terminal import warn
+
+
+class Store:
+    """The runs and sweeps under one outputs root."""
+
+    def __init__(self, outputs: str | os.PathLike[str], quiet: bool = False) -> None:
+        """Unless it is `quiet`, a damaged record gets a warning. It never hides another."""
+        self.outputs, self._quiet = Path(outputs), quiet
+        self._steps: dict[str, tuple[Stat | None, list[_StepBlock]]] = {}
+
+    @classmethod
+    def holding(cls, directory: Path) -> Self:
+        """Returns the store that a run's or a sweep's directory lies in."""
+        return cls(directory.parent.parent)
+
+    def tasks(self, task: str | None = None) -> list[str]:
+        """Returns the name of every task's folder, or of the one that is named."""
+        folders = filter(Path.is_dir, self.outputs.iterdir()) if self.outputs.is_dir() else []
+        known = sorted(f.name for f in folders if f.name[0] != "." and f.name not in NOT_TASKS)
+        if task is not None and (task := task.rstrip("/")) not in known:
+            advice = nearest(task, known, "give another root with --outputs")
+            raise Refused(f"{self.outputs} has no runs of {task}; {advice}")
+        return known if task is None else [task]
+
+    def versions(self, task: str) -> Iterator[Path]:
+        """Yields the directory of each of a task's runs, or of each of "sweeps", newest first."""
+        folder = self.outputs / task
+        return (folder / name for name in self._listing(task).versions())
+
+    def latest(self, task: str) -> Path | None:
+        """Returns the newest run that succeeded. A copy may have lost the link that says so."""
+        return next(filter(succeeded, self.versions(task)), None)
+
+    def tags(self, task: str) -> dict[str, str]:
+        """Returns the version that each of a task's tags points to."""
+        links = (self.outputs / task / name for name in self._listing(task).links)
+        return {link.name: version for link in links if (version := tagged_version(link))}
+
+    def locate(self, name: str) -> Path:
+        """Returns the run or sweep that a path, `TASK/v0003`, `TASK/latest` or `TASK/TAG` means."""
+        for path in (Path(name), self.outputs / name):
+            folder = Path(pin(str(path)))
+            if any(os.path.exists(folder / file) for file in ("run.json", "sweep.json")):  # noqa: PTH110
+                return folder
+        known = [f"{path.parent.name}/{tag}" for tag in self.holding(path).tags(path.parent.name)]
+        advice = nearest(name, known, "`runner ls` lists the runs")
+        raise Refused(f"there is no run {name!r} here or in {self.outputs}; {advice}")
+
+    def get(self, name: str) -> Record | Sweep:
+        folder = self.locate(name)
+        return self._load(folder) if (folder / "run.json").exists() else Sweep.load(folder)
+
+    def run(self, name: str) -> Record:
+        if isinstance(found := self.get(name), Sweep):
+            raise Refused(f"{name} is a sweep; `runner show {name}` lists its runs")
+        return found
+
+    def recorded(self, name: str) -> Record:
+        """Returns a run by the name under which another of this root refers to it."""
+        if not (path := self.outputs / name).exists():
+            raise Refused(f"the run {name} is gone")
+        return self._load(path)
+
+    def runs(self, task: str | None = None, query: Query | None = None) -> list[Record]:
+        """Returns the runs that answer a query; by default all, newest first."""
+        query, tasks = query or Query(), self.tasks(task)
+        if query == Query():
+            found = (self._readable(run) for each in tasks for run in self.versions(each))
+            return sorted(filter(None, found), key=lambda r: r.started.timestamp(), reverse=True)
+        for quick in (True, False) if not query.names else (False,):
+            places, table = self._table(tasks, query.columns, quick)
+            chosen = query.answer(table)
+            runs = [self._readable(Path(*places[place])) for place in chosen]
+            started = [table.columns["started"][place] for place in chosen]
+            if [run and run.started.timestamp() for run in runs] == started:
+                break
+        return list(filter(None, runs))
+
+    def sweeps(self) -> Iterator[Sweep]:
+        """Yields the sweeps, newest first."""
+        for folder in self.versions("sweeps"):
+            try:
+                yield Sweep.load(folder)
+            except Refused as refusal:
+                self._report(folder, refusal)
+
+    def steps(self, task: str, **fields: Any) -> Iterator[Path]:
+        """Yields, newest first, the runs whose traces may have these values in `STEP_FIELDS`."""
+        wanted = catalog.step_columns(fields, fields)
+        for block, columns in self._step_blocks(task):
+            names: set[str] | None = None
+            for column, value in wanted.items():
+                having = columns[column].get(value, set())
+                names = having if names is None else names & having
+            for name in sorted({*(names or ()), *block.unread}, reverse=True):
+                yield self.outputs / task / name
+
+    def update_latest(self, ended: Path) -> None:
+        """Points `latest` at the newest run that succeeded, and looks again in case of a race."""
+        link = ended.with_name("latest")
+        while True:
+            current = link.readlink().name if link.is_symlink() else ""
+            if VERSION.fullmatch(current) and succeeded(ended.with_name(current)):
+                newest = next(filter(succeeded, _versions_after(current, ended)), None)
+            else:
+                newest = self.latest(ended.parent.name)
+            if newest is None:
+                return
+            point_link("latest", newest)
+
+    def _listing(self, task: str) -> Listing:
+        with Index(self.outputs) as index:
+            return catalog.listing_of(self._real(task), index)
+
+    def _real(self, task: str) -> Path:
+        return Path(os.path.realpath(self.outputs / task))
+
+    def _blocks(self, task: str, quick: bool) -> Iterator[Block]:
+        with Index(self.outputs) as index:
+            listing = catalog.listing_of(folder := self._real(task), index)
+            yield from catalog.blocks_of(folder, listing, index, quick)
+
+    def _table(
+        self, tasks: Sequence[str], wanted: set[str], quick: bool
+    ) -> tuple[list[tuple[Path, str]], Table]:
+        """Returns the folder and version of each readable run, and these columns of them."""
+        places: list[tuple[Path, str]] = []
+        columns: dict[str, list[Any]] = {column: [] for column in wanted}
+        for task in tasks:
+            folder, tags = self._real(task), {}
+            if "tag" in wanted:
+                tags = {path.name: names for path, names in self._tagged(task).items()}
+            for block in self._blocks(task, quick):
+                cells = {column: block.cells(column) for column in wanted}
+                for run in filter(None, (self._readable(folder / each) for each in block.unread)):
+                    values = catalog.columns_of(run)
+                    for column in wanted & values.keys():
+                        cells[column][run.path.name] = values[column]
+                readable = list(filter(cells["started"].__contains__, block.versions))
+                cells["tag"] = {name: tags.get(name) for name in readable if "tag" in wanted}
+                places += [(folder, name) for name in readable]
+                for column, values_so_far in columns.items():
+                    if filled := cells[column]:
+                        values_so_far += [filled.get(name, MISSING) for name in readable]
+                    else:
+                        values_so_far += [MISSING] * len(readable)
+        return places, Table(columns, lambda: self._names(tasks))
+
+    def _names(self, tasks: Sequence[str]) -> list[str]:
+        columns: set[str] = set()
+        for task in tasks:
+            for block in self._blocks(task, quick=True):
+                columns.update(block.column_names())
+                for name in block.unread:
+                    with suppress(Refused):
+                        columns.update(catalog.columns_of(self.recorded(f"{task}/{name}")))
+        pairs = (column.partition(".") for column in columns)
+        return sorted({name for kind, _, name in pairs if kind in ("metrics", "settings")})
+
+    def _step_blocks(self, task: str) -> "list[_StepBlock]":
+        """Returns the task's steps, which are gathered again only when its folder has changed."""
+        stat = stat_of(self.outputs / task)
+        if task in self._steps and not has_changed(self._steps[task][0], stat):
+            return self._steps[task][1]
+        is_lasting = stat and stat.ctime_ns and is_settled(stat.ctime_ns)
+        blocks = [(replace(b, columns={}), _by_value(b)) for b in self._blocks(task, quick=True)]
+        if is_lasting:
+            self._steps[task] = stat, blocks
+        return blocks
+
+    def _tagged(self, task: str) -> dict[Path, list[str]]:
+        tagged: dict[Path, list[str]] = {}
+        for name, version in self.tags(task).items():
+            tagged.setdefault(self.outputs / task / version, []).append(name)
+        return tagged
+
+    def _readable(self, directory: Path) -> Record | None:
+        try:
+            return self._load(directory)
+        except Refused as refusal:
+            self._report(directory, refusal)
+            return None
+
+    def _report(self, directory: Path, refusal: Refused) -> None:
+        if not self._quiet and directory.exists():  # else it has just been pruned
+            warn(str(refusal))
+
+    def _load(self, directory: Path) -> Record:
+        """Reads a run. One that is live or was killed has its curves' last values as metrics."""
+        run = Record.load(directory)
+        if run.ended or not run.curves:
+            return run
+        with Index(self.outputs) as index, suppress(OSError):
+            key = str(file := run.path / run.curves)
+            earlier = index.get(key, run.id, LastValues) or LastValues()
+            if (last := earlier.continued(file)) != earlier:
+                index.put(key, run.id, last)
+            finite = {name: v for name, v in last.values.items() if abs(v) < math.inf}
+            return replace(run, metrics=finite | run.metrics)
+        return run
+
+
+_StepBlock = tuple[Block, dict[str, dict[str, set[str]]]]
+"""A block, and for each of its steps' columns the versions that have each value."""
+
+
+def runs(
+    task: str | None = None,
+    *,
+    where: str | Sequence[str] = (),
+    sort: str | Sequence[str] = (),
+    outputs: str | os.PathLike[str] | None = None,
+) -> Runs:
+    """Returns the records that `runner ls` would list, with `where` and `sort` as it takes them."""
+    conditions, orders = ([each] if isinstance(each, str) else [*each] for each in (where, sort))
+    store = Store(os.path.expanduser(outputs or default_outputs()))  # noqa: PTH111
+    return Runs(store.runs(task, Query(tuple(conditions), tuple(orders))))
+
+
+def pin(path: str) -> str:
+    """Returns `path` with `latest` and any tag replaced by the version that it means now."""
+    parts = path.split("/")
+    for place, part in enumerate(parts):
+        here = Path("/".join(parts[: place + 1]))
+        with suppress(OSError, ValueError):
+            if part != "latest":
+                parts[place] = (part and tagged_version(here)) or part
+            elif newest := Store((folder := here.parent.resolve()).parent).latest(folder.name):
+                parts[place] = newest.name
+    return "/".join(parts)
+
+
+def tags_of(records: Iterable[Record]) -> dict[Path, list[str]]:
+    """Returns the tags in these runs' folders, by the path of the run that has them."""
+    tags: dict[Path, list[str]] = {}
+    for folder in {record.path.parent for record in records}:
+        tags |= Store(folder.parent)._tagged(folder.name)
+    return tags
+
+
+def succeeded(run: Path) -> bool:
+    """Says whether a version directory holds a run that succeeded."""
+    try:
+        return Record.load(run).status == "succeeded"
+    except Refused:
+        return False
+
+
+def _versions_after(current: str, ended: Path) -> Iterator[Path]:
+    """Yields, newest first, the versions that can have succeeded since `latest` was set."""
+    first = int(current[1:])
+    last = max(first, int(ended.name[1:]))
+    while ended.with_name(f"v{last + 1:04}").exists():
+        last += 1
+    return (ended.with_name(f"v{number:04}") for number in range(last, first, -1))
+
+
+def _by_value(block: Block) -> dict[str, dict[str, set[str]]]:
+    columns: dict[str, dict[str, set[str]]] = {f"step.{each}": {} for each in catalog.STEP_FIELDS}
+    for column, versions in columns.items():
+        for name, value in block.cells(column).items():
+            versions.setdefault(value, set()).add(name)
+    return columns
