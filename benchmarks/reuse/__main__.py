@@ -19,7 +19,7 @@ MODULES = ("wds_resize.task", "cv_augment.task", "femnist_reader.task")
 
 _TIME_REACH = """
 import importlib, sys, time
-from runner.libraries import reach_of
+from runner.libraries.reach import reach_of
 
 importlib.import_module(sys.argv[1])
 start = time.perf_counter()

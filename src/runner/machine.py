@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,12 +18,24 @@ def usable_gpus() -> list[str]:
     return list(visible_gpus().values())
 
 
+def gpu_variables(gpus: Sequence[str] | None) -> dict[str, str]:
+    """Returns the variables that give a process these GPUs, numbered in NVML's order."""
+    if gpus is None:
+        return {}
+    order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if gpus else {}
+    return {"CUDA_VISIBLE_DEVICES": ",".join(gpus), **order}
+
+
+def has_amd_gpu(device: Path = Path("/dev/kfd")) -> bool:
+    return device.exists()
+
+
 def visible_gpus() -> dict[str, str]:
     """Returns each usable GPU's name in `CUDA_VISIBLE_DEVICES`, by its UUID."""
     installed = _installed_gpus()
     uuids = [uuid for uuid in installed if uuid]  # CUDA numbers only those that it may use
     if (variable := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-        return {uuid: uuid for uuid in uuids}
+        return {uuid: str(number) for number, uuid in enumerate(uuids)}
     visible: dict[str, str] = {}
     for entry in map(str.strip, variable.split(",")):
         if entry.isdecimal():
@@ -34,7 +46,10 @@ def visible_gpus() -> dict[str, str]:
             matches = [uuid for uuid in uuids if entry[4:] and uuid.startswith(entry)]
         if len(matches) != 1:
             break  # as CUDA does: an invalid entry hides those after it
-        visible.setdefault(matches[0], entry)
+        # Numbers, since launchers call `int` on them. A MIG instance has none.
+        visible.setdefault(
+            matches[0], str(uuids.index(matches[0])) if matches[0] in uuids else entry
+        )
     return visible
 
 

@@ -1,8 +1,9 @@
-"""Keeps credentials out of everything that is stored or printed."""
+"""Keeps credentials out of everything that is stored or printed. The guest uses it too."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from itertools import pairwise
 
 MASK = "***"
 
@@ -69,7 +70,7 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
 def mask_words(words: Sequence[str], secrets: Collection[str] = ()) -> list[str]:
     """Masks each word of a command, going by the program and the option before it too."""
     masked, program = [], ""  # `mask` changes no program and no option, so they can be cut off
-    for option, word in pairwise(["", *words]):
+    for option, word in zip(["", *words], words):
         start = f"{program}{option} '" if option in ("-u", "--user", "-H", "--header") else program
         masked.append(mask(start + _without(word, secrets))[len(start) :])
         if named := _PROGRAM.fullmatch(f"{word.rpartition('/')[2]} "):

@@ -22,6 +22,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from runner.errors import describe_exit
+
 if TYPE_CHECKING:
     import psutil
 
@@ -157,11 +159,6 @@ def can_fork() -> bool:
 def has_exited(pid: int) -> bool:
     """Says whether a child process has ended, and leaves its status to be collected."""
     return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
-
-
-def describe_exit(status: int) -> str:
-    """Turns an exit status, as `subprocess` gives it, into words that follow a process's name."""
-    return f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
 
 
 def worker_environment(threads: int) -> dict[str, str]:

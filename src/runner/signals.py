@@ -31,18 +31,24 @@ class Signals:
         self.received: int | None = None
         self._raised_at = -_DUPLICATE_S
         self._previous: dict[int, Any] = {}
+        self._exit: BaseException | None = None
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            numbers = [signal.SIGINT, signal.SIGTERM]
+            # submitit lets SIGTERM pass, and ends the job at a user signal, having requeued it.
+            requeuing = list(filter(_is_submitits, (signal.SIGUSR1, signal.SIGUSR2)))
+            numbers = [signal.SIGINT, *[signal.SIGTERM] * (not _is_submitits(signal.SIGTERM))]
             if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
                 numbers.append(signal.SIGHUP)
             self._previous = {number: signal.signal(number, self._handle) for number in numbers}
+            self._previous |= {each: signal.signal(each, self._requeue) for each in requeuing}
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self._exit:
+            raise self._exit
 
     def release(self) -> None:
         """Stops holding, and raises for a signal that came meanwhile."""
@@ -50,11 +56,23 @@ class Signals:
         if self.received:
             raise Interrupted(self.received)
 
+    def _requeue(self, number: int, frame: object) -> None:
+        """Lets the run stop in order before the process ends as submitit has it."""
+        try:
+            self._previous[number](number, frame)
+        except (Exception, SystemExit) as ending:
+            self._exit = ending
+            self._handle(number, frame)
+
     def _handle(self, number: int, _frame: object) -> None:
         self.received = self.received or number
         if not self.held and time.monotonic() - self._raised_at >= _DUPLICATE_S:
             self._raised_at = time.monotonic()
             raise Interrupted(self.received)
+
+
+def _is_submitits(number: int) -> bool:
+    return str(getattr(signal.getsignal(number), "__module__", "")).startswith("submitit.")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import Refused
-from runner.scripts.opening import open_script
+from runner.scripts.kinds import open_code
 from runner.scripts.program import Program, is_program
 from runner.signals import Interrupted
 
@@ -27,7 +27,6 @@ def run(
     and `KeyboardInterrupt` once an interrupted run has been recorded.
     """
     from runner.config.hydra_internals import keeping_callers_hydra
-    from runner.config.secrets import masked_words
     from runner.execution.lifecycle import launch
     from runner.execution.recorder import Origin
     from runner.plugins.registry import Plugins
@@ -44,10 +43,12 @@ def run(
         what = Program("command", tuple(words))
     else:
         raise Refused("a command needs at least one word")
-    with keeping_callers_hydra(), open_target(what, lambda: plugins) as target:
+    given = (settings or {}).items()
+    early = [f"{k}={v}" for k, v in given if k.removeprefix("runner.") in ("python", "outputs")]
+    with keeping_callers_hydra(), open_target(what, lambda: plugins, early) as target:
         with keeping_callers_hydra():  # which the task may ask for too
             configuration = target.configure(*target.from_python(settings or {}))
-        result = launch(configuration, plugins, Origin(["runner.run", *masked_words(words)]))
+        result = launch(configuration, plugins, Origin(["runner.run", *words]))
     if result.signal_number:
         raise Interrupted(result.signal_number)
     return result.record
@@ -58,6 +59,7 @@ def open_target(
     load_plugins: "Callable[[], Plugins]",
     arguments: Sequence[str] = (),
     flags: Sequence[str] = (),
+    resumes: "Record | None" = None,
 ) -> "Target":
     """Returns the target for a program, or for the named tasks of plugins, which take `flags`."""
     if not isinstance(what, Program):
@@ -69,4 +71,4 @@ def open_target(
         from runner.pipelines.target import Pipeline
 
         return Pipeline(load_plugins(), what)
-    return open_script(what, load_plugins, arguments)
+    return open_code(what, load_plugins, arguments, resumes)

@@ -62,18 +62,21 @@ def gpu_evidence(pids: Collection[int]) -> str:
     try:
         pynvml.nvmlInit()
         try:
-            users = [
-                (process.pid, index)
-                for index in range(pynvml.nvmlDeviceGetCount())
-                for process in pynvml.nvmlDeviceGetComputeRunningProcesses(
-                    pynvml.nvmlDeviceGetHandleByIndex(index)
-                )
-            ]
+            users, refusals = [], []
+            for index in range(count := pynvml.nvmlDeviceGetCount()):
+                try:
+                    gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
+                    processes = pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)
+                    users += [(process.pid, index) for process in processes]
+                except pynvml.NVMLError as error:  # as under MIG, or in a job that lacks this GPU
+                    if len(refusals) + 1 == count:
+                        raise
+                    refusals.append(f"; warning: NVML can't show GPU {index}: {error}")
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
         raise Failed(f"NVML can't show the server on a GPU: {error}") from None
     if ours := [f"pid {pid} is on GPU {index}" for pid, index in users if pid in pids]:
-        return ", ".join(ours)
+        return ", ".join(ours) + "".join(refusals)
     hint = "; NVML reports the host's pids, so a container needs --pid=host" if users else ""
-    raise Failed(f"none of the server's {len(pids)} processes is on a GPU{hint}")
+    raise Failed(f"none of the server's {len(pids)} processes is on a GPU{hint}{''.join(refusals)}")

@@ -1,13 +1,15 @@
 """Reads a command line that starts runs: the target, Hydra's flags and the overrides."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NoReturn, Self
 
 from runner.errors import Refused
 from runner.scripts.program import Program, is_program
 
 _CONFIG_FLAGS = {"--config-dir": "-cd", "--config-path": "-cp", "--config-name": "-cn"}
+_VALUE_FLAGS = {*_CONFIG_FLAGS, *_CONFIG_FLAGS.values()}
 _INFO = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
 
 
@@ -19,7 +21,9 @@ class _Parser(argparse.ArgumentParser):
 @dataclass(frozen=True)
 class CommandLine:
     words: list[str]
-    """All before any `--`."""
+    """Runner's part: all before any `--`, or up to a plain script."""
+    rest: list[str]
+    """The other part: the `--` and the command, or that script and its arguments."""
     target: Program | list[str]
     """A program, or the tasks that `task=` names."""
     arguments: list[str]
@@ -28,6 +32,14 @@ class CommandLine:
 
     @classmethod
     def parse(cls, words: list[str]) -> Self:
+        if script := _plain_script(words):
+            words, rest = words[: -len(script.words)], list(script.words)
+            if not (line := cls.parse(words)).target:
+                line.flags.help |= "--help" in rest
+                own = tuple(word for word in script.words if word != "--help")
+                ours = [_runners(each) for each in line.arguments]
+                return cls(words, rest, replace(script, words=own), ours, [], line.flags)
+            words = [*words, *rest]
         command = None
         if "--" in words:
             words, command = words[: words.index("--")], words[words.index("--") + 1 :]
@@ -47,12 +59,33 @@ class CommandLine:
             target = Program("command", tuple(command), tuple(config_flags))
         elif command:  # `--` only ended the flags
             return cls.parse([*words, *command])
-        elif arguments and is_program(arguments[0]):
-            target = Program.named(arguments.pop(0), config_flags)
+        elif named := next(filter(is_program, arguments[: 1 if tasks else None]), None):
+            target = Program.named(named, config_flags)
+            arguments.remove(named)
         elif tasks and is_program(tasks[-1]):
             target = Program.named(tasks[-1], config_flags)
             arguments.remove(f"task={tasks[-1]}")
-        return cls(words, target, arguments, config_flags, flags)
+        return cls(
+            words, ["--", *command] if command else [], target, arguments, config_flags, flags
+        )
+
+
+def _plain_script(words: list[str]) -> Program | None:
+    """Returns the script with all the words after it, if the first program typed is a plain one."""
+    for place, word in enumerate(takewhile(lambda word: word != "--", words)):
+        is_value = word.startswith("-") or (place and words[place - 1] in _VALUE_FLAGS)
+        if is_program(word) and not is_value:
+            program = Program.named(word)
+            return (
+                replace(program, words=tuple(words[place:])) if program.kind == "script" else None
+            )
+    return None
+
+
+def _runners(argument: str) -> str:
+    """Makes a key that stands before a script runner's, whatever flags the script has."""
+    is_plain = "=" in argument and not argument.lstrip("+~").startswith(("runner.", "hydra"))
+    return f"runner.{argument}" if is_plain else argument
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -28,6 +28,7 @@ COMMANDS = {
 }
 
 _USAGE = """runner train.py [key=value ...]            run a Hydra app
+       runner [key=value ...] fit.py --flag ...   run a plain script
        runner file.py:function [key=value ...]    run a function
        runner [key=value ...] -- COMMAND ...      run any command
        runner flow.yaml [step.key=value ...]      run a pipeline
@@ -57,7 +58,9 @@ def dispatch(arguments: list[str]) -> int:
         _refuse_command(arguments[0])
     parser, commands = build_parser()
     if arguments and arguments[0] in COMMANDS:
-        options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+        end = arguments.index("--") if arguments[0] == "resume" and "--" in arguments else None
+        options = commands[arguments[0]].parse_intermixed_args(arguments[1:end])
+        options.added = arguments[end + 1 :] if end else []
         return int(import_module(f"runner.cli.{arguments[0]}").main(options))
     from importlib.metadata import version
 

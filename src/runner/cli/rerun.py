@@ -2,7 +2,9 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,23 +26,40 @@ def main(options: argparse.Namespace) -> int:
     return run_again(Store(options.outputs).run(options.run), options.overrides, resume=False)
 
 
-def run_again(record: Record, arguments: list[str], resume: bool) -> int:
+def run_again(record: Record, arguments: list[str], resume: bool, added: Sequence[str] = ()) -> int:
     """Starts a run with the stored settings and these arguments, where the earlier one started."""
     what: Program | list[str] = [str(read_config(record).get("task", record.task))]
     with chdir(_folder_of(record)):
         if stored := record.program:
             kind: Any = stored["kind"]
             what = Program(kind, tuple(stored["words"]), tuple(stored["flags"]))
-            if kind != "command":
+            if kind in ("command", "script"):
+                added = (added or stored.get("added", ())) if resume else ()
+                what = replace(what, words=(*what.words, *added), added=len(added))
+            else:
                 what = Program.named(str(what), what.flags)
-        with open_target(what, load_plugins) as target:
+        if added and not (isinstance(what, Program) and what.added):
+            raise Refused(
+                f"words after -- are for a script or a command; give {record.name} key=value"
+            )
+        early = [*_early_keys(record), *arguments]
+        with open_target(what, load_plugins, early, resumes=record if resume else None) as target:
             configuration = target.configure(*target.restore(record, arguments))
             _warn_if_code_changed(record, configuration)
             verb = "resume" if resume else "rerun"
             command = ["runner", verb, record.name, *target.masked(arguments)]
-            return start_run(
-                target, configuration, Origin(command, resumes=record if resume else None)
-            )
+            origin = Origin(command, resumes=record if resume else None, may_join=True)
+            return start_run(target, configuration, origin)
+
+
+def _early_keys(record: Record) -> list[str]:
+    """Returns the keys that the code needs before it can be asked anything."""
+    python = record.settings.get("runner.python", record.settings.get("python"))
+    is_ours = "runner.python" in record.settings or "join" in record.settings
+    return [
+        f"runner.outputs='{record.path.parents[1]}'",
+        *[f"python='{python}'"] * bool(python and is_ours),
+    ]
 
 
 def _folder_of(record: Record) -> Path:

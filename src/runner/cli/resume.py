@@ -4,6 +4,8 @@ import argparse
 from contextlib import chdir
 from pathlib import Path
 
+from runner import ranks
+from runner.cli.command_line import CommandLine
 from runner.cli.rerun import run_again
 from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
@@ -28,11 +30,18 @@ def main(options: argparse.Namespace) -> int:
             f"{options.run} is {earlier.name}, but {last.name} is newer and is {last.status}; "
             "name the one to resume"
         )
+    launched = ranks.launch()
+    if earlier.status == "running" and earlier.resumed_from and launched and launched[0]:
+        earlier = store.get(
+            str(earlier.path.parents[1] / earlier.resumed_from)
+        )  # Rank 0 was first.
     if earlier.status == "running":
         raise Refused(f"{earlier.name} is still running; stop it first")
     if isinstance(earlier, Sweep):
+        if options.added:
+            raise Refused("words after -- are for one run; a sweep's jobs keep their words")
         return _resume_sweep(earlier, options.overrides)
-    return run_again(earlier, options.overrides, resume=True)
+    return run_again(earlier, options.overrides, resume=True, added=options.added)
 
 
 def _newest(folder: Path) -> Path | None:
@@ -40,9 +49,12 @@ def _newest(folder: Path) -> Path | None:
 
 
 def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
-    words = sweep.command[1:]
-    end = words.index("--") if "--" in words else len(words)
-    words, command = words[:end], words[end:]
+    folder = Path(sweep.cwd or ".")
+    if not folder.is_dir():
+        raise Refused(f"{sweep.name} ran in {folder}, which is gone; start it by its command")
+    with chdir(folder):
+        line = CommandLine.parse(sweep.command[1:])
+    words, command = line.words, line.rest
     masked = {name_of(word) for word in words if MASK in word}
     typed = set(map(name_of, arguments))
     may_change = keys_that(Role.MAY_CHANGE_ON_RESUMING)
@@ -53,9 +65,6 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
         raise missing_credential(name)
     if any(MASK in word for word in command):
         raise Refused("the command held a credential, which was not stored; type it again")
-    folder = Path(sweep.cwd or ".")
-    if not folder.is_dir():
-        raise Refused(f"{sweep.name} ran in {folder}, which is gone; start it by its command")
     ours = {*typed, f"{PREFIX}outputs"}
     kept = [word for word in words if name_of(word) not in ours]
     with chdir(folder):

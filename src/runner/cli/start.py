@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from runner.cli.command_line import CommandLine
 from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.errors import Refused
-from runner.modules import watch_imports
 from runner.scripts.program import Program
 from runner.targets import open_target
 from runner.terminal import printable, warn
@@ -28,7 +27,6 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
 
         return tasks.main(argparse.Namespace(name=line.target[0], json=False))
 
-    watch_imports()
     # Importing Hydra makes many objects and no garbage; collecting only costs time.
     gc.disable()
     with open_target(line.target, load_plugins, arguments, line.config_flags) as target:
@@ -47,10 +45,10 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
                 raise Refused("--dry-run is for one pipeline; give each key one value")
             sys.stdout.write(printable(target.dry_run(overrides)))
             return 0
-        command = _masked_command(line, target)
+        command = ["runner", *target.masked(line.words), *line.rest]
         if is_sweep:
             return _start_sweep(target, overrides, command, resumes)
-        return start_run(target, target.configure(overrides), Origin(command))
+        return start_run(target, target.configure(overrides), Origin(command, may_join=True))
 
 
 def start_run(target: "Target", configuration: "Configuration", origin: "Origin") -> int:
@@ -64,7 +62,8 @@ def start_run(target: "Target", configuration: "Configuration", origin: "Origin"
         warn("jobs counts only in a sweep or a pipeline; add -m")
     with reserve_stdout() as announce:
         result = launch(configuration, target.plugins, origin)
-        announce(result.record.path)
+        if not result.has_joined:
+            announce(result.record.path)
     return _exit_status(result.record.status, result.signal_number)
 
 
@@ -83,17 +82,6 @@ def _start_sweep(
                 announce((sweep.path.parent.parent / job.run).resolve())
         announce(sweep.path)
     return _exit_status(sweep.status, signal_number)
-
-
-def _masked_command(line: CommandLine, target: "Target") -> list[str]:
-    from runner.config.secrets import masked_words
-
-    program = line.target
-    is_command = isinstance(program, Program) and program.kind == "command"
-    tail = (
-        ["--", *masked_words(program.words)] if isinstance(program, Program) and is_command else []
-    )
-    return ["runner", *target.masked(line.words), *tail]
 
 
 def _warn_of_what_is_ignored(line: CommandLine) -> None:

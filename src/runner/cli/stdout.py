@@ -8,22 +8,24 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.processes import ForgivingStream, outliving_readers
-
 if TYPE_CHECKING:
     from runner.plugins.registry import Plugins
 
 
 def load_plugins() -> "Plugins":
     """Loads the plugins, and only then the libraries that they need."""
+    from runner.libraries.loaded import watch_imports
     from runner.plugins.registry import Plugins
 
+    watch_imports()
     return Plugins.load()
 
 
 @contextmanager
 def reserve_stdout() -> Iterator[Callable[[Path], None]]:
     """Sends all that is printed to standard error, and yields the way to print a directory."""
+    from runner.processes import ForgivingStream, outliving_readers
+
     sys.stdout.flush()
     real = os.dup(1)
     os.dup2(2, 1)

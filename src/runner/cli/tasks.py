@@ -11,7 +11,7 @@ from runner.cli.stdout import load_plugins
 from runner.hooks.entry_points import Problem, package_of
 from runner.hooks.parts import declared_parts
 from runner.hooks.specs import PART_HOOKS
-from runner.plugins.keys import REQUIRED
+from runner.plugins.fields import REQUIRED
 from runner.plugins.registry import LoadedTask, Plugins
 from runner.task.declaration import presets_in
 from runner.terminal import format_value, printable

@@ -1,6 +1,8 @@
-"""The parts of an argument such as `+optim.lr=0.1`, and of a dotted name. It needs no Hydra."""
+"""The parts of an argument such as `+optim.lr=0.1`, and of a dotted name. The guest uses it."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 
@@ -25,6 +27,15 @@ def merge_overrides(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
             plus = old[: old.index(name_of(old))]  # A key that had to be added still must be.
             merged.append(new if new[0] in "+~" else plus + new)
     return [*merged, *unused.values()]
+
+
+def leaves_of(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each value under its dotted name. A list or an empty mapping is one value."""
+    for name, value in nested.items():
+        if isinstance(value, dict) and value:
+            yield from leaves_of(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def parent_of(name: str, nested: dict[str, Any]) -> tuple[dict[str, Any], str]:

@@ -16,7 +16,8 @@ from runner.config.quoting import escape_interpolation, overrides_from, without_
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
 from runner.masking import MASK
-from runner.plugins.keys import PREFIX, Key, key_for, values_of
+from runner.plugins.fields import Key
+from runner.plugins.keys import PREFIX, key_for, values_of
 from runner.plugins.registry import LoadedTask
 from runner.storage.directory import default_outputs
 from runner.storage.record import Record

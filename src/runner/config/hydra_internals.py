@@ -1,20 +1,24 @@
 """The one module that reaches into `hydra._internal`.
 
 Hydra's own entry points hold global state, exit the process and print unmasked arguments, so this
-uses the classes behind them. The dependency is pinned to the 1.3 series for that reason. A user's
-app imports this module too, so it imports nothing else that is heavy.
+uses the classes behind them. The dependency is pinned to the 1.3 series for that reason. The guest
+uses it too, with an app's own Hydra 1.2 or 1.3.
 """
+
+from __future__ import annotations
 
 import argparse
 import copy
 import io
+import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from datetime import datetime
 from functools import lru_cache
-from importlib import resources
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import yaml
 from hydra import version
@@ -36,23 +40,34 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from runner.config.arguments import is_hydra_setting, name_of
-from runner.errors import Refused, nearest
+from ..errors import Refused, nearest
+from .arguments import is_hydra_setting, name_of
+
+if TYPE_CHECKING:
+    from typing import Self
+
+    Defaults = Callable[[DictConfig], DictConfig | None]
+    """Returns the defaults to merge beneath a composed config, or None if it has them already."""
+
+    AppRunner = Callable[[list[str], Callable[[DictConfig], Any]], None]
+    """Runs an app as Hydra would, with these overrides and this main function."""
+
+SWEEP_START = "RUNNER_SWEEP_START"
+"""The variable with the time that `${now:...}` means in all the jobs of a sweep."""
 
 _CACHED_COMPOSITIONS = 64
-
-Defaults = Callable[[DictConfig], DictConfig | None]
-"""Returns the defaults to merge beneath a composed config, or None if it has them already."""
 
 
 class HydraSession:
     """Composes configs from one search path, and runs sweeps over them."""
 
-    def __init__(self, loader: "_Loader", config_name: str | None, job_name: str) -> None:
+    def __init__(self, loader: _Loader, config_name: str | None, job_name: str) -> None:
         self.loader = loader
         self.config_name = config_name
         self._hydra = Hydra(job_name, loader)
         self._checked: dict[tuple[str, ...], tuple[DictConfig, Sequence[str]]] = {}
+        if SWEEP_START in os.environ:
+            use_sweeps_time()
 
     @classmethod
     def create(
@@ -97,7 +112,7 @@ class HydraSession:
         )
         if shape in self._checked:
             config, before = self._checked[shape]
-            changed = [new for new, old in zip(overrides, before, strict=True) if new != old]
+            changed = [new for new, old in zip(overrides, before) if new != old]
             with config_errors():
                 _apply([re.sub(r"^\+(?!\+)", "++", each) for each in changed], config, RunMode.RUN)
         else:
@@ -120,6 +135,17 @@ class HydraSession:
     def options(self, group: str) -> list[str]:
         """Returns the presets in a config group; none if there is no such group."""
         return list(self.loader.get_group_options(group))
+
+    def groups(self) -> list[str]:
+        return self.loader.list_groups("")
+
+    def sweeper_and_launcher(self, overrides: Sequence[str]) -> dict[str, Any]:
+        hydra = self.compose(overrides, RunMode.MULTIRUN).hydra
+        with config_errors():
+            return {
+                name: OmegaConf.to_container(hydra[name], resolve=True, enum_to_str=True)
+                for name in ("sweeper", "launcher")
+            }
 
     def config_files(self) -> list[str]:
         """Returns every file that composing looked for, whether it is there or not."""
@@ -161,10 +187,6 @@ class HydraSession:
             callbacks.on_multirun_end(config=config, config_name=self.config_name)
 
 
-AppRunner = Callable[[list[str], Callable[[DictConfig], Any]], None]
-"""Runs an app as Hydra would, with these overrides and this main function."""
-
-
 def intercept_app(
     handle: Callable[[HydraSession, Callable[[DictConfig], Any], list[str], AppRunner], None],
 ) -> None:
@@ -199,6 +221,14 @@ def intercept_app(
         )
 
     utils._run_app, Hydra.get_mode = intercepted, lambda *_, **__: None  # type: ignore[assignment,method-assign]
+
+
+def use_sweeps_time() -> None:
+    def now(pattern: str) -> str:
+        start = os.environ.get(SWEEP_START)
+        return (datetime.fromtimestamp(float(start)) if start else datetime.now()).strftime(pattern)
+
+    OmegaConf.register_new_resolver("now", now, use_cache=True, replace=True)
 
 
 @lru_cache(maxsize=4096)
@@ -279,7 +309,7 @@ class _Loader(ConfigLoaderImpl):
                 return self.composed(name, groups, RunMode.RUN)
         if (name, groups, mode) not in self._composed:
             config = super().load_configuration(name, [*self.implied, *groups], mode)
-            self.read |= {key.removeprefix("config_path=") for key in self._repository.cache}
+            self.read |= {key.partition("config_path=")[2] for key in self._repository.cache}
             self.sources |= {source.full_path() for source in self._repository.get_sources()}
             del self._repository
             if self._defaults and (defaults := self._defaults(config)) is not None:
@@ -319,9 +349,9 @@ class _Loader(ConfigLoaderImpl):
         is_hydra_value = name.startswith("hydra.") and name != "hydra.searchpath"
         return not (is_hydra_value or self.is_value(override))
 
-    def _parse_overrides_and_create_caching_repo(self, *args: Any) -> Any:
-        parsed, self._repository = super()._parse_overrides_and_create_caching_repo(*args)
-        return parsed, self._repository
+    def _process_config_searchpath(self, config_name: Any, overrides: Any, repo: Any) -> None:
+        self._repository = repo
+        super()._process_config_searchpath(config_name, overrides, repo)
 
 
 class _TolerantFileSource(FileConfigSource):
@@ -364,8 +394,8 @@ def _folder_of(source: str) -> str | None:
     scheme, _, place = source.partition("://")
     if scheme == "pkg" and place != "hydra.conf":
         try:
-            return str(resources.files(place.replace("/", ".")) / "_").removesuffix("/_")
-        except (ImportError, TypeError, ValueError):
+            return str(next(iter(import_module(place.replace("/", ".")).__path__)))
+        except (ImportError, AttributeError, TypeError, ValueError, StopIteration):
             return None
     return place if scheme in ("file", "saved") else None
 

@@ -17,7 +17,8 @@ from pydantic import SecretStr
 
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.plugins.keys import PREFIX, Key, key_for
+from runner.plugins.fields import Key
+from runner.plugins.keys import PREFIX, key_for
 from runner.storage.record import Record
 
 _ARGUMENT = re.compile(r"(\+{0,2})([^=~+][^=]*)=(.*)", re.DOTALL)
@@ -49,6 +50,16 @@ def overrides_from(arguments: Iterable[str], keys: Mapping[str, Key], sweep: boo
         is_new = key.takes_mapping or key.in_absent_group
         overrides.append(f"{'++' if is_new else prefix}{name}={value}")
     return overrides
+
+
+def swept_word(word: str) -> str | None:
+    """Returns the value of an override for a script's word, if that sweeps. `a\\,b` doesn't."""
+    if _SWEEP_FUNCTION.fullmatch(word) or _NUMBER_SWEEP.fullmatch(word):
+        return word
+    choices = [each.replace("\0", ",") for each in _split(word.replace("\\,", "\0"))]
+    if len(choices) == 1 or is_path(word):
+        return None
+    return ",".join(c if _reads_back(c) or _QUOTED.fullmatch(c) else literal(c) for c in choices)
 
 
 def without_prefix(argument: str, keys: Mapping[str, Key]) -> str:

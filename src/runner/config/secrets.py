@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,9 @@ from pydantic import SecretStr
 
 from runner.config.arguments import name_of
 from runner.masking import MASK, is_credential_key, mask, mask_words, names_credential
-from runner.plugins.keys import REQUIRED, Key, key_for, values_of
+from runner.plugins.fields import REQUIRED, Key
+from runner.plugins.keys import key_for, values_of
+from runner.storage.record import Record
 
 
 def secrets_in(settings: object, keys: Mapping[str, Key]) -> frozenset[str]:
@@ -47,6 +50,22 @@ def struck(value: Any, secrets: Collection[str]) -> Any:
     if isinstance(value, list):
         return [struck(item, secrets) for item in value]
     return mask(value, secrets) if secrets and isinstance(value, str) else value
+
+
+def masked_record(record: Record, secrets: Collection[str]) -> Record:
+    """Returns a record fit to store. Its settings have been masked by their keys already."""
+    program: Any = record.program and dict(record.program)
+    for name in ("words", "added", "overrides") if program else ():
+        program |= {name: struck(masked_words(program[name]), secrets)} if name in program else {}
+    return replace(
+        record,
+        error=record.error and mask(record.error, secrets),
+        warnings=[mask(each, secrets) for each in record.warnings],
+        command=struck(masked_words(record.command), secrets),
+        program=program,
+        settings=struck(record.settings, secrets) if program else record.settings,
+        inputs={k: v | {"spec": list(map(mask, v["spec"]))} for k, v in record.inputs.items()},
+    )
 
 
 def masked_value(name: str, value: Any, keys: Mapping[str, Key]) -> Any:

@@ -12,7 +12,7 @@ from runner.config.arguments import parent_of
 from runner.config.quoting import escape_interpolation
 from runner.config.secrets import masked_value
 from runner.inputs.input import Input
-from runner.plugins.keys import Key
+from runner.plugins.fields import Key
 
 _INTERPOLATION = re.compile(r"(?<!\\)\$\{")
 

@@ -10,7 +10,8 @@ from pydantic_core import ErrorDetails
 from runner.config.arguments import parent_of
 from runner.config.secrets import masked_value
 from runner.errors import BadValue, Refused, describe, nearest
-from runner.plugins.keys import PREFIX, REQUIRED, Key, key_for, values_of
+from runner.plugins.fields import REQUIRED, Key
+from runner.plugins.keys import PREFIX, key_for, values_of
 from runner.task.settings import RunSettings
 
 M = TypeVar("M", bound=BaseModel)

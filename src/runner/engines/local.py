@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import LifoQueue
 
 from runner.engines.engine import Engine, Resources
-from runner.machine import usable_gpus
+from runner.machine import gpu_variables, usable_gpus
 from runner.processes import WorkerDied, WorkerProcess, worker_environment
 from runner.units.inside import Activity
 from runner.units.work import MapCall, Outcome, UnitFailure, Work
@@ -22,7 +22,7 @@ class LocalEngine(Engine):
         environments = [environment] * max(1, resources.workers // resources.unit_cpus)
         if resources.unit_gpus and (gpus := usable_gpus() * int(1 / resources.unit_gpus)):
             gpus = gpus[: len(environments)]
-            environments = [environment | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus]
+            environments = [environment | gpu_variables([gpu]) for gpu in gpus]
         self._cores = resources.workers
         self._slots = [_Slot(environment) for environment in environments]
         # Last in, first out: a worker that has started is used before another is.

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from runner.modules import watch_imports
+from runner.libraries.loaded import watch_imports
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import Outcome, UnitFailure, run_unit
 

@@ -35,7 +35,8 @@ class Run:
     @property
     def files(self) -> Path:
         """A folder for anything, such as checkpoints. It is kept however the run ends."""
-        self._outputs.files.mkdir(exist_ok=True)
+        if not self._outputs.files.exists():
+            self._outputs.make_files()
         return self._outputs.files
 
     def output(self, name: str) -> Path:

@@ -6,7 +6,7 @@ import os
 import shutil
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,25 +16,24 @@ from runner.errors import Failed, Refused, describe, is_disk_full
 from runner.execution.log import OutputRelay, run_log
 from runner.execution.mapping import Mapper
 from runner.execution.recorder import LiveRun, Origin, Recorder
+from runner.execution.rendezvous import Rendezvous
 from runner.leases import lease_gpus
-from runner.masking import mask
+from runner.machine import gpu_variables
 from runner.plugins.registry import Plugins
 from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Configuration
 from runner.signals import Signals
 from runner.storage.columns import MAX_NAMES, read_columns
-from runner.storage.curves import CURVES_FILE, VARIABLE, Number, numbers_in
-from runner.storage.directory import (
-    claim_version,
-    clear_dead_scratch,
-    group_writable,
-    scratch_of,
-)
+from runner.storage.curves import CURVES_FILE, Number, numbers_in
+from runner.storage.directory import claim_version, group_writable, scratch_of
 from runner.storage.liveness import keep_alive
 from runner.storage.record import Record, Status, now
 from runner.storage.requirements import check_requirements, unmet_message
+from runner.storage.scratch import clear_dead_scratch
 from runner.storage.store import Store
+from runner.storage.working_folder import settle
 from runner.terminal import echo, format_duration, format_number, write_raw
+from runner.variables import METRICS
 
 _METRICS_SHOWN = 30
 _STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow"}
@@ -45,6 +44,8 @@ class RunResult:
     record: Record
     signal_number: int | None
     """The signal that asked the process to stop, if one came."""
+    has_joined: bool = False
+    """Whether this is a further rank of another process's run. The status is then its own."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,19 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
     configuration, amount = plan.configuration, plan.configuration.run_settings.gpus
     with ExitStack() as stack:
         gpus = None if amount is None else stack.enter_context(lease_gpus(amount))
+        stack.enter_context(env_override(gpu_variables(gpus)))
+        rendezvous = Rendezvous.of(plan) if origin.may_join else None
+        if rendezvous and rendezvous.rank:
+            with Signals():
+                if joined := rendezvous.join():
+                    return RunResult(joined, None, has_joined=True)
+            rendezvous = None
         signals = stack.enter_context(Signals(held=True))
         stack.enter_context(group_writable(plan.outputs))
         recorder = _start(plan, origin, gpus, stack)
         path = recorder.record.path
-        log = stack.enter_context(run_log(path, configuration.secrets))
-        log.debug("started: %s", " ".join(origin.command))
+        log = stack.enter_context(run_log(path, recorder.secrets))
+        log.debug("started: %s", " ".join(recorder.record.command))
         _notify(plugins, "runner_run_started", recorder.record, log)
         mapper = Mapper(
             plan.resources, configuration.run_settings.reuse, path, recorder.outputs, log
@@ -90,7 +98,7 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
                 _secrets=configuration.secrets,
                 recorder=recorder,
             )
-            outcome = _call(plan, run, mapper, signals)
+            outcome = _call(plan, run, mapper, signals, rendezvous)
         _end(recorder, outcome, mapper, log)
         _notify(plugins, "runner_run_finished", recorder.record, log)
     _summarise(recorder.record, origin.brief)
@@ -108,6 +116,8 @@ def _start(plan: Plan, origin: Origin, gpus: list[str] | None, stack: ExitStack)
         if origin.on_start:
             origin.on_start(recorder.record)
     except Exception as error:
+        with suppress(OSError):
+            settle(path)
         for folder in (path, scratch_of(path)):
             shutil.rmtree(folder, ignore_errors=True)
         raise Refused(f"can't start a run in {parent}: {describe(error)}") from error
@@ -118,15 +128,13 @@ def _start(plan: Plan, origin: Origin, gpus: list[str] | None, stack: ExitStack)
 def _surroundings(recorder: Recorder) -> Iterator[None]:
     """Sets the task's variables and, where runs share the terminal, logs what it prints."""
     record, configuration = recorder.record, recorder.plan.configuration
-    variables = {**configuration.environment, VARIABLE: str(recorder.curves)}
-    if record.gpus is not None:
-        variables["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus)
+    variables = {**configuration.environment, METRICS: str(recorder.curves)}
     with env_override(variables), ExitStack() as stack:
-        stack.callback(CURVES_FILE.reset, CURVES_FILE.set(variables[VARIABLE]))
+        stack.callback(CURVES_FILE.reset, CURVES_FILE.set(variables[METRICS]))
         if recorder.origin.jobs > 1:
             reader, writer = os.pipe()
             relay = OutputRelay(reader, write_raw)
-            relay.attach(record.path, configuration.secrets)
+            relay.attach(record.path, recorder.secrets)
             stack.callback(relay.finish)
             for descriptor in (1, 2):
                 stack.callback(os.close, saved := os.dup(descriptor))
@@ -136,13 +144,15 @@ def _surroundings(recorder: Recorder) -> Iterator[None]:
         yield
 
 
-def _call(plan: Plan, run: LiveRun, mapper: Mapper, signals: Signals) -> _Outcome:
+def _call(
+    plan: Plan, run: LiveRun, mapper: Mapper, signals: Signals, rendezvous: Rendezvous | None
+) -> _Outcome:
     try:
         try:
             signals.release()
-            outcome = _Outcome(
-                "succeeded", returned=plan.function(plan.configuration.settings, run)
-            )
+            with rendezvous.leading(run.path) if rendezvous else nullcontext():
+                returned = plan.function(plan.configuration.settings, run)
+            outcome = _Outcome("succeeded", returned=returned)
             mapper.finish()
         finally:
             signals.held = True
@@ -178,7 +188,6 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
         errors.append(fault or unmet_message(requirements))
     message = "\n".join(dict.fromkeys(filter(None, errors)))
     status = "failed" if message and outcome.status == "succeeded" else outcome.status
-    message = mask(message, recorder.plan.configuration.secrets)
     log.debug("%s%s", status, f": {message}" if message else "")
     units = {name: count + mapper.counts[name] for name, count in recorder.record.units.items()}
     path = recorder.record.path

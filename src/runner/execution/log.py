@@ -111,8 +111,11 @@ class Screen:
 class OutputRelay:
     """Shows what comes out of a pipe as it comes, and writes its final lines into a run's log."""
 
-    def __init__(self, descriptor: int, show: Callable[[str], object]) -> None:
-        self._show = show
+    def __init__(
+        self, descriptor: int, show: Callable[[str], object], before: Callable[[], object] = tuple
+    ) -> None:
+        """`before` is called ahead of each piece, so that the secrets can be brought up to date."""
+        self._show, self._before = show, before
         self._secrets: Collection[str] = ()
         self._log: IO[bytes] | None = None
         self._early: deque[str] = deque(maxlen=_MOST_EARLY_CHUNKS)
@@ -140,6 +143,7 @@ class OutputRelay:
         screen, decoder = Screen(), codecs.getincrementaldecoder("utf-8")("replace")
         with suppress(OSError):  # a terminal's end is EIO
             while chunk := os.read(descriptor, 1 << 16):
+                self._before()
                 text = decoder.decode(chunk)
                 with suppress(OSError, ValueError):
                     self._show(mask(text, self._secrets))

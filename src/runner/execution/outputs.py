@@ -2,17 +2,25 @@
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from runner.errors import nearest
-from runner.storage.checksums import Checksum, checksum_of, combined, seal, write_manifest
-from runner.storage.directory import PARTIAL, keep_unfinished, staging_of
+from runner.storage.checksums import (
+    Checksum,
+    checksum_of,
+    combined,
+    keep_own_links,
+    seal,
+    write_manifest,
+)
 from runner.storage.files import files_in, link_or_copy, make_links_movable
 from runner.storage.record import RecordedOutput
+from runner.storage.scratch import PARTIAL, keep_unfinished, staging_of
 from runner.task.outputs import Output
 
 
@@ -23,6 +31,7 @@ class OutputFiles:
         self._staging = staging_of(run)
         self._summed: dict[int, Checksum] = {}
         self.files = run / self._undeclared("files")
+        self.make_files: Callable[[], object] = partial(self.files.mkdir, exist_ok=True)
 
     def free_name(self, name: str) -> str:
         """Returns one of runner's file names, or `runner.NAME` where the task uses that name."""
@@ -108,7 +117,8 @@ class OutputFiles:
 
     def _checksums(self, path: Path) -> dict[str, Checksum]:
         start = len(str(self._run)) + 1
-        return {str(file)[start:]: self._checksum(file) for file in files_in(path)}
+        keep_own_links(files := files_in(path))
+        return {str(file)[start:]: self._checksum(file) for file in files}
 
     def _checksum(self, file: Path) -> Checksum:
         status = file.lstat()

@@ -3,28 +3,31 @@
 import os
 import platform
 import shutil
-import stat
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
-from runner.config.secrets import struck
+from runner.config.secrets import masked_record
 from runner.errors import Refused
 from runner.execution.context import Run
 from runner.execution.git import WorkTree
 from runner.execution.outputs import OutputFiles
-from runner.libraries.installed import DISTRIBUTION
+from runner.libraries.installed import DISTRIBUTION, own_version
+from runner.masking import mask
 from runner.modules import imported_modules
 from runner.preflight.plan import Plan
+from runner.storage.columns import add_other_ranks
 from runner.storage.directory import prune_lock, scratch_of
 from runner.storage.files import replacing, write_atomically
+from runner.storage.inheritance import drop_superseded
 from runner.storage.liveness import this_process, this_user
 from runner.storage.record import Record, RecordedCode, now, write_record
+from runner.storage.working_folder import WorkingFolder, settle
+from runner.terminal import warn
 
 CURVES = "metrics.jsonl"
 # Freed at the end, so that a run that filled the disk can still say so.
@@ -43,6 +46,8 @@ class Origin:
     """The run whose `files/` and curves this one starts with."""
     brief: bool = False
     """Whether its summary shows only the headline metrics."""
+    may_join: bool = False
+    """Whether a launcher may have started this same run in other processes, one for each rank."""
     on_start: Callable[[Record], None] | None = None
     on_success: Callable[["Recorder"], None] | None = None
     """Called when the task has succeeded, before its record says so."""
@@ -59,10 +64,15 @@ class Recorder:
         """The files of the task's code and config. A task adds those that it learns of."""
         self.loaded_at = time.time()
         """When the task's code was first read."""
+        self.secrets = {*configuration.secrets}
+        """The credentials to keep out of all that is stored. The code's settings may add some."""
+        self.folder: WorkingFolder | None = None
+        self.outputs.make_files = self.open_files
         self._config, settings, changed = configuration.stored()
-        self._work_tree = WorkTree.holding(configuration.sources, configuration.secrets)
+        self._work_tree = WorkTree.holding(configuration.sources, self.secrets)
         self._diff = self.outputs.free_name("code.diff")
-        ours = {"python": platform.python_version(), DISTRIBUTION: metadata.version(DISTRIBUTION)}
+        ours = {} if configuration.own_code else {"python": platform.python_version()}
+        ours[DISTRIBUTION] = own_version()
         self.record = Record(
             path=path,
             id=os.urandom(16).hex(),
@@ -76,12 +86,12 @@ class Recorder:
             declared_metrics=dict(configuration.task.metrics),
             device=plan.device,
             workers=plan.resources.workers,
-            command=struck(origin.command, configuration.secrets),
+            command=origin.command,
             sweep=origin.sweep,
             started=now(),
             versions=ours | configuration.libraries,
             code=self._code(),
-            program=struck(configuration.program, configuration.secrets),
+            program=configuration.program,
             # A plugin may write a file of this name itself, so its curves get the name at the end.
             curves=f".{CURVES}" if configuration.in_process else CURVES,
             resumed_from=origin.resumes.name if origin.resumes else None,
@@ -96,28 +106,50 @@ class Recorder:
     def start(self) -> None:
         path = self.record.path
         self.update()
+        scratch_of(path).mkdir(parents=True, exist_ok=True)  # by which a killed run is found
         write_atomically(path / "config.yaml", OmegaConf.to_yaml(self._config))
         (path / "run.log").touch()
         with prune_lock(self.plan.outputs, shared=True):
             for run in self.plan.reads:
                 if not Path(run["path"]).exists():
                     raise Refused(f"the run {run['run']} has just been deleted; name another")
-        scratch_of(path).mkdir(parents=True, exist_ok=True)
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
         self._write_diff()
-        if self.origin.resumes:
-            self._copy_from_resumed(self.origin.resumes)
+        if self.origin.resumes or self.plan.configuration.own_code:
+            self.open_files()
+
+    def open_files(self) -> WorkingFolder:
+        """Gives the run its `files/`, which is a link to its working folder until it ends."""
+        if not self.folder:
+            code = self.plan.configuration.own_code
+            make = code.working_folder if code else WorkingFolder
+            self.folder = folder = make(self.plan.outputs, self.origin.resumes)
+            folder.attach(self.outputs.files, self.curves)
+            inherited_bytes = folder.inherited.curves_bytes if folder.inherited else 0
+            self.update(working_folder=folder.path.name, inherited_bytes=inherited_bytes)
+        return self.folder
+
+    def change(self, **fields: Any) -> None:
+        """Changes fields of the record, which has them on disk after the next `update`."""
+        self.record = replace(self.record, **fields)
 
     def update(self, **fields: Any) -> None:
-        """Changes fields of the record, on disk too."""
-        self.record = replace(self.record, **fields)
+        """Changes fields of the record, on disk too. This is where its credentials are masked."""
+        self.record = masked_record(replace(self.record, **fields), self.secrets)
         write_record(self.record, self.record.path / "run.json")
+
+    def warn(self, text: str) -> None:
+        """Tells the user something that the record should keep."""
+        if text not in self.record.warnings:
+            self.change(warnings=[*self.record.warnings, text])
+            warn(mask(text, self.secrets))
 
     def close_files(self, whole: bool) -> None:
         """Puts the run's files in their final places and records their checksums."""
         path, is_published = self.record.path, False
         try:
             (scratch_of(path) / "reserve").unlink(missing_ok=True)
+            self._close_working_folder()
             if whole:
                 self.outputs.publish()
                 is_published = True
@@ -125,7 +157,10 @@ class Recorder:
             partial = None if is_published else self.outputs.keep_partial()
             self.record = replace(self.record, partial=partial)
             shutil.rmtree(scratch_of(path), ignore_errors=True)
+        add_other_ranks(self.curves)
         curves = self.curves if self.curves.is_file() else None
+        if curves and self.record.inherited_bytes:
+            drop_superseded(curves, self.record.inherited_bytes)
         if curves and curves.name != CURVES:
             curves = curves.rename(path / self.outputs.free_name(CURVES))
         self.record = replace(self.record, curves=curves.name if curves else None)
@@ -134,7 +169,8 @@ class Recorder:
             self._work_tree.add_untracked([*self.sources, *here])
             self._write_diff()
         code = self._code()
-        others = filter(None, [partial, self.record.curves, code["diff"] if code else None])
+        names = (partial, self.record.curves, self.record.environment, code and code["diff"])
+        others = (name for name in names if isinstance(name, str))
         self.record = replace(self.record, code=code, outputs=self.outputs.record(others))
 
     def _code(self) -> RecordedCode | None:
@@ -145,21 +181,12 @@ class Recorder:
             with replacing(self.record.path / self._diff) as draft:
                 draft.write_bytes(diff)
 
-    def _copy_from_resumed(self, earlier: Record) -> None:
-        """Copies the files and curves. Links would let this run change the earlier one."""
-        if (files := earlier.path / self.outputs.files.name).is_dir():
-            draft = scratch_of(self.record.path) / "files"
-            shutil.copytree(files, draft, symlinks=True, copy_function=_copy_writable)
-            for link in filter(Path.is_symlink, list(draft.rglob("*"))):
-                if (target := link.readlink()).is_relative_to(files):
-                    link.unlink()
-                    link.symlink_to(self.outputs.files / target.relative_to(files))
-            draft.rename(self.outputs.files)
-        if earlier.curves and (earlier.path / earlier.curves).is_file():
-            shutil.copyfile(earlier.path / earlier.curves, self.curves)
-            with self.curves.open("ab+") as stream:
-                stream.seek(max(0, stream.tell() - 1))
-                stream.write(b"" if stream.read(1) in (b"", b"\n") else b"\n")
+    def _close_working_folder(self) -> None:
+        if folder := self.folder:
+            settle(self.record.path)
+            folder.close()
+            if folder.inherited:
+                folder.inherited.share_unchanged(self.outputs.files)
 
 
 @dataclass(frozen=True, repr=False)
@@ -167,9 +194,3 @@ class LiveRun(Run):
     """The run, with its recorder, for the tasks that runner makes of scripts and pipelines."""
 
     recorder: Recorder
-
-
-def _copy_writable(source: str, destination: str) -> None:
-    if Path(source).is_file():  # and not a socket or a pipe
-        shutil.copy2(source, destination)
-        Path(destination).chmod(Path(destination).stat().st_mode | stat.S_IWUSR)

@@ -9,16 +9,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from runner.storage.directory import (
-    clear_dead_scratch,
-    prune_lock,
-    reserve_highest_version,
-    scratch_of,
-)
+from runner.storage.directory import prune_lock, reserve_highest_version, scratch_of
 from runner.storage.journal import tidy_index
 from runner.storage.lineage import sources_of, steps_of
 from runner.storage.record import Record, now
+from runner.storage.scratch import clear_dead_scratch
 from runner.storage.store import Store, tags_of
+from runner.storage.working_folder import WORK, remove_abandoned, settle
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,11 @@ def choose(
     for name in [name for name in reasons if name in by_name]:
         # Not a baseline's baseline, or `baseline=TASK/latest` would keep every run for good.
         reached = _reachable(sources_of(by_name[name]), by_name, _made_from)
-        reasons = dict.fromkeys(reached, f"{name} came from it") | reasons
+        # A resumed run has all the files of the one before it, but what that one read stays.
+        needed = {
+            n for each in {name, *reached} for n in sources_of(by_name[each], each == name, False)
+        }
+        reasons = dict.fromkeys(reached & needed, f"{name} came from it") | reasons
     going = {run.name for run in selected} - reasons.keys()
     for run in runs:
         if run.steps and run.name not in going:
@@ -75,7 +76,7 @@ def space_freed(runs: Iterable[Record]) -> int:
     """Returns the bytes that deleting frees. A file counts only if all of its hard links go."""
     links_left: dict[tuple[int, int], int] = {}
     freed = 0
-    for top in (top for run in runs for top in (run.path, scratch_of(run.path))):
+    for top in (top for run in runs for top in _folders_of(run.path)):
         with suppress(FileNotFoundError):  # another prune was quicker
             for folder, _, names in os.walk(top):
                 freed += os.lstat(folder).st_blocks * 512
@@ -95,6 +96,7 @@ def delete(outputs: Path, agreed: Iterable[Record]) -> list[Record]:
             reserve_highest_version(folder)
         # Out of sight first, and a pipeline before its steps, so a kill leaves no half of one.
         for run in sorted(runs, key=lambda run: not run.steps):
+            settle(run.path)
             run.path.rename(run.path.with_name(f".{run.path.name}.deleting"))
     finish_deleting(outputs)
     return runs
@@ -110,6 +112,14 @@ def finish_deleting(outputs: Path) -> None:
                 tidy_index(folder)
             for each in hidden:
                 _remove_tree(each)
+    remove_abandoned(outputs)
+
+
+def _folders_of(run: Path) -> list[Path]:
+    """Returns where a run's files lie. A killed run's may still be in its working folder."""
+    files = run / "files"
+    is_elsewhere = files.is_symlink() and files.readlink().parent.name == WORK
+    return [run, scratch_of(run), *[files.resolve()] * is_elsewhere]
 
 
 def _own_folders(outputs: Path) -> list[Path]:

@@ -11,9 +11,10 @@ from pathlib import Path
 from runner.errors import Refused
 from runner.inputs.stamps import Basis, Stamp
 from runner.storage.checksums import Checksum, current_checksum, read_manifest
-from runner.storage.directory import PARTIAL
 from runner.storage.liveness import ALIVE
 from runner.storage.record import Record, is_run
+from runner.storage.scratch import PARTIAL
+from runner.storage.working_folder import WORK, real_path
 from runner.task.outputs import RUN_FILES
 
 
@@ -33,7 +34,7 @@ class RunFolder:
             return set()
         record = self.record
         partial = record.partial or (None if record.ended else PARTIAL)  # if it was killed
-        named = (record.curves, partial, record.code and record.code["diff"])
+        named = (record.curves, record.environment, partial, record.code and record.code["diff"])
         return {*RUN_FILES, ".units", ALIVE, *(name.rstrip("/") for name in named if name)}
 
 
@@ -68,7 +69,7 @@ class RunLookup:
         holder = os.path.dirname(os.path.join(folder, os.readlink(link)))
         if holder not in self._folders:
             with suppress(Refused):
-                self._folders[holder] = self.folder(os.path.realpath(holder))
+                self._folders[holder] = self.folder(str(real_path(holder)))
         if found := self._folders.get(holder):
             self.linked[found.record.path] = found.record
 
@@ -86,8 +87,9 @@ class RunLookup:
         if folder and folder not in self._folders:
             parent, _, name = folder.rpartition("/")
             found = None
-            if Path(folder).is_symlink():
-                found = self.folder(os.path.realpath(folder))
+            is_indirect = Path(folder).is_symlink() or parent.endswith(f"/{WORK}")
+            if is_indirect and (real := str(real_path(folder))) != folder:
+                found = self.folder(real)
             elif is_run(Path(folder)):
                 record = Record.load(folder)
                 found = RunFolder(record, read_manifest(record.path), "")

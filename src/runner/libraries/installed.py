@@ -3,10 +3,9 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +36,11 @@ def version_of(library: metadata.Distribution) -> str:
     names = (library.read_text("top_level.txt") or library.name.lower().replace("-", "_")).split()
     sources = [source_fingerprint(name)[:12] for name in names if util.find_spec(name)]
     return "+source.".join([version, *sources])
+
+
+@cache
+def own_version() -> str:
+    return "".join(_fields(metadata.distribution(DISTRIBUTION), "Version")[:1])
 
 
 def requirements_of(library: metadata.Distribution) -> Iterator["Requirement"]:
@@ -87,10 +91,11 @@ class Site:
         """Returns the libraries that installed a file whose path begins so, as in "PIL/"."""
         return _names(each for each, listing in self._listings if f"\n{start}" in listing)
 
-    def owners_of_any(self, modules: Iterable[str]) -> set[str]:
-        """Returns the libraries that installed any of these top-level modules."""
+    def owners_of_any(self, modules: Iterable[str]) -> dict[str, metadata.Distribution]:
+        """Returns the libraries that installed any of these top-level modules, by name."""
         search = re.compile(f"\n(?:{'|'.join(map(re.escape, modules))})[./]").search
-        return set(_names(each for each, listing in self._listings if search(listing)))
+        owners = (each for each, listing in self._listings if search(listing))
+        return {name: each for each in owners for name in _names([each])}
 
 
 def site_at(folder: str) -> Site:
@@ -110,20 +115,8 @@ def installed_versions(path: Iterable[str]) -> dict[str, str]:
         with suppress(OSError):
             for entry in os.listdir(folder or "."):  # noqa: PTH208
                 if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(?:dist|egg)-info", entry):
-                    versions.setdefault(_canonical(match[1]), match[2])
+                    versions.setdefault(canonical(match[1]), match[2])
     return versions
-
-
-def versions_of_modules(modules: Iterable[str]) -> dict[str, str]:
-    """Returns the version of each installed library that holds one of these top-level modules."""
-    wanted = set(modules) - sys.stdlib_module_names
-    names: set[str] = set()
-    for folder in sys.path:
-        with suppress(OSError):
-            entries = os.listdir(folder or ".")  # noqa: PTH208
-            if found := wanted & {entry.partition(".")[0] for entry in entries}:
-                names |= site_at(folder or ".").owners_of_any(found)
-    return {_canonical(name): version_of(metadata.distribution(name)) for name in sorted(names)}
 
 
 def versions_with_dependencies(names: Iterable[str], leave_out: str) -> dict[str, str]:
@@ -131,7 +124,7 @@ def versions_with_dependencies(names: Iterable[str], leave_out: str) -> dict[str
 
     What they can use through an extra counts too, as pandas does pyarrow.
     """
-    named = set(map(_canonical, names))
+    named = set(map(canonical, names))
     waiting, seen, versions = list(named), {leave_out}, {}
     while waiting:
         if (name := waiting.pop()) in seen:
@@ -146,7 +139,7 @@ def versions_with_dependencies(names: Iterable[str], leave_out: str) -> dict[str
             ):
                 extra = _EXTRA.search(requirement)
                 if not extra or (name in named and not _DEVELOPMENT_EXTRA.search(extra[1])):
-                    waiting += map(_canonical, _NAME.findall(requirement)[:1])
+                    waiting += map(canonical, _NAME.findall(requirement)[:1])
     return versions
 
 
@@ -160,7 +153,7 @@ def _fields(library: metadata.Distribution, name: str) -> list[str]:
     return re.findall(rf"\n{name}: *(.*\S)", "\n" + (text or "").partition("\n\n")[0])
 
 
-def _canonical(name: str) -> str:
+def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 

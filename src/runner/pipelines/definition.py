@@ -17,7 +17,8 @@ from runner.config.hydra_internals import config_errors, parse_override
 from runner.config.quoting import escape_interpolation, literal
 from runner.config.stored import flattened
 from runner.errors import Refused, nearest
-from runner.plugins.keys import REQUIRED, values_of
+from runner.plugins.fields import REQUIRED
+from runner.plugins.keys import values_of
 
 MAX_BYTES = 1 << 20
 MAX_STEPS = 1000
@@ -29,6 +30,7 @@ REFERENCE = re.compile(r"\$\{step:\s*([^${}]*?)\s*\}")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _STEP_KEYS = ("task", "command", "deps")
+"""What a step has besides its task's keys. A plain script's `args` are taken out of those later."""
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"}
 
 
@@ -49,6 +51,14 @@ class Step:
     def needs(self) -> list[str]:
         texts = values_of([self.task, self.command, self.values, self.deps])
         return list(dict.fromkeys(n for _, text in texts for n in REFERENCE.findall(str(text))))
+
+    @property
+    def script_arguments(self) -> list[str]:
+        """Its `args`, which are the words after a plain script."""
+        words = self.values.get("args") or []
+        if isinstance(words, list):
+            return [word if isinstance(word, str) else literal(word) for word in words]
+        return _words(self.name, words if isinstance(words, str) else literal(words))
 
     def arguments(self, runs: Mapping[str, str]) -> list[str]:
         """Returns its keys as they would be typed, given the directory of each step it needs."""

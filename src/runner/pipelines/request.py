@@ -62,6 +62,9 @@ def program_of(step: Step, runs: Mapping[str, str]) -> Program | str:
         return task
     if (program := Program.named(task)).kind == "pipeline":
         raise Refused("a step can't be a pipeline; copy its steps into this file")
+    if program.kind == "script":
+        words = (with_runs(word, runs) for word in step.script_arguments)
+        return replace(program, words=(*program.words, *words))
     return program
 
 

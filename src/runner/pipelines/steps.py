@@ -41,7 +41,7 @@ from runner.preflight.composed import PluginTarget
 from runner.preflight.paths import runs_named_in
 from runner.preflight.plan import Resolver
 from runner.preflight.target import Configuration, Pins, Target
-from runner.scripts.opening import open_script
+from runner.scripts.kinds import open_code
 from runner.scripts.program import Program
 from runner.storage.files import replacing
 from runner.storage.record import Record
@@ -162,13 +162,15 @@ class StepRunner:
         root = path_literal(self.outputs)
         arguments = [f"{PREFIX}outputs={root}", *arguments_of(request)]
         what = program_of(request.step, request.step_folders)
+        if isinstance(what, Program) and what.kind == "script":
+            arguments = [each for each in arguments if name_of(each) != "args"]
         if what not in self._targets:
             if len(self._targets) >= _OPEN_TARGETS:
                 self._targets.popitem()[1].close()  # The first steps' code stays loaded.
             self._targets[what] = (
                 PluginTarget(self._plugins, [what], ConfigFlags())
                 if isinstance(what, str)
-                else open_script(what, lambda: self._plugins, arguments)
+                else open_code(what, lambda: self._plugins, arguments)
             )
         target = self._targets[what]
         target.pins = self._pins

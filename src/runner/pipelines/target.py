@@ -23,7 +23,7 @@ from runner.preflight.paths import runs_named_in
 from runner.preflight.target import Configuration
 from runner.scripts.command import fill
 from runner.scripts.program import Program
-from runner.scripts.running import record_program
+from runner.scripts.task import record_program
 from runner.task.declaration import Task
 from runner.task.settings import Config, Role, RunSettings, keys_that
 from runner.terminal import format_value

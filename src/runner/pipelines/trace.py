@@ -17,8 +17,9 @@ from typing import Any
 import msgspec
 
 from runner.errors import Refused
-from runner.libraries import installed_versions, reach_of, version_of
 from runner.libraries.imports import digest_of
+from runner.libraries.installed import installed_versions, version_of
+from runner.libraries.reach import reach_of
 from runner.machine import usable_gpus
 from runner.pipelines.code import sites_of
 from runner.pipelines.content import Content, Digests, digest

@@ -10,8 +10,9 @@ from pathlib import Path
 from runner.config.stored import flattened
 from runner.execution.recorder import Recorder
 from runner.libraries.installed import DISTRIBUTION
+from runner.libraries.loaded import STARTED
 from runner.masking import mask
-from runner.modules import STARTED, drop_stale_bytecode, imported_modules, project_files
+from runner.modules import drop_stale_bytecode, imported_modules, project_files
 from runner.pipelines.code import imports_of
 from runner.pipelines.definition import REFERENCE, with_runs
 from runner.pipelines.request import StepRequest, arguments_digest, program_digest, settings_of

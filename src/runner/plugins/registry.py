@@ -11,7 +11,8 @@ from typing import Any
 from runner.errors import Refused, describe, nearest
 from runner.hooks.entry_points import Hooks, Problem
 from runner.libraries.installed import requirements_of, version_of
-from runner.plugins.keys import Key, task_keys
+from runner.plugins.fields import Key
+from runner.plugins.keys import task_keys
 from runner.storage.record import Record
 from runner.task.declaration import Task, presets_in
 

@@ -22,7 +22,8 @@ from runner.config.quoting import (
 from runner.config.validation import validate
 from runner.errors import Refused
 from runner.masking import MASK
-from runner.plugins.keys import PREFIX, Key, with_run_keys
+from runner.plugins.fields import Key
+from runner.plugins.keys import PREFIX, with_run_keys
 from runner.preflight.target import Target
 from runner.storage.record import Record
 from runner.task.settings import RunSettings

@@ -12,6 +12,7 @@ from typing import Any
 from runner.inputs.input import Input
 from runner.plugins.keys import values_of
 from runner.storage.record import is_run
+from runner.storage.working_folder import real_path
 
 _LONGEST_PATH = 4096
 _FRAGMENT = re.compile(r"""(?:\$\{step:[\w-]+\}|[^\s,=:;&|<>'"()\[\]])+""")
@@ -62,7 +63,7 @@ def run_holding(text: str, folder: Path = Path()) -> Path | None:
     path, first = folder / typed, folder / (typed.split("/")[0] or "/")
     if not (os.path.lexists(path) or ("/" in typed and os.path.isdir(first))):
         return None
-    real = Path(os.path.realpath(path))
+    real = real_path(path)
     return next((up for up in (real, *real.parents) if os.path.isdir(up) and is_run(up)), None)
 
 

@@ -132,7 +132,7 @@ class Resolver:
 
 def _recorded(specs: Sequence[str], files: Sequence[File], runs: Sequence[Record]) -> RecordedInput:
     return RecordedInput(
-        spec=[mask(spec) for spec in specs],
+        spec=list(specs),
         files=len(files),
         size=sum(file.size or 0 for file in files),
         fingerprint=fingerprint(files),

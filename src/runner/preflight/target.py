@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -18,16 +18,27 @@ from runner.config.secrets import masked_arguments, struck
 from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.plugins.keys import Key
+from runner.plugins.fields import Key
 from runner.plugins.registry import Plugins
 from runner.preflight.paths import path_like
 from runner.storage.record import Record, RecordedProgram
 from runner.storage.store import pin
+from runner.storage.working_folder import WorkingFolder
 from runner.task.declaration import Task
 from runner.task.outputs import NOT_TASKS
 from runner.task.settings import RunSettings
 
 _NO_JOB_FOLDERS = ("mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false")
+
+
+class Code(Protocol):
+    """The user's own code, which needs its working folder before it loads."""
+
+    resumes: Record | None
+
+    def working_folder(self, outputs: Path, resumes: Record | None) -> WorkingFolder: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +72,11 @@ class Configuration:
     program: RecordedProgram | None = None
     in_process: bool = True
     """Whether the task computes in this process, whose GPU can't change once it is in use."""
+
+    @property
+    def own_code(self) -> "Code | None":
+        """The user's code, where the task is an app, a function, a script or a command."""
+        return None if self.in_process else getattr(self.settings, "code", None)
 
     @property
     def name(self) -> str:
@@ -113,6 +129,7 @@ class Target(ABC):
 
     keys: Mapping[str, Key]
     """The keys that are known before anything is composed."""
+    code: Code | None = None
 
     def __init__(self, plugins: Plugins, *arguments: object) -> None:
         self.plugins = plugins
@@ -165,8 +182,10 @@ class Target(ABC):
     def masked(self, arguments: Sequence[str]) -> list[str]:
         return masked_arguments(arguments, self.keys)
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Ends any process that was started for checking. The target can still be used."""
+        if self.code:
+            self.code.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,1 +1,1 @@
-"""The user's own code as tasks: Hydra apps, functions and commands, each in its own process."""
+"""The user's own code as tasks: apps, functions, scripts and commands, each in its own process."""

@@ -14,24 +14,26 @@ from runner.config.quoting import literal, path_literal
 from runner.config.secrets import secrets_in
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
-from runner.execution.recorder import LiveRun
 from runner.masking import MASK, mask
-from runner.modules import project_files
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
 from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.plan import Plan
 from runner.preflight.target import Configuration
-from runner.scripts.process import CodeProcess
-from runner.scripts.program import Program
-from runner.scripts.running import TASK, Call, Script
+from runner.scripts.code import Code
+from runner.scripts.task import TASK, OwnCode, record_program
 from runner.storage.record import Record
+
+_PARTS_OF_A_SWEEP = ("sweeper", "launcher")
 
 
 class App(ForwardingTarget):
-    def __init__(self, plugins: Plugins, program: Program, process: CodeProcess | None = None):
-        super().__init__(plugins, program)
-        self._script = Script(program, process)
+    code: Code
+
+    def __init__(self, plugins: Plugins, code: Code) -> None:
+        super().__init__(plugins, code)
+        self.code = code
 
     def own_names(self, arguments: Sequence[str]) -> Collection[str]:
         names: list[str] = self._ask("names", arguments)
@@ -46,9 +48,11 @@ class App(ForwardingTarget):
         values: Mapping[str, Any] | None = None,
         check_only: bool = False,
     ) -> Configuration:
-        self._script.process(overrides)
+        self.code.arguments = list(overrides)
         task_overrides, texts = self.split(overrides)
         run_values, run_settings = self.run_settings(texts)
+        self.code.use(run_settings.python)
+        task_overrides = self._known_to_app(task_overrides)
         composed = self._compose(task_overrides, check_only)
         unpinned = composed["resolved"]
         if pinned := self.pins.changes(unpinned, {}):
@@ -64,27 +68,29 @@ class App(ForwardingTarget):
         )
         secrets = secrets_in(resolved, {})
 
-        def arguments(run: LiveRun) -> list[object]:
-            folder = path_literal(run.files)
-            return [task_overrides, [f"hydra.run.dir={folder}", "hydra.mode=RUN"], secrets]
+        def arguments(plan: Plan, run: Path, files: Path) -> list[object]:
+            ours = [f"hydra.run.dir={path_literal(files)}", "hydra.mode=RUN"]
+            return [task_overrides, ours, sorted(secrets)]
 
-        script = str(absolute(self._script.program.words[0]))
+        script = str(absolute(self.code.program.words[0]))
         configuration = Configuration(
             task=TASK,
-            settings=Call(self._script, arguments, task_overrides),
+            settings=OwnCode(self.code, arguments),
             run_settings=run_settings,
             keys=keys,
             unresolved=config,
             values=resolved,
             unpinned=unpinned,
-            default_name=self._script.program.name,
+            default_name=self.code.program.name,
             inputs=paths_in_runs(resolved),
             named_runs=runs_named_in(resolved),
             secrets=secrets,
             changed=[name_of(each) for each in task_overrides],
             choices=composed["choices"],
-            sources=[script, *project_files(composed["modules"]), *composed["config_files"]],
-            program=self._script.recorded(self.stored_overrides(task_overrides, run_values)),
+            sources=[script, *composed["sources"], *composed["config_files"]],
+            program=record_program(
+                self.code.program, self.stored_overrides(task_overrides, run_values)
+            ),
             in_process=False,
         )
         self.check_name(configuration)
@@ -112,21 +118,34 @@ class App(ForwardingTarget):
         directory = f"hydra.sweep.dir={path_literal(folder)}"
         nodes = self._ask("sweeper", [*self.split(overrides)[0], directory])
         self.session.loader.foreign_options = nodes["options"]
-        config = super().sweep_config([o for o in overrides if not is_hydra_setting(o)], folder)
+        beside_runner = [each for each in overrides if each not in self._known_to_app(overrides)]
+        own = [each for each in overrides if not is_hydra_setting(each)]
+        config = super().sweep_config([*own, *beside_runner], folder)
         with flag_override(config.hydra, ["readonly", "struct"], False):
-            config.hydra.sweeper, config.hydra.launcher = nodes["sweeper"], nodes["launcher"]
+            for part in _PARTS_OF_A_SWEEP:
+                if not any(part in name_of(each) for each in beside_runner):
+                    config.hydra[part] = nodes[part]
         return config
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
         task_overrides, _ = self.split(overrides)
         secrets = secrets_in(self._compose(task_overrides, check_only=True)["resolved"], {})
-        return mask(self._script.process().ask("show", vars(flags), task_overrides), secrets)
-
-    def close(self) -> None:
-        self._script.close()
+        return mask(self.code.ask("show", vars(flags), task_overrides), secrets)
 
     def _ask(self, question: str, overrides: Sequence[str], *arguments: object) -> Any:
-        return self._script.process(overrides).ask(question, list(overrides), *arguments)
+        return self.code.ask(question, self._known_to_app(overrides), *arguments)
+
+    def _known_to_app(self, overrides: Sequence[str]) -> list[str]:
+        """Leaves out a sweeper or launcher, and its keys, that only runner's environment has."""
+        chosen = {name_of(each): each.partition("=")[2] for each in overrides}
+        foreign = tuple(
+            start
+            for part in _PARTS_OF_A_SWEEP
+            if (group := f"hydra/{part}") in chosen
+            and chosen[group] not in self.code.ask("options", group)
+            for start in (group, f"hydra.{part}.")
+        )
+        return [each for each in overrides if not name_of(each).startswith(foreign)]
 
     def _compose(self, overrides: Sequence[str], check_only: bool) -> dict[str, Any]:
         try:

@@ -17,16 +17,18 @@ from runner.config.secrets import secret_words, secrets_in
 from runner.config.stored import absolute, flattened
 from runner.config.validation import split_settings
 from runner.errors import BadValue, Refused, nearest
-from runner.execution.recorder import LiveRun
 from runner.masking import MASK
 from runner.modules import is_installed
-from runner.plugins.keys import PREFIX, Key, with_run_keys
+from runner.plugins.fields import Key
+from runner.plugins.keys import PREFIX, with_run_keys
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import ComposedTarget
 from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.plan import Plan
 from runner.preflight.target import Configuration
-from runner.scripts.program import SCRIPT_SUFFIXES, Program, check_exists
-from runner.scripts.running import TASK, Call, Script, record_program
+from runner.scripts.code import Code
+from runner.scripts.program import SCRIPT_SUFFIXES, check_exists
+from runner.scripts.task import TASK, OwnCode, record_program
 from runner.storage.record import Record
 from runner.terminal import format_value
 
@@ -35,10 +37,12 @@ _CODE = (*SCRIPT_SUFFIXES, ".yaml", ".yml", ".toml")
 
 
 class Command(ComposedTarget):
-    def __init__(self, plugins: Plugins, program: Program, typed: Iterable[str] = ()) -> None:
+    code: Code
+
+    def __init__(self, plugins: Plugins, code: Code, typed: Iterable[str] = ()) -> None:
         """`typed` are the names that have been given a value."""
-        super().__init__(plugins, program)
-        self._script = Script(program)
+        super().__init__(plugins, code)
+        self.code, program = code, code.program
         self._placeholders = [name for word in program.words for name in _PLACEHOLDER.findall(word)]
         self._declare(typed)
 
@@ -58,7 +62,7 @@ class Command(ComposedTarget):
         return super().from_python(values)
 
     def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-        if any(MASK in word for word in self._script.program.words):
+        if any(MASK in word for word in self.code.program.words):
             raise Refused("the command held a credential, which was not stored; type it again")
         assert record.program
         self._declare(map(name_of, record.program["overrides"]))
@@ -69,50 +73,47 @@ class Command(ComposedTarget):
             return f"Keys: {', '.join(dict.fromkeys(self._placeholders)) or 'none'}\n"
         return super().show(flags, overrides)
 
-    def close(self) -> None:
-        self._script.close()
-
     def _declare(self, names: Iterable[str]) -> None:
         known = getattr(self, "_typed", None)
         typed = [name for name in names if name in self._placeholders and name != "files"]
         self._typed: list[str] = list(dict.fromkeys([*(known or ()), *typed]))
         if self._typed != known:
-            program = self._script.program
-            self._arguments = (program, self._typed)
+            program = self.code.program
+            self._arguments = (self.code, self._typed)
             self.keys = with_run_keys(Key(name, None, verbatim=True) for name in self._typed)
             self.composer = Composer.for_keys(self.keys, ConfigFlags.from_words(program.flags))
 
     def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
-        script = self._script
+        program = self.code.program
         values, run_settings = split_settings(resolved, self.keys)
         texts = {name: format_value(value) for name, value in flattened(values, self.keys)}
-        template = [flag + self.pins[path] for flag, path in map(_parts, script.program.words)]
+        template = [flag + self.pins[path] for flag, path in map(split_word, program.words)]
         words = fill(template, texts)
         _check_program(words)
-        paths, typed = _paths(words, texts), _paths(fill(script.program.words, texts), texts)
+        paths, typed = _paths(words, texts), _paths(fill(program.words, texts), texts)
         code = [path for path in paths.values() if path.lower().endswith(_CODE) or path == words[0]]
         files = [str(absolute(path)) for path in code if os.path.isfile(path)]  # noqa: PTH113
         files += _module_files(words)
 
-        def arguments(run: LiveRun) -> list[object]:
-            ours = {"files": str(run.files), "seed": str(run.seed), "device": run.device}
-            return [fill(template, ours | texts)]
+        def arguments(plan: Plan, run: Path, files: Path) -> list[str]:
+            ours = {"files": str(files), "seed": str(run_settings.seed), "device": plan.device}
+            return fill(template, ours | texts)
 
         return Configuration(
             task=TASK,
-            settings=Call(script, arguments),
+            settings=OwnCode(self.code, arguments),
             run_settings=run_settings,
             keys=self.keys,
             unresolved=unresolved,
             values=values,
             unpinned=values | typed,
-            default_name=script.program.name,
+            default_name=program.name,
             inputs=paths_in_runs(values | paths),
             named_runs=runs_named_in(values | paths),
             secrets=secrets_in(values, self.keys) | secret_words(words),
             changed=self._typed,
             sources=[file for file in files if not is_installed(file)] or [str(Path.cwd())],
-            program=record_program(replace(script.program, words=tuple(template)), self._typed),
+            program=record_program(replace(program, words=tuple(template)), self._typed),
             in_process=False,
         )
 
@@ -142,7 +143,7 @@ def _module_files(words: Sequence[str]) -> list[str]:
 def _paths(words: Sequence[str], texts: Mapping[str, str]) -> dict[str, str]:
     """Returns what may be a path in each word, other than a key's value."""
     paths = {
-        f"word {number} of the command": _parts(word)[1] for number, word in enumerate(words, 1)
+        f"word {number} of the command": split_word(word)[1] for number, word in enumerate(words, 1)
     }
     return {name: path for name, path in paths.items() if path not in texts.values()}
 
@@ -152,7 +153,7 @@ def fill(words: Sequence[str], texts: Mapping[str, str]) -> list[str]:
     return [_PLACEHOLDER.sub(lambda match: texts.get(match[1], match[0]), word) for word in words]
 
 
-def _parts(word: str) -> tuple[str, str]:
+def split_word(word: str) -> tuple[str, str]:
     """Splits `--flag=value` or `key=value` after the equals sign; any other word is all value."""
     flag = re.match(r"[-+]*[\w.-]+=", word)
     return (flag[0], word[flag.end() :]) if flag and not os.path.lexists(word) else ("", word)

@@ -3,37 +3,41 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from runner.config.composer import Composer, ConfigFlags
 from runner.config.secrets import secrets_in
 from runner.config.stored import flattened
 from runner.config.validation import refuse_missing, split_settings
-from runner.errors import Refused
-from runner.execution.recorder import LiveRun
+from runner.errors import BadValue, Refused
 from runner.inputs.input import Input
-from runner.modules import project_files
-from runner.plugins.keys import REQUIRED, Key, with_run_keys
+from runner.plugins.fields import REQUIRED, Key
+from runner.plugins.keys import with_run_keys
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import ComposedTarget
 from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.plan import Plan
 from runner.preflight.target import Configuration
-from runner.scripts.process import CodeProcess
-from runner.scripts.program import Program
-from runner.scripts.running import TASK, Call, Script
+from runner.scripts.code import Code
+from runner.scripts.task import TASK, OwnCode, record_program
 from runner.terminal import format_value
 
 
 class Function(ComposedTarget):
-    def __init__(self, plugins: Plugins, program: Program, process: CodeProcess | None = None):
-        super().__init__(plugins, program)
-        self._script = Script(program, process)
+    code: Code
+
+    def __init__(self, plugins: Plugins, code: Code) -> None:
+        super().__init__(plugins, code)
+        self.code, program = code, code.program
         try:
-            keys, self._docstring, modules = self._script.process().ask("describe")
-            self._own: list[Key] = keys
+            described = code.ask("describe")
+            self._docstring, self._sources = described["docstring"], described["sources"]
+            self._own = keys = msgspec.convert(described["keys"], list[Key])
             if taken := [key.name for key in keys if key.name.partition(".")[0] == "hydra"]:
                 raise Refused(f"{program} can't have a parameter named {taken[0]}; rename it")
-            self._sources = project_files(modules)
             self.keys = with_run_keys(keys)
             self.composer = Composer.for_keys(self.keys, ConfigFlags.from_words(program.flags))
         except BaseException:
@@ -48,16 +52,17 @@ class Function(ComposedTarget):
             for k in self._own
         }
         keys = "".join(f"  {name}={default}\n" for name, default in shown.items())
-        return f"{self._script.program}: {self._docstring}\n\nKeys:\n{keys}"
-
-    def close(self) -> None:
-        self._script.close()
+        return f"{self.code.program}: {self._docstring}\n\nKeys:\n{keys}"
 
     def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
-        script = self._script
-        refuse_missing(str(script.program), resolved, self.keys)
+        code = self.code
+        refuse_missing(str(code.program), resolved, self.keys)
         values, run_settings = split_settings(resolved, self.keys)
-        script.process().ask("check", values)
+        code.use(run_settings.python)
+        try:
+            code.ask("check", values)
+        except Refused as refusal:
+            raise BadValue(str(refusal), *values.values()) from None
         secrets = secrets_in(values, self.keys)
         declared = {
             name: Input(value, outputs=run_settings.outputs)
@@ -68,23 +73,23 @@ class Function(ComposedTarget):
             and not self.keys[name].takes_mapping
         }
 
-        def arguments(run: LiveRun) -> list[object]:
-            fields = {"path": run.path, "device": run.device, "seed": run.seed, "secrets": secrets}
-            resources = asdict(run.recorder.plan.resources)
-            return [values, {**fields, "resources": resources, "reuse": run_settings.reuse}]
+        def arguments(plan: Plan, run: Path, _: Path) -> list[object]:
+            fields = {"directory": run, "device": plan.device, "resources": asdict(plan.resources)}
+            ours = {"seed": run_settings.seed, "reuse": run_settings.reuse}
+            return [values, {**fields, **ours, "secrets": sorted(secrets)}]
 
         return Configuration(
             task=TASK,
-            settings=Call(script, arguments),
+            settings=OwnCode(code, arguments),
             run_settings=run_settings,
             keys=self.keys,
             unresolved=unresolved,
             values=values,
-            default_name=script.program.name,
+            default_name=code.program.name,
             inputs=paths_in_runs(values) | declared,
             named_runs=runs_named_in(values),
             secrets=secrets,
             sources=self._sources,
-            program=script.recorded(),
+            program=record_program(code.program),
             in_process=False,
         )

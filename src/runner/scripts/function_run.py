@@ -1,6 +1,6 @@
 """The `Run` that a user's function is given, in the function's own process."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,30 +11,30 @@ from runner.execution.context import Run
 from runner.execution.log import run_log
 from runner.execution.mapping import Mapper
 from runner.execution.outputs import OutputFiles
-from runner.scripts.host import Host
 
 
 @contextmanager
 def function_run(
-    host: Host,
+    emit: Callable[..., None],
     module: str,
-    path: Path,
+    directory: str,
     resources: dict[str, Any],
     reuse: bool,
-    secrets: frozenset[str],
+    secrets: list[str],
     device: str,
     seed: int,
 ) -> Iterator[Run]:
     """Yields the run. At its end, reports the units and raises `Failed` if any has failed."""
+    path = Path(directory)
     outputs, needs = OutputFiles(path, {}), Resources(**{**resources, "module": module})
     with (
         run_log(path, secrets, relayed=True) as log,
         closing(Mapper(needs, reuse, path, outputs, log)) as mapper,
     ):
         try:
-            yield Run(path, log, device, needs.workers, seed, outputs, mapper, secrets)
+            yield Run(path, log, device, needs.workers, seed, outputs, mapper, frozenset(secrets))
             mapper.finish()
         finally:
-            host.report(units=dict(mapper.counts), sources=mapper.imports)
+            emit("units", counts=dict(mapper.counts), sources=sorted(mapper.imports))
     if failure := mapper.failure():
         raise Failed(failure)

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from runner.errors import BadValue, Refused, nearest
 
-Kind = Literal["app", "function", "command", "pipeline"]
+Kind = Literal["app", "function", "script", "command", "pipeline"]
 
 _FUNCTION = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d]\w*)", re.DOTALL)
 SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".pl", ".rb", ".lua", ".ipynb")
@@ -21,29 +21,23 @@ class Program:
 
     kind: Kind
     words: tuple[str, ...]
-    """The file, the module and the function's name, or the words of the command."""
+    """The file and a script's arguments, the module and the function's name, or the command."""
     flags: tuple[str, ...] = ()
     """Hydra's `--config-...` flags, each as one word."""
+    added: int = 0
+    """How many of the last words `resume` added."""
 
     @classmethod
     def named(cls, word: str, flags: Sequence[str] = ()) -> Self:
         """Returns the program for a word that `is_program` accepts, or raises `Refused`."""
         if function := _FUNCTION.fullmatch(word):
             if function[1].endswith(".py"):
-                _parse(function[1])
+                check_exists(function[1])
             return cls("function", function.groups(), tuple(flags))
         if word.lower().endswith((".yaml", ".yml")):
             check_exists(word)
             return cls("pipeline", (word,), tuple(flags))
-        if not _uses_hydra_main(tree := _parse(word)):
-            functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-            name = "main" if "main" in functions or not functions else functions[-1]
-            raise Refused(
-                f"{word} is no Hydra app, since it doesn't use hydra.main. Run it as a command, "
-                f"`runner -- python {word} ARGUMENTS`, or run one of its functions, "
-                f"`runner {word}:{name} key=value`"
-            )
-        return cls("app", (word,), tuple(flags))
+        return cls("app" if _uses_hydra_main(_parse(word)) else "script", (word,), tuple(flags))
 
     @property
     def name(self) -> str:
@@ -52,6 +46,8 @@ class Program:
         if self.kind == "function":
             stem = Path(first).stem if first.endswith(".py") else first.rpartition(".")[2]
             return f"{stem}_{self.words[1]}"
+        if self.kind != "command":
+            return Path(first).stem
         scripts = (word for word in self.words if re.fullmatch(r"[^-\s{][^\s{]*", word))
         return Path(next((w for w in scripts if w.lower().endswith(SCRIPT_SUFFIXES)), first)).stem
 
@@ -74,11 +70,13 @@ def check_exists(file: str) -> None:
 
 
 def _parse(file: str) -> ast.Module:
+    """Returns a script's syntax. Its interpreter may know more of it than ours, and has the say."""
     check_exists(file)
     try:
-        return ast.parse(Path(file).read_bytes(), file)
-    except SyntaxError as error:
-        raise Refused(f"{file}, line {error.lineno}: {error.msg}") from None
+        source = Path(file).read_bytes()
+        return ast.parse(source, file)
+    except SyntaxError:
+        return ast.parse("hydra.main" if re.search(rb"(?m)^\s*@hydra\.main\b", source) else "")
     except (OSError, ValueError, RecursionError) as error:
         raise Refused(f"can't read {file}: {error}") from None
 

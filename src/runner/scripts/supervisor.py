@@ -2,77 +2,121 @@
 
 It forks, and the fork becomes the code. The supervisor runs none of that code, so it can always
 pass on a signal, and notice that runner was killed. It adopts the code's orphans, so it finds even
-those that left their session, as torchrun's workers do.
+those that left their session, as torchrun's workers do. It is run as a script without `site`, and
+imports little, since every step and job waits for it.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import ctypes
+import marshal
 import os
-import signal
 import sys
 import time
-from contextlib import suppress
-from multiprocessing.connection import Connection
-from pkgutil import resolve_name
-from typing import Any
-
-from runner.processes import stop_tree
 
 KILL_ALL = signal.SIGQUIT
 """Tells the supervisor to kill all of the code's processes."""
+
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 """Signals that stop nothing, such as Slurm's warning that the time is nearly up."""
 
+HANDLED = (KILL_ALL, *STOPS, *USER_SIGNALS)
+"""The signals that it must be started with blocked, so that none comes before it is ready."""
+
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PARENT_POLL_S = 0.2
 
 
-def supervise(connection: "Connection[Any, Any]") -> None:
-    host, arguments = connection.recv()
+def supervise(descriptor: int, runner: int) -> None:
+    """Runs the command that comes through the socket, and answers with how it ended."""
+    os.set_inheritable(descriptor, False)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    handled = [KILL_ALL, *STOPS, *USER_SIGNALS]
-    signal.pthread_sigmask(signal.SIG_BLOCK, handled)
+    with open(descriptor, "rb", closefd=False) as stream:
+        words, environment, passed, sys.path[:], temporary = marshal.load(stream)
     if (code := os.fork()) == 0:
         os.setpgid(0, 0)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, handled)
-        resolve_name(host)(connection, *arguments)
-        return
+        _become(words, environment)
+    for each in passed:
+        os.close(each)
     stops: list[int] = []
     running = [code]
 
-    def pass_on(number: int, _: object) -> None:
-        if number == KILL_ALL:
-            stop_tree()
-            return
-        stops.extend([number] * (number in STOPS))
-        for pid in running:
+    def handle(number: int, _: object) -> None:
+        if number == KILL_ALL or (number == signal.SIGALRM and os.getppid() != runner):
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            stops.clear()
+            _kill_all(running)
+        elif number != signal.SIGALRM:
+            stops.extend([number] * (number in STOPS))
             # As under `python`: Ctrl-C reaches the whole group, and `kill` the main process.
-            with suppress(ProcessLookupError):
-                (os.killpg if number == signal.SIGINT else os.kill)(pid, number)
+            _send(running, number, to_group=number == signal.SIGINT)
 
-    for number in handled:
-        signal.signal(number, pass_on)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, handled)
+    for number in (*HANDLED, signal.SIGALRM):
+        signal.signal(number, handle)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, HANDLED)
+    signal.setitimer(signal.ITIMER_REAL, _PARENT_POLL_S, _PARENT_POLL_S)
     while (ended := os.wait())[0] != code:
         pass
     running.clear()
-    if _has_children():
-        if stops:
-            _let_orphans_save(code, stops[0])
-        stop_tree()
-    connection.send(("exit", os.waitstatus_to_exitcode(ended[1])))
-    os._exit(0)
+    if stops and _has_children():
+        _let_orphans_save(code, stops[0])
+    killed = _kill_all([]) if _has_children() else []
+    try:
+        os.write(descriptor, marshal.dumps((os.waitstatus_to_exitcode(ended[1]), killed)))
+    finally:
+        if os.getppid() != runner:
+            __import__("shutil").rmtree(temporary, ignore_errors=True)
+        os._exit(0)
+
+
+def _become(words: list[bytes], environment: dict[bytes, bytes]) -> None:
+    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):  # which Python has changed
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, HANDLED)
+    try:
+        os.execvpe(words[0], words, environment)
+    except OSError as error:
+        os.write(2, b"can't start %s: %s\n" % (words[0], str(error.strerror).encode()))
+    os._exit(1)
+
+
+def _kill_all(running: list[int]) -> list[str]:
+    """Kills every descendant, and returns their command lines. Usually the code is the only one."""
+    _send(running, signal.SIGKILL, to_group=False)
+    if running:
+        return []  # What it leaves is found once it has ended.
+    import psutil
+
+    from runner.processes import stop_tree
+
+    lines = []
+    for process in psutil.Process().children(recursive=True):
+        try:  # noqa: SIM105
+            lines.append(" ".join(process.cmdline()))
+        except psutil.Error:
+            pass
+    stop_tree()
+    return list(filter(None, lines))
+
+
+def _send(pids: list[int], number: int, to_group: bool) -> None:
+    for pid in pids:
+        try:  # noqa: SIM105
+            (os.killpg if to_group else os.kill)(pid, number)
+        except ProcessLookupError:
+            pass
 
 
 def _let_orphans_save(group: int, number: int) -> None:
     """Waits for what a shell script left behind when the signal ended it at once."""
-    if number != signal.SIGINT:
-        with suppress(ProcessLookupError):
-            os.killpg(group, number)
-    with suppress(ProcessLookupError):
+    _send([group] * (number != signal.SIGINT), number, to_group=True)
+    try:
         while _has_children():
             os.killpg(group, 0)
             time.sleep(0.02)
+    except ProcessLookupError:
+        pass
 
 
 def _has_children() -> bool:
@@ -87,3 +131,7 @@ def _has_children() -> bool:
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+if __name__ == "__main__":
+    supervise(*map(int, sys.argv[1:]))

@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +57,16 @@ def seal(path: Path) -> Checksum:
     sync(path)
     path.chmod(path.stat().st_mode & 0o555)
     return Checksum.known(checksum_of(path), path.stat())
+
+
+def keep_own_links(files: Iterable[Path]) -> None:
+    """Makes read-only each file whose every name is among these, so that `seal` needn't copy it."""
+    names: Counter[int] = Counter()
+    for file in files:
+        if stat.S_ISREG((status := file.lstat()).st_mode) and status.st_nlink > 1:
+            names[status.st_ino] += 1
+            if names[status.st_ino] == status.st_nlink and status.st_mode & 0o222:
+                file.chmod(status.st_mode & 0o555)
 
 
 def combined(files: Mapping[str, Checksum]) -> str:

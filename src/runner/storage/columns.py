@@ -61,6 +61,33 @@ def read_columns(file: Path) -> Iterator[Columns]:
             yield _columns(steps, rows)
 
 
+def add_other_ranks(curves: Path) -> None:
+    """Takes from what other ranks logged only the names that rank 0 didn't, and drops the rest."""
+    files = sorted(curves.parent.glob(f"{curves.name}.rank*"), key=lambda f: (len(f.name), f.name))
+    known = {name for columns in read_columns(curves) for name in columns} if files else set()
+    for file in files:
+        new: set[str] = set()
+        for _, row in numbered_rows(file, 0):
+            if names := row.keys() - known - {"step"}:
+                line = {name: row[name] for name in row if name in names or name == "step"}
+                with curves.open("a") as stream:
+                    stream.write(f"{json.dumps(line)}\n")
+                new |= names
+        known |= new
+        file.unlink()
+
+
+def numbered_rows(
+    file: Path, start: int, end: float = math.inf
+) -> Iterator[tuple[int, dict[str, Number]]]:
+    """Yields each line's offset and its numbers, `step` among them if it has one."""
+    with file.open("rb") as stream:
+        stream.seek(start)
+        while (offset := stream.tell()) < end and (line := stream.readline(MAX_LINE_BYTES)):
+            if row := _row(line):
+                yield offset, row
+
+
 def without_superseded(points: Iterable[P], step_of: Callable[[P], Number]) -> list[P]:
     """Drops what was logged between a checkpoint and a kill, and so was logged again later."""
     kept: list[P] = []

@@ -1,4 +1,9 @@
-"""Metrics as code gives them, and `metrics.jsonl`, which holds a line for each `log_metrics`."""
+"""Metrics as code gives them, and `metrics.jsonl`, with a line for each `log_metrics`.
+
+The guest uses it too.
+"""
+
+from __future__ import annotations
 
 import dataclasses
 import json
@@ -7,15 +12,17 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Union
 
-VARIABLE = "RUNNER_METRICS"
+from ..ranks import is_main_rank, rank
+from ..variables import METRICS
+
 CURVES_FILE: ContextVar[str] = ContextVar("curves_file")
 """Keeps runs in two threads apart, which the environment variable can't."""
 
 MAX_DEPTH = 32
 
-Number = int | float
+Number = Union[int, float]
 
 
 def log_metrics(metrics: Mapping[str, Any], step: Any = None) -> None:
@@ -23,7 +30,9 @@ def log_metrics(metrics: Mapping[str, Any], step: Any = None) -> None:
 
     Nested names are joined with a dot. Values that aren't one number are left out.
     """
-    if file := CURVES_FILE.get(None) or os.environ.get(VARIABLE):
+    if file := CURVES_FILE.get(None) or os.environ.get(METRICS):
+        if not is_main_rank():
+            file = f"{os.path.realpath(file)}.rank{rank()}"
         values, _ = numbers_in(metrics)
         line = json.dumps(values if step is None else {"step": _as_number(step), **values})
         # One write of a whole line, so that the lines of many processes never mix.
@@ -66,7 +75,7 @@ def _as_number(value: Any) -> Number | None:
     if type(value) in (int, float):
         return value  # type: ignore[no-any-return]
     with suppress(TypeError, ValueError, RuntimeError):
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             (value,) = value
         if hasattr(value, "filled"):  # A masked array's `item` is 0 where it has no value.
             value = value.astype(float).filled(math.nan)

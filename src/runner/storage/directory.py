@@ -3,17 +3,14 @@
 import fcntl
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import Refused
-from runner.storage.files import files_in, make_links_movable, replacing
-from runner.storage.record import Record
+from runner.storage.files import replacing
 
-PARTIAL = "partial"
 VERSION = re.compile(r"v([0-9]{4,})")
 _TAKEN_NUMBER = re.compile(r"/\.?v([0-9]{4,})(?=[./])")
 """Finds, among names that are joined by slashes, each version and each deleted one's mark."""
@@ -93,35 +90,6 @@ def point_link(name: str, version: Path) -> None:
 def scratch_of(run: Path) -> Path:
     """Returns a run's scratch folder. All lie in one place, so that dead ones are found quickly."""
     return run.parent / ".scratch" / run.name
-
-
-def staging_of(run: Path) -> Path:
-    """Returns the folder in which a task writes its outputs, before they get their final names."""
-    return scratch_of(run) / "outputs"
-
-
-def keep_unfinished(run: Path, folder: Path) -> None:
-    """Moves what is left of a run's outputs in scratch space into `folder`."""
-    staging = staging_of(run)
-    links = make_links_movable(staging) if staging.exists() else []
-    for file in {*files_in(staging), *links}:
-        inside = file.relative_to(staging)
-        if not (run / inside).exists():  # as a unit's file does
-            (folder / inside).parent.mkdir(parents=True, exist_ok=True)
-            file.replace(folder / inside)
-
-
-def clear_dead_scratch(parent: Path) -> None:
-    """Removes the scratch space of runs that were killed. Their outputs so far are kept."""
-    for scratch in (parent / ".scratch").glob("v*"):
-        with suppress(Refused, OSError):  # Another run may be doing the same.
-            if scratch.is_symlink() or not VERSION.fullmatch(scratch.name):
-                continue
-            if (run := parent / scratch.name).exists():
-                if Record.load(run).status == "running":
-                    continue
-                keep_unfinished(run, run / PARTIAL)
-            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def tagged_version(link: Path) -> str | None:

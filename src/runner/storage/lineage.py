@@ -3,7 +3,7 @@
 from runner.storage.record import Record
 
 
-def sources_of(record: Record, with_baseline: bool = True) -> list[str]:
+def sources_of(record: Record, with_baseline: bool = True, with_resumed: bool = True) -> list[str]:
     """Returns the names of the runs that `record` read, resumed, or has as its steps."""
     inputs = [
         each
@@ -11,7 +11,8 @@ def sources_of(record: Record, with_baseline: bool = True) -> list[str]:
         if with_baseline or key not in ("baseline", "runner.baseline")
     ]
     names = [source["run"] for each in inputs for source in each["runs"]]
-    return list(dict.fromkeys(filter(None, [*names, record.resumed_from, *steps_of(record)])))
+    resumed = record.resumed_from if with_resumed else None
+    return list(dict.fromkeys(filter(None, [*names, resumed, *steps_of(record)])))
 
 
 def steps_of(record: Record) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
 import msgspec
 import xxhash
@@ -72,6 +72,10 @@ class RecordedProgram(TypedDict):
     overrides: list[str]
     """The arguments of an app or a pipeline, masked, or the keys of a command."""
     cwd: str
+    added: NotRequired[list[str]]
+    """The words that `resume` put after them."""
+    options: NotRequired[dict[str, dict[str, dict[str, Any]]]]
+    """For each setting of a script, its flags, and what each `sets` or `takes`."""
 
 
 class RecordedStep(TypedDict):
@@ -130,6 +134,14 @@ class Record:
     partial: str | None = None
     """The folder in the run that holds outputs which the task didn't finish."""
     resumed_from: str | None = None
+    working_folder: str | None = None
+    """The name under `.work` that its `files/` had while it was live."""
+    inherited_bytes: int = 0
+    """How much of its curves the run that it resumed had logged."""
+    environment: str | None = None
+    """The file in the run that lists the libraries of the interpreter that ran the code."""
+    warnings: list[str] = field(default_factory=list)
+    """What its user should know, though it didn't fail the run."""
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     gpus: list[str] | None = None
     requirements: list[RecordedRequirement] = field(default_factory=list)

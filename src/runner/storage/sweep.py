@@ -104,6 +104,12 @@ def with_record(job: Job, record: Record) -> Job:
     return replace(job, run=record.name, metrics=record.metrics, **facts)
 
 
+def read_job(sweep: Path, order: str) -> Job | None:
+    with suppress(FileNotFoundError):
+        return msgspec.convert(json.loads((sweep / JOBS / f"{order}.json").read_bytes()), Job)
+    return None
+
+
 def write_job(sweep: Path, order: str, job: Job) -> None:
     """Stores a job's state. The job calls this, wherever it runs, when it starts and ends."""
     write_atomically(sweep / JOBS / f"{order}.json", json.dumps(msgspec.to_builtins(job)))

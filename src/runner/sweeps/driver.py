@@ -2,17 +2,21 @@
 
 import os
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from omegaconf import DictConfig, flag_override
 
 from runner.config.arguments import is_hydra_setting
-from runner.config.secrets import struck
+from runner.config.secrets import masked_words, struck
 from runner.errors import Refused, describe
+from runner.guest.imports import source_of_runner
+from runner.libraries.installed import DISTRIBUTION
 from runner.masking import mask
 from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
@@ -72,6 +76,8 @@ def _optimised(plan: SweepPlan, overrides: Sequence[str], config: DictConfig) ->
 
 def _check_launcher(plan: SweepPlan, config: DictConfig) -> None:
     launcher = config.hydra.launcher
+    for part in (launcher, config.hydra.sweeper):
+        _check_installed(part._target_)
     is_basic = launcher._target_.endswith("BasicLauncher")
     if plan.jobs > 1 and not is_basic:
         raise Refused("jobs= and a launcher both say how jobs run; give only one of them")
@@ -83,17 +89,32 @@ def _check_launcher(plan: SweepPlan, config: DictConfig) -> None:
         )
 
 
+def _check_installed(plugin: str) -> None:
+    """Refuses a sweeper or launcher that only the app's environment has."""
+    namespace, name = plugin.split(".")[:2]
+    if namespace == "hydra_plugins" and not (
+        find_spec(namespace) and find_spec(f"{namespace}.{name}")
+    ):
+        package = name.replace("_", "-")
+        fix = f"{sys.executable} -m pip install {package}"
+        if Path(sys.prefix, "uv-receipt.toml").exists():
+            fix = f"uv tool install '{source_of_runner()}' --with {package}"
+        elif Path(sys.prefix, "pipx_metadata.json").exists():
+            fix = f"pipx inject {DISTRIBUTION} {package}"
+        raise Refused(f"runner runs the sweep, so it needs {package} beside it: {fix}")
+
+
 def _begin(
     target: Target, plan: SweepPlan, command: list[str], resumes: Sweep | None, stack: ExitStack
 ) -> Sweep:
     path = claim_version(plan.outputs / "sweeps").resolve()
     stack.enter_context(keep_alive(path))
-    taken_over = [job.run for job in resumes.jobs if job.run] if resumes else []
+    taken_over = [job.run for job in _by_key(resumes, plan).values() if job.run]
     sweep = Sweep(
         path=path,
         task=",".join(plan.names),
         status="running",
-        command=struck(command, plan.secrets),
+        command=struck(masked_words(command), plan.secrets),
         keys=plan.keys,
         repeat=plan.repeat,
         objective=plan.objective,
@@ -138,6 +159,7 @@ def _launch(
     ours = list(filter(is_hydra_setting, overrides))
     for rounds in passes:
         function = JobFunction(target, plan, sweep.path, sweep.command, ours, rounds, earlier)
+        function = replace(function, started=sweep.started.timestamp())
         target.session.sweep(
             config, function, Launcher(function, plan.jobs) if plan.jobs > 1 else None
         )
@@ -153,6 +175,9 @@ def _by_key(sweep: Sweep | None, plan: SweepPlan) -> dict[tuple[str, int], Job]:
     """Returns an earlier sweep's jobs whose runs are still there, by their key and round."""
     rounds: Counter[str] = Counter()
     jobs = {}
+    if sweep and sweep.resumed_from:  # It may have been stopped before it took those over.
+        with suppress(Refused):
+            jobs = _by_key(Sweep.load(plan.outputs / sweep.resumed_from), plan)
     for job in sweep.jobs if sweep else ():
         if job.run and (plan.outputs / job.run).exists():
             jobs[job_key(job), rounds[job_key(job)]] = job

@@ -12,13 +12,15 @@ from statistics import median
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import JobReturn, JobStatus
+from hydra.core.utils import JobReturn, JobStatus, env_override
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.hydra_internals import parse_override
+from runner import ranks
+from runner.config.hydra_internals import SWEEP_START, parse_override, use_sweeps_time
+from runner.config.quoting import path_literal
 from runner.config.secrets import masked_value, struck
 from runner.errors import Failed, Refused
-from runner.execution.lifecycle import launch
+from runner.execution.lifecycle import RunResult, launch
 from runner.execution.pool import JobPool
 from runner.execution.recorder import Origin
 from runner.masking import mask
@@ -29,7 +31,8 @@ from runner.signals import Interrupted, ending_with_parent
 from runner.storage.directory import group_writable
 from runner.storage.ranking import Job, label_of, point_of
 from runner.storage.record import Record
-from runner.storage.sweep import with_record, write_job
+from runner.storage.store import Store
+from runner.storage.sweep import read_job, with_record, write_job
 from runner.sweeps.plan import SweepPlan
 from runner.terminal import echo
 
@@ -58,6 +61,8 @@ class JobFunction:
     """The jobs of the sweep that this one resumes, by `job_key` and round."""
     jobs: int = 1
     driver: int = field(default_factory=os.getpid)
+    drivers_launch: object = field(default_factory=ranks.launch)
+    started: float = 0
 
     def __call__(self, config: DictConfig) -> float:
         """Returns the objective. It never raises for a failed job, which would hide the others."""
@@ -77,8 +82,10 @@ class JobFunction:
         jobs = []
         for round_ in self.rounds:
             with group_writable(self.plan.outputs):
-                job, signal_number = self._run(request, round_)
-                self.store(request, round_, job)
+                job, result = self._run(request, round_)
+                if not (result and result.has_joined):
+                    self.store(request, round_, job)
+            signal_number = result.signal_number if result else None
             jobs.append(job)
             if signal_number:
                 return jobs, signal_number
@@ -108,24 +115,32 @@ class JobFunction:
         return f"[{count}] {label_of(self.new_job(request).values)}"
 
     def store(self, request: Request, round_: int, job: Job) -> None:
-        write_job(self.sweep, f"{round_:04}-{request.number:06}", job)
+        write_job(self.sweep, _order(request, round_), job)
 
-    def _run(self, request: Request, round_: int) -> tuple[Job, int | None]:
+    def _run(self, request: Request, round_: int) -> tuple[Job, RunResult | None]:
         job = self.new_job(request)
-        earlier = self.earlier.get((job_key(job), round_))
+        # A job that was requeued finds what it stored itself.
+        earlier = read_job(self.sweep, _order(request, round_))
+        earlier = earlier or self.earlier.get((job_key(job), round_))
         if earlier and (earlier.status == "succeeded" or earlier.unmet):
             echo(f"{self.label(request, round_)}: already done in {earlier.run}")
             return earlier, None
         echo(self.label(request, round_), "bold")
         place = [f"hydra.job.num={request.number}", f"hydra.job.id='{request.launcher_id}'"]
+        place.append(f"hydra.sweep.dir={path_literal(self.sweep)}")
         timed = [f"{PREFIX}reuse=false"] * self.plan.timed
         try:
-            with self.target as target:
+            with self.target as target, env_override({SWEEP_START: str(self.started)}):
+                use_sweeps_time()
+                resumes = self._interrupted_run(earlier)
+                if target.code:
+                    target.code.resumes = resumes
                 origin = Origin(
                     self.command,
                     sweep=f"sweeps/{self.sweep.name}",
                     jobs=self.jobs,
-                    resumes=self._interrupted_run(earlier),
+                    resumes=resumes,
+                    may_join=ranks.launch() != self.drivers_launch,
                     brief=True,
                     on_start=lambda record: self.store(request, round_, with_record(job, record)),
                 )
@@ -135,12 +150,17 @@ class JobFunction:
         except (Refused, Failed) as error:
             echo(f"error: {error}", "red")
             return replace(job, status="failed", error=mask(str(error))), None
-        return with_record(job, result.record), result.signal_number
+        return with_record(job, result.record), result
 
     def _interrupted_run(self, earlier: Job | None) -> Record | None:
-        if earlier and earlier.run and earlier.status == "interrupted":
-            return Record.load(self.plan.outputs / earlier.run)
+        if earlier and earlier.run and earlier.status in ("interrupted", "running"):
+            run = Store(self.plan.outputs).recorded(earlier.run)
+            return run if run.status == "interrupted" else None
         return None
+
+
+def _order(request: Request, round_: int) -> str:
+    return f"{round_:04}-{request.number:06}"
 
 
 @contextmanager

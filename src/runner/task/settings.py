@@ -89,6 +89,10 @@ class RunSettings(SharedSettings):
     """The run that `baseline` means in `require`, such as `train/prod`."""
     until: Annotated[str | None, _COUNTS | Role.ONLY_FOR_STEPS] = None
     """In a pipeline, run only this step and those that it needs."""
+    python: Annotated[str | None, _COUNTS | _PASSES] = None
+    """What runs an app, script or function: a program, or an environment's folder."""
+    join: Annotated[bool, _MAY_CHANGE] = True
+    """Whether the ranks that `srun` or `torchrun` starts make one run, or one each."""
 
 
 def keys_that(role: Role) -> list[str]:

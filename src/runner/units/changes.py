@@ -13,9 +13,9 @@ from tempfile import gettempdir
 
 from runner.errors import Failed
 from runner.inputs.file import File, stat_when_found
-from runner.libraries import Reach
 from runner.libraries.imports import Location, digest_of, locate
-from runner.modules import watch_imports
+from runner.libraries.loaded import watch_imports
+from runner.libraries.reach import Reach
 from runner.storage.journal import UnitRecord
 from runner.storage.stats import Stat, has_changed, stat_of
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.inputs.file import File
-from runner.libraries import Reach, reach_of
 from runner.libraries.data_files import MAX_DATA_FILES
+from runner.libraries.reach import Reach, reach_of
 from runner.units.changes import PathState, data_path
 from runner.units.fingerprint import fingerprint
 from runner.units.work import MapCall, Unit

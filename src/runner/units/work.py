@@ -15,8 +15,8 @@ import msgspec
 
 from runner.errors import Failed, describe, is_disk_full
 from runner.inputs.stamps import UNSURE_READS
-from runner.libraries import Reach
-from runner.modules import watch_imports
+from runner.libraries.loaded import watch_imports
+from runner.libraries.reach import Reach
 from runner.storage.directory import scratch_of
 from runner.storage.journal import UnitRecord, commit, read_unit
 from runner.units.changes import PathState, check_code, check_files, check_imported, imports_outside

@@ -213,7 +213,6 @@ def test_a_bare_key_is_the_apps_if_it_has_one(typed, project):
         (app(top="import nupmy"), [], "No module named 'nupmy' (/"),
         (app(top="def"), [], "train.py, line 3: invalid syntax"),
         (app().replace("    main()", "    pass"), [], "before its main function"),
-        ("def fit(): open('ran', 'w')\nfit()", [], "`runner train.py:fit key=value`"),
     ],
 )
 def test_what_cannot_start_is_one_line_and_no_directory(typed, project, source, arguments, words):

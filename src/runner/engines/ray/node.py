@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from runner.libraries import source_fingerprint, version_of
+from runner.libraries.installed import source_fingerprint, version_of
 
 
 @dataclass(frozen=True)

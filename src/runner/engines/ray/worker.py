@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from runner.engines.ray.node import Environment
 from runner.errors import Failed
-from runner.modules import watch_imports
+from runner.libraries.loaded import watch_imports
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import MapCall, Outcome, UnitFailure, run_unit
 

@@ -1,43 +1,48 @@
 """Imports a user's function, describes its parameters as keys, and calls it."""
 
+from __future__ import annotations
+
 import inspect
+import os
 import sys
-from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from importlib import import_module, util
-from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, Optional, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from ..errors import Refused, nearest
+from ..modules import imported_modules, project_files
+from ..plugins.fields import NO_DEFAULT, Field, keys_of, type_hints
+from .channel import Channel, report_result
+from .events import emit
+from .imports import NeedsRunner
+from .values import arguments_for
 
-from runner.config.validation import validate
-from runner.errors import Refused, nearest
-from runner.modules import imported_modules
-from runner.plugins.keys import Key, keys_in
-from runner.scripts.host import Host
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
 
 _Parameter = inspect.Parameter
 
 
-def host_function(
-    connection: "Connection[Any, Any]", place: str, name: str, path: list[str]
-) -> None:
-    host = Host(connection, f"{place}:{name}")
-    with host.running():
-        sys.argv[:], sys.path[:] = [place], path
-        function = _Function(_find(_import(place), place, name))
-        values, fields = host.answer(function)
-        arguments = function.arguments(values)
-        if not function.run_parameters:
-            host.report_result(function.call(arguments))
-            return
-        from runner.scripts.function_run import function_run
-
-        with function_run(host, function.module, **fields) as run:
-            host.report_result(
-                function.call(arguments | dict.fromkeys(function.run_parameters, run))
-            )
+def main() -> None:
+    """Runs the function whose file or module, and whose name, are the two arguments."""
+    place, name = sys.argv[1:]
+    sys.argv[:], pid = [place], os.getpid()
+    sys.path[:] = [each for each in sys.path if each]
+    channel = Channel(f"{place}:{name}")
+    function = _Function(_find(_import(place), place, name))
+    values, run = channel.answer(function)
+    arguments = function.arguments(values)
+    if not function.run_parameters:
+        returned = function.call(arguments)
+    else:
+        with _function_run()(emit, function.module, **run) as given:
+            arguments.update(dict.fromkeys(function.run_parameters, given))
+            returned = function.call(arguments)
+            report_result(returned)
+    if os.getpid() == pid:  # and not a fork of the code, on its way out
+        report_result(returned)
 
 
 class _Function:
@@ -47,33 +52,28 @@ class _Function:
         self.module = function.__module__
         self._function, self._signature = function, inspect.signature(function)
         self.run_parameters: list[str] = []
-        # Under other names, since a parameter may be called `json`, `schema` or `_seed`.
-        fields: dict[str, Any] = {f"field{n}": field for n, field in enumerate(self._fields())}
-        kinds = {each.kind for each in self._signature.parameters.values()}
-        config = ConfigDict(
-            arbitrary_types_allowed=True,
-            extra="allow" if _Parameter.VAR_KEYWORD in kinds else "forbid",
-        )
-        self._model: type[BaseModel] = create_model("Settings", __config__=config, **fields)
-        self._keys = {key.name: key for key in keys_in(self._model)}
+        self._fields = list(self._find_fields())
+        self._keys = {key.name: key for key in keys_of(self._fields)}
+        if self.run_parameters:
+            _function_run()
 
-    def describe(self) -> tuple[list[Key], str, dict[str, str]]:
-        """Returns its keys, its docstring and the imported modules, its own first."""
+    def describe(self) -> dict[str, Any]:
         modules = imported_modules()
         own = {name: file for name, file in modules.items() if name == self.module}
-        return list(self._keys.values()), inspect.getdoc(self._function) or "", own | modules
+        return {
+            "keys": [asdict(key) for key in self._keys.values()],
+            "docstring": inspect.getdoc(self._function) or "",
+            "sources": project_files({**own, **modules}),
+        }
 
     def check(self, values: dict[str, Any]) -> None:
         self.arguments(values)
 
     def arguments(self, values: dict[str, Any]) -> dict[str, Any]:
-        settings = validate(self._model, self._without_defaults(values, ""), self._keys)
-        fields = self._model.model_fields
-        given = {
-            str(fields[name].alias): getattr(settings, name)
-            for name in settings.model_fields_set & fields.keys()
-        }
-        return given | (settings.model_extra or {})
+        kinds = {each.kind for each in self._signature.parameters.values()}
+        types = dict.fromkeys(values if _Parameter.VAR_KEYWORD in kinds else (), Any)
+        types.update({field.name: field.annotation for field in self._fields})
+        return arguments_for(types, self._without_defaults(values, ""), "")
 
     def call(self, arguments: dict[str, Any]) -> Any:
         parameters = self._signature.parameters.values()
@@ -86,34 +86,27 @@ class _Function:
             return asyncio.run(returned)
         return returned
 
-    def _fields(self) -> Iterator[tuple[Any, Any]]:
+    def _find_fields(self) -> Iterator[Field]:
         for each in self._signature.parameters.values():
             if each.kind in (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD):
                 continue
             kind = self._type_of(each)
             if _is_run(each.annotation, kind):
                 self.run_parameters.append(each.name)
-            elif each.default is each.empty:
-                yield kind, Field(alias=each.name)
-            else:
-                kind = (
-                    kind | None
-                    if each.default is None and isinstance(kind, type) and kind is not Any
-                    else kind
-                )
-                yield (
-                    kind,
-                    Field(default_factory=lambda default=each.default: default, alias=each.name),
-                )
+                continue
+            if each.default is None and kind is not Any:
+                kind = Optional[kind]
+            default = NO_DEFAULT if each.default is each.empty else each.default
+            yield Field(each.name, each.name, kind, default)
 
     def _type_of(self, parameter: _Parameter) -> Any:
         if parameter.annotation is not parameter.empty:
             holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
             names = getattr(inspect.unwrap(self._function), "__globals__", {})
             try:
-                return get_type_hints(holder, names, include_extras=True)["it"]
+                return type_hints(holder, names)["it"]
             except (NameError, AttributeError, TypeError):
-                pass  # It names what only a type checker imports.
+                pass  # It names what only a type checker imports, or a later Python has.
         has_type = parameter.default is not None and parameter.default is not parameter.empty
         return type(parameter.default) if has_type else Any
 
@@ -132,10 +125,19 @@ class _Function:
         return kept
 
 
+def _function_run() -> Any:
+    """Returns what makes a `Run`, from the runner that is installed beside the code."""
+    try:
+        import_module("runner.guest")  # which a release from before this protocol lacks
+        return import_module("runner.scripts.function_run").function_run
+    except ImportError:
+        raise NeedsRunner("runner.Run") from None
+
+
 def _is_run(annotation: object, kind: object) -> bool:
     """Says whether a parameter takes the `Run`, even if only a type checker imports that."""
     if kind is Any and isinstance(annotation, str):
-        return annotation.removesuffix(" | None") in ("Run", "runner.Run")
+        return annotation.partition(" | None")[0] in ("Run", "runner.Run")
     homes = (
         f"{each.__module__}.{each.__name__}"
         for each in (kind, *get_args(kind))

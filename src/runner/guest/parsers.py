@@ -1,0 +1,120 @@
+"""Sees what a script's parser comes to: argparse and what builds on it, click and typer."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from contextlib import suppress
+
+from ..modules import is_installed
+from .events import emit, plain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_TYPED = "_runner_typed"
+_PARSING_MODULES = ("argparse", "jsonargparse", "configargparse", "_runner")
+
+
+def watch(module: Any) -> None:
+    parser = module.ArgumentParser
+    if module.__name__ == "jsonargparse":  # which goes round argparse's own methods
+        _report_after(parser, "parse_args")
+        return
+    for method in ("parse_known_args", "parse_known_intermixed_args"):
+        _report_after(parser, method)
+    get_values = parser._get_values
+
+    @functools.wraps(get_values)
+    def noting(self: Any, action: Any, words: Any) -> Any:
+        if action.option_strings or words:
+            with suppress(Exception):
+                setattr(action, _TYPED, True)
+        return get_values(self, action, words)
+
+    parser._get_values = noting
+
+
+def watch_click(core: Any) -> None:
+    make_context = core.Command.make_context
+
+    @functools.wraps(make_context)
+    def reporting(command: Any, *arguments: Any, **options: Any) -> Any:
+        context = make_context(command, *arguments, **options)
+        with suppress(Exception):
+            values = context.params
+            sources = {name: context.get_parameter_source(name) for name in values}
+            typed = [name for name in values if getattr(sources[name], "name", "") == "COMMANDLINE"]
+            flags = {each.name: _click_flags(each) for each in command.params}
+            _report(values, typed, flags)
+        return context
+
+    core.Command.make_context = reporting
+
+
+def _report_after(parser: Any, method: str) -> None:
+    parse = getattr(parser, method)
+
+    @functools.wraps(parse)
+    def reporting(self: Any, *arguments: Any, **options: Any) -> Any:
+        parsed = parse(self, *arguments, **options)
+        with suppress(Exception):
+            if _is_the_scripts(arguments[0] if arguments else options.get("args")):
+                namespace = parsed[0] if isinstance(parsed, tuple) else parsed
+                actions = list(_actions_of(self))
+                typed = [each.dest for each in actions if hasattr(each, _TYPED)]
+                flags: dict[str, dict[str, Any]] = {}
+                for each in actions:
+                    flags.setdefault(each.dest, {}).update(_argparse_flags(each))
+                _report(dict(vars(namespace)), typed, flags)
+        return parsed
+
+    setattr(parser, method, reporting)
+
+
+def _is_the_scripts(words: Any) -> bool:
+    """Tells the script's command line from what a library parses for itself."""
+    frame: Any = sys._getframe()
+    while frame.f_globals["__name__"].partition(".")[0] in _PARSING_MODULES:
+        frame = frame.f_back
+    if frame.f_globals["__name__"].startswith("hydra."):
+        return False
+    if words is None or not is_installed(frame.f_code.co_filename):
+        return True
+    return bool(words) and all(word in sys.argv for word in words)
+
+
+def _actions_of(parser: Any) -> Iterator[Any]:
+    for action in parser._actions:
+        yield action
+        for inner in getattr(action, "_name_parser_map", {}).values():
+            yield from (each for each in _actions_of(inner) if hasattr(each, _TYPED))
+
+
+def _argparse_flags(action: Any) -> dict[str, Any]:
+    """Returns for each flag `{"sets": value}`, or how it `takes` one value or several."""
+    kind = type(action).__name__
+    if kind == "BooleanOptionalAction":
+        return {flag: {"sets": not flag.startswith("--no-")} for flag in action.option_strings}
+    if action.nargs == 0:
+        return {flag: {"sets": plain(action.const)} for flag in action.option_strings}
+    takes = "repeated" if "Append" in kind else "one" if action.nargs in (None, "?") else "many"
+    return {flag: {"takes": takes} for flag in action.option_strings}
+
+
+def _click_flags(parameter: Any) -> dict[str, Any]:
+    flags = [flag for flag in parameter.opts if flag.startswith("-")]
+    if getattr(parameter, "is_flag", False):
+        sets = plain(getattr(parameter, "flag_value", True))
+        negative = {flag: {"sets": False} for flag in parameter.secondary_opts}
+        return {**{flag: {"sets": bool(negative) or sets} for flag in flags}, **negative}
+    takes = "repeated" if parameter.multiple else "one" if parameter.nargs == 1 else "many"
+    return {flag: {"takes": takes} for flag in flags}
+
+
+def _report(values: dict[str, Any], typed: list[str], flags: dict[str, Any]) -> None:
+    values = {name: plain(value) for name, value in values.items() if not name.startswith("_")}
+    flags = {name: each for name, each in flags.items() if each and name != "help"}
+    emit("settings", values=values, typed=typed, flags=flags)

@@ -1,0 +1,93 @@
+"""What the guest has seen in the code's processes."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runner.config.arguments import leaves_of
+from runner.masking import is_credential_key
+
+Event = dict[str, Any]
+
+
+@dataclass
+class Parsed:
+    """What the parsers and the Hydra configs of a run's scripts came to."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    typed: list[str] = field(default_factory=list)
+    flags: dict[str, Any] = field(default_factory=dict)
+
+
+class Events:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.secrets: set[str] = set()
+        """Gains each credential among the settings, as soon as those are read."""
+        self.count = 0
+        self._by_kind: dict[str, list[Event]] = {}
+        self._lock, self._offset = threading.Lock(), 0
+        file.touch()
+
+    def read(self) -> None:
+        """Takes in what has been written since the last call. Any thread may call this."""
+        with self._lock, suppress(OSError):
+            if self.file.stat().st_size == self._offset:
+                return
+            with self.file.open("rb") as stream:
+                stream.seek(self._offset)
+                for line in filter(lambda line: line.endswith(b"\n"), stream):
+                    self._offset += len(line)
+                    with suppress(ValueError):  # torn by a full disk
+                        self._add(json.loads(line))
+
+    def of(self, kind: str) -> list[Event]:
+        return self._by_kind.get(kind, [])
+
+    def last(self, kind: str, fact: str) -> Any:
+        return next((each[fact] for each in reversed(self.of(kind))), None)
+
+    @property
+    def returned(self) -> dict[str, Any]:
+        own = (each["metrics"] for each in self.of("returned") if each["is_main_rank"])
+        return {name: value for metrics in own for name, value in metrics.items()}
+
+    @property
+    def interpreter(self) -> Event | None:
+        """The start of the first process that ran a script of the project's, or else of any."""
+        own = {each["pid"] for each in self._all() if each["is_project"]}
+        started = self.of("started")
+        return next(
+            (each for each in started if each["pid"] in own), started[0] if started else None
+        )
+
+    @property
+    def parsed(self) -> Parsed:
+        """The first script's settings, and each further one's under its name.
+
+        An installed program's count only where no script ran, as it may be a launcher.
+        """
+        has_script = any(each["is_project"] for each in self._all())
+        parsed, pids = Parsed(), dict[str, int]()
+        for each in self.of("settings"):
+            is_wanted = each["is_main_rank"] and each["is_project"] == has_script
+            if is_wanted and pids.setdefault(each["main"], each["pid"]) == each["pid"]:
+                prefix = "" if each["main"] == next(iter(pids)) else f"{Path(each['main']).stem}."
+                values = {**each.get("choices", {}), **dict(leaves_of(each["values"]))}
+                parsed.values |= {prefix + name: value for name, value in values.items()}
+                parsed.typed += [prefix + name for name in each["typed"]]
+                parsed.flags |= {} if prefix else each.get("flags", {})
+        return parsed
+
+    def _all(self) -> list[Event]:
+        return [each for events in list(self._by_kind.values()) for each in events]
+
+    def _add(self, event: Event) -> None:
+        self._by_kind.setdefault(event["kind"], []).append(event)
+        self.count += 1
+        for name, value in leaves_of(event.get("values", {})):
+            if isinstance(value, str) and is_credential_key(name) and "${" not in value:
+                self.secrets.add(value)

@@ -1,0 +1,32 @@
+"""Opens the target for each kind of own code."""
+
+from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from runner.scripts.code import Code
+from runner.scripts.program import Program
+
+if TYPE_CHECKING:
+    from runner.plugins.registry import Plugins
+    from runner.preflight.target import Target
+    from runner.storage.record import Record
+
+
+def open_code(
+    program: Program,
+    load_plugins: "Callable[[], Plugins]",
+    arguments: Sequence[str] = (),
+    resumes: "Record | None" = None,
+) -> "Target":
+    """Returns the target. The user's code starts to load first, then runner's libraries."""
+    code = Code(program, arguments, resumes)
+    try:
+        if code.waits:
+            code.load()
+        kind = resolve_name(f"runner.scripts.{program.kind}:{program.kind.title()}")
+        target: Target = kind(load_plugins(), code)
+        return target
+    except BaseException:
+        code.close()
+        raise

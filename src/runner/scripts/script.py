@@ -1,0 +1,158 @@
+"""A plain script as a target. The words after it are its own, and a key changes one of them."""
+
+import argparse
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from runner.config.arguments import is_hydra_setting, name_of
+from runner.config.composer import missing_credential
+from runner.config.hydra_internals import parse_override
+from runner.config.quoting import escape_interpolation, swept_word
+from runner.config.secrets import secret_words, secrets_in
+from runner.config.stored import absolute
+from runner.errors import Refused, nearest
+from runner.masking import MASK
+from runner.plugins.keys import PREFIX
+from runner.plugins.registry import Plugins
+from runner.preflight.forwarding import ForwardingTarget
+from runner.preflight.paths import paths_in_runs, runs_named_in
+from runner.preflight.plan import Plan
+from runner.preflight.target import Configuration
+from runner.scripts.code import Code
+from runner.scripts.command import fill, split_word
+from runner.scripts.flags import slots_in, typed_settings, with_value
+from runner.scripts.task import TASK, OwnCode, record_program
+from runner.storage.record import Record
+from runner.terminal import format_value
+
+
+class Script(ForwardingTarget):
+    code: Code
+
+    def __init__(self, plugins: Plugins, code: Code) -> None:
+        super().__init__(plugins, code)
+        self.code, self._words = code, list(code.program.words[1:])
+
+    def own_names(self, arguments: Sequence[str]) -> Collection[str]:
+        return [slot.name for slot in slots_in(self._words)]
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        return "hydra.mode=MULTIRUN" in arguments
+
+    def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
+        for name in map(name_of, arguments):
+            if name.startswith(PREFIX) and (bare := name.removeprefix(PREFIX)) not in self.keys:
+                fix = f"the script's flags go after it, as in {self.code.program} --{bare} ..."
+                raise Refused(f"there is no key {bare!r}; {nearest(bare, self.keys, fix)}")
+        slots = slots_in(self._words) if sweep else []
+        texts = {slot.name: self._words[slot.place].removeprefix(slot.prefix) for slot in slots}
+        swept = [f"{name}={value}" for name in texts if (value := swept_word(texts[name]))]
+        return [*super().overrides(arguments, sweep), *swept]
+
+    def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+        assert record.program
+        options, words = record.program.get("options", {}), self._words
+        known = {*options, *self.own_names([]), *(record.settings.keys() - self._our_names())}
+        ours = []
+        for argument in arguments:
+            name, _, text = argument.partition("=")
+            if name not in known and (name in self._our_names() or is_hydra_setting(name)):
+                ours.append(argument)
+            elif name not in known and (options or "=" not in argument):
+                advice = nearest(name, known, f"`runner show {record.name}` lists its settings")
+                raise Refused(f"there is no key {name!r}; {advice}")
+            else:
+                words = _changed(words, name, text, record)
+        for slot in (slot for slot in slots_in(words) if MASK in words[slot.place]):
+            raise missing_credential(slot.name)
+        prefixed = [each if "." in name_of(each) else PREFIX + each for each in ours]
+        return super().restore(record, prefixed)[0], {"words": words}
+
+    def configure(
+        self,
+        overrides: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        check_only: bool = False,
+    ) -> Configuration:
+        own, texts = self.split([each for each in overrides if not is_hydra_setting(each)])
+        run_values, run_settings = self.run_settings(texts)
+        python, program = self.code.use(run_settings.python), self.code.program
+        typed = list((values or {}).get("words", self._words))
+        for override in own:
+            typed = with_value(typed, name_of(override), _text_of(override))
+        pinned = [flag + self.pins[path] for flag, path in map(split_word, typed)]
+        words = typed
+        if any(each.startswith("hydra.job.num=") for each in overrides):
+            # All the jobs of a sweep read the same runs, and there a plain comma needs its escape.
+            words = pinned = [word.replace("\\,", ",") for word in pinned]
+        settings = typed_settings(pinned)
+        escaped = {name: _escaped(value) for name, value in settings.items()}
+        config, keys = self.with_run_values(escaped, list(settings), run_values)
+
+        def arguments(plan: Plan, run: Path, files: Path) -> list[str]:
+            ours = {"files": str(files), "seed": str(run_settings.seed), "device": plan.device}
+            return [python.program, program.words[0], *fill(words, ours)]
+
+        configuration = Configuration(
+            task=TASK,
+            settings=OwnCode(self.code, arguments),
+            run_settings=run_settings,
+            keys=keys,
+            unresolved=config,
+            values=settings,
+            unpinned={**typed_settings(typed), "the order of the words": typed},
+            default_name=program.name,
+            inputs=paths_in_runs(settings),
+            named_runs=runs_named_in(settings),
+            secrets=secrets_in(settings, {}) | secret_words(words),
+            changed=list(settings),
+            sources=[str(absolute(program.words[0]))],
+            program=record_program(
+                replace(program, words=(program.words[0], *pinned)),
+                self.stored_overrides([], run_values),
+            ),
+            in_process=False,
+        )
+        self.check_name(configuration)
+        return configuration
+
+    def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
+        if flags.help:
+            python = self.code.use(self.run_settings(self.split(overrides)[1])[1].python)
+            command = [python.program, *self.code.program.words, "--help"]
+            done = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
+            if done.returncode:
+                raise Refused(f"{self.code.program} --help exited with {done.returncode}")
+            return done.stdout
+        if flags.cfg != "job":
+            return self.session.show(flags, list(filter(is_hydra_setting, overrides)))
+        return OmegaConf.to_yaml(self.configure(overrides).stored()[0])
+
+    def _our_names(self) -> set[str]:
+        return {*self.keys, *(PREFIX + name for name in self.keys)}
+
+
+def _changed(words: list[str], name: str, text: str, record: Record) -> list[str]:
+    assert record.program
+    flags, old = record.program.get("options", {}).get(name), record.settings.get(name)
+    is_typed = any(slot.name == name for slot in slots_in(words))
+    if not flags and not is_typed and format_value(old) in words:  # It is given by its place.
+        place = words.index(format_value(old))
+        return [*words[:place], text, *words[place + 1 :]]
+    return with_value(words, name, text, flags)
+
+
+def _text_of(override: str) -> str:
+    text = override.partition("=")[2]
+    return str(parse_override(override).value()) if text[:1] in "'\"" and text else text
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return escape_interpolation(value) if isinstance(value, str) else value

@@ -1,0 +1,186 @@
+"""The task that every kind of own code comes to: it lets the code run, and records what it did."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner import ranks, variables
+from runner.config.secrets import masked_value
+from runner.errors import Failed, describe_exit
+from runner.execution.recorder import LiveRun, Recorder
+from runner.libraries.environment import requirements_at, versions_at
+from runner.plugins.keys import PREFIX
+from runner.preflight.plan import Plan
+from runner.scripts.code import Code
+from runner.scripts.events import Events
+from runner.scripts.process import CodeProcess
+from runner.scripts.program import Program
+from runner.storage.files import write_atomically
+from runner.storage.record import Record, RecordedProgram
+from runner.storage.working_folder import WORK
+from runner.task.declaration import Task
+from runner.task.settings import Config
+from runner.terminal import warn
+
+_MOST_KILLED_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """The settings of that task."""
+
+    code: Code
+    arguments: Callable[[Plan, Path, Path], Sequence[object]]
+    """Takes the plan, the run's directory and its working folder; returns what `go_on` takes."""
+
+    def join(self, plan: Plan, run: Record) -> None:
+        """Runs as a further rank of another process's run. Raises `Failed` if the code fails."""
+        try:
+            folder = plan.outputs.resolve() / WORK / str(run.working_folder)
+            self.code.working_folder(plan.outputs, None).merge_into(folder)
+            process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
+            process.events.secrets.update(plan.configuration.secrets)
+            process.relay.attach(run.path, process.events.secrets)
+            process.follow(plan.configuration.run_settings.grace, lambda: None)
+        finally:
+            lines = self.code.finish()
+            self.code.close()
+        _check_ending(process, lines)
+
+    def run(self, recorder: Recorder) -> Any:
+        plan, folder = recorder.plan, recorder.open_files()
+        if self.code.program.kind != "command":
+            python = self.code.use(plan.configuration.run_settings.python)
+            if active := python.other_active_environment():
+                warn(f"{active} is active, but {python.program} runs the code; add python={active}")
+        own_rank = {ranks.MAIN_RANK: str(ranks.rank())}
+        process = self._go_on(plan, recorder.record, folder.path, own_rank)
+        recording = _Recording(recorder, process.events)
+        try:
+            process.relay.attach(recorder.record.path, recorder.secrets)
+            process.follow(plan.configuration.run_settings.grace, recording.update)
+        finally:
+            lines = self.code.finish()
+            recorder.loaded_at = min(recorder.loaded_at, process.started)
+            recording.finish()
+        if process.killed:
+            shown = "; ".join(line[:80] for line in process.killed[:_MOST_KILLED_SHOWN])
+            more = len(process.killed) - _MOST_KILLED_SHOWN
+            more_text = f"; and {more} more" * (more > 0)
+            recorder.warn(f"processes that outlived the code were killed: {shown}{more_text}")
+        _check_ending(process, lines)
+        return process.events.returned
+
+    def _go_on(self, plan: Plan, run: Record, folder: Path, more: dict[str, str]) -> CodeProcess:
+        # A command may look for the run's directory above its `files/`, so it is given that link.
+        files = run.path / "files" if self.code.program.kind == "command" else folder
+        environment = {
+            **plan.configuration.environment,
+            variables.FILES: str(files),
+            variables.METRICS: str(run.path / str(run.curves)),
+            **more,
+        }
+        return self.code.go_on(self.arguments(plan, run.path, files), environment)
+
+
+class _Recording:
+    """Puts what the guest has seen into the record."""
+
+    def __init__(self, recorder: Recorder, events: Events) -> None:
+        self._recorder, self._events, self._count = recorder, events, 0
+        self._started_with = recorder.record
+        self._listed: object = None
+        recorder.secrets |= events.secrets
+        events.secrets = recorder.secrets
+
+    def update(self) -> None:
+        """Keeps the record of a live run current. A full disk is no reason to stop the code."""
+        self._events.read()
+        if self._events.count > self._count:
+            self._count = self._events.count
+            with suppress(OSError):
+                self._take_in()
+                self._recorder.update()
+
+    def finish(self) -> None:
+        recorder, events = self._recorder, self._events
+        with suppress(OSError):
+            self._take_in()
+        versions = dict(recorder.record.versions)
+        installed: dict[tuple[str, ...], set[str]] = {}
+        for each in events.of("ended"):
+            installed.setdefault(tuple(each["path"]), set()).update(each["installed"])
+        for path, modules in installed.items():
+            versions |= {k: v for k, v in versions_at(path, modules).items() if k not in versions}
+        for each in (*events.of("ended"), *events.of("units")):
+            recorder.sources.update(each["sources"])
+        recorder.change(
+            versions=versions, units=events.last("units", "counts") or recorder.record.units
+        )
+
+    def _take_in(self) -> None:
+        recorder, before = self._recorder, self._started_with
+        if (python := self._events.interpreter) and python["path"] != self._listed:
+            self._listed, name = python["path"], recorder.outputs.free_name("environment.txt")
+            name = recorder.record.environment or name
+            text = requirements_at(python["path"], python["python"])
+            write_atomically(recorder.record.path / name, text)
+            recorder.change(
+                environment=name, versions={"python": python["python"], **before.versions}
+            )
+        if not (parsed := self._events.parsed).values:
+            return
+        assert before.program
+        keys, files = recorder.plan.configuration.keys, str(recorder.open_files().path)
+        places = {files: "{files}", str(before.path / "files"): "{files}"}
+        found = {n: masked_value(n, _replaced(v, places), {}) for n, v in parsed.values.items()}
+        # The parser knows better than the flags that were typed, but a command's keys stay.
+        is_command = before.program["kind"] == "command"
+        ours = {name for name in before.settings if name in keys and not keys[name].own}
+        renamed = {name: PREFIX * (name in found) + name for name in ours}
+        renamed |= {name: name for name in before.settings.keys() - ours if is_command}
+        kept = {renamed[name]: value for name, value in before.settings.items() if name in renamed}
+        changed = [*parsed.typed, *(renamed[name] for name in before.changed if name in renamed)]
+        recorder.change(
+            settings=found | kept,
+            changed=[name for name in dict.fromkeys(changed) if name in found or name in kept],
+            program=before.program | {"options": parsed.flags}
+            if not is_command
+            else before.program,
+        )
+
+
+def _run(own: OwnCode, run: LiveRun) -> Any:
+    return own.run(run.recorder)
+
+
+TASK = Task("script", _run, Config, devices={"cpu", "gpu"})
+
+
+def record_program(program: Program, overrides: Sequence[str] = ()) -> RecordedProgram:
+    recorded = RecordedProgram(
+        kind=program.kind,
+        words=list(program.words[: len(program.words) - program.added]),
+        flags=list(program.flags),
+        overrides=list(overrides),
+        cwd=str(Path.cwd()),
+    )
+    return (
+        recorded | {"added": list(program.words[-program.added :])} if program.added else recorded
+    )
+
+
+def _check_ending(process: CodeProcess, lines: list[str]) -> None:
+    if process.status:
+        ending = f"{process.label} {describe_exit(process.status)}"
+        cause = process.failure or next((e["error"] for e in process.events.of("raised")), ending)
+        tail = "".join(f"\n  {line}" for line in lines)
+        raise Failed(cause + (f"\nIts last lines:{tail}" if tail else ""), process.events.returned)
+
+
+def _replaced(value: Any, texts: dict[str, str]) -> Any:
+    for old, new in texts.items() if isinstance(value, str) else ():
+        value = value.replace(old, new)
+    return value

@@ -1,0 +1,16 @@
+"""The environment variables through which runner and the code's processes find each other."""
+
+FILES = "RUNNER_FILES"
+METRICS = "RUNNER_METRICS"
+
+EVENTS = "RUNNER_EVENTS"
+"""The file to which every process appends what it has seen, as JSON lines."""
+
+KIND = "RUNNER_KIND"
+"""What was typed: an app, a function, a script or a command."""
+
+CHANNEL = "RUNNER_CHANNEL"
+"""The socket of the one process that answers runner's questions. That process unsets it."""
+
+PATH = "RUNNER_PATH"
+"""That process's import path as JSON, where the code runs in runner's own interpreter."""
