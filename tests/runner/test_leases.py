@@ -72,7 +72,7 @@ def test_an_amount_that_can_never_be_given_is_refused(amount, words):
         check_gpus(amount)
 
 
-def test_only_visible_gpus_are_leased_under_the_names_given(monkeypatch):
+def test_only_visible_gpus_are_leased_under_their_numbers(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,GPU-b")
     assert (granted(1), granted(0)) == (["1"], [])
     with pytest.raises(Refused, match="has 1 with CUDA_VISIBLE_DEVICES='1,GPU-b'"):
@@ -81,7 +81,7 @@ def test_only_visible_gpus_are_leased_under_the_names_given(monkeypatch):
 
 def test_a_gpu_that_the_driver_refuses_leaves_the_others(monkeypatch):
     monkeypatch.setenv("TOY_GPUS", "GPU-a refused GPU-c")
-    assert usable_gpus() == ["GPU-a", "GPU-c"]
+    assert usable_gpus() == ["0", "1"]  # CUDA counts only those that it may use
     monkeypatch.setenv("TOY_GPUS", "refused")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-1")
     assert usable_gpus() == ["MIG-1"]
@@ -90,7 +90,7 @@ def test_a_gpu_that_the_driver_refuses_leaves_the_others(monkeypatch):
 def test_shares_fill_one_gpu_before_the_next():
     with ExitStack() as held:
         given = [held.enter_context(lease_gpus(n)) for n in (0.1, 0.2, 0.7, 0.5, 0.5)]
-    assert given == [["GPU-a"]] * 3 + [["GPU-b"]] * 2
+    assert given == [["0"]] * 3 + [["1"]] * 2
 
 
 def test_every_user_can_write_the_leases_whatever_the_umask(tmp_path):
@@ -107,19 +107,19 @@ def test_a_link_among_the_leases_is_not_written_through(tmp_path):
     (tmp_path / "leases").mkdir()
     (tmp_path / "notes").write_text("mine")
     (tmp_path / "leases/0.claim").symlink_to(tmp_path / "notes")
-    assert (granted(1), (tmp_path / "notes").read_text()) == (["GPU-a"], "mine")
+    assert (granted(1), (tmp_path / "notes").read_text()) == (["0"], "mine")
 
 
 @pytest.mark.slow
 def test_a_kill_releases_the_lease_though_a_forked_child_lives_on():
     with holder(2) as first:
-        assert first.stdout.readline() == "GPU-a GPU-b\n"
+        assert first.stdout.readline() == "0 1\n"
         with holder(1) as second:
             assert (
                 second.stderr.readline() == f"waiting for a free GPU; in use by pid {first.pid}\n"
             )
             first.kill()
-            assert second.stdout.readline() == "GPU-a\n"
+            assert second.stdout.readline() == "0\n"
 
 
 @pytest.mark.slow
@@ -130,9 +130,9 @@ def test_a_run_that_wants_two_is_not_overtaken():
             assert "waiting for 2 free GPUs" in both.stderr.readline()
             later = processes.enter_context(holder(1))
             assert "waiting" in later.stderr.readline()
-        assert both.stdout.readline() == "GPU-a GPU-b\n"
+        assert both.stdout.readline() == "0 1\n"
         both.stdin.close()
-        assert later.stdout.readline() == "GPU-a\n"
+        assert later.stdout.readline() == "0\n"
 
 
 @pytest.mark.slow
@@ -141,7 +141,7 @@ def test_a_suspended_run_in_the_queue_holds_up_nobody(monkeypatch):
     with ThreadPoolExecutor() as thread, lease_gpus(1), holder(2) as both:
         both.stderr.readline()
         both.send_signal(signal.SIGSTOP)
-        assert thread.submit(granted, 1).result(30) == ["GPU-b"]
+        assert thread.submit(granted, 1).result(30) == ["1"]
 
 
 @pytest.mark.slow
@@ -150,11 +150,11 @@ def test_racing_processes_never_overfill_a_gpu(monkeypatch):
     lines = subprocess.check_output([sys.executable, "-c", RACE]).splitlines()
     spans = [json.loads(line) for line in lines]
     assert len(spans) == 24 * 4
-    uuid = {"0": "GPU-a", "1": "GPU-b", "2": "GPU-c"}
+    numbers = {"0,1,2": "012", "GPU-c,GPU-a": "20", "1,GPU-a": "10"}
     for amount, visible, gpus, instant, _ in spans:
-        assert len(set(gpus) & set(visible.split(","))) == max(amount, 1)
+        assert len(set(gpus) & set(numbers[visible])) == max(amount, 1)
         load = Counter()
         for other, _, held, start, end in spans:
             if start <= instant < end:
-                load.update({uuid.get(gpu, gpu): min(other, 1) for gpu in held})
+                load.update(dict.fromkeys(held, min(other, 1)))
         assert max(load.values()) <= 1

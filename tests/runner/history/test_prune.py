@@ -82,8 +82,10 @@ def test_what_a_tagged_or_latest_run_came_from_is_spared(command, scores, output
     write_run(outputs, "train/v0003", reads=["shards/v0001"])
     command("tag", "train/v0002", "prod")
     done = command("prune", "--yes", "--json")[1]
-    assert sorted(done["runs"]) == ["score/v0002", "score/v0005", "shards/v0002"]
+    # A run that was only resumed from goes, but what it read stays.
+    assert sorted(done["runs"]) == ["score/v0002", "score/v0005", "shards/v0002", "train/v0001"]
     assert done["spared"]["score/v0001"] == "train/v0003 came from it"
+    assert done["spared"]["score/v0003"] == "train/v0002 came from it"
     assert "stays: it is tagged prod" in command("prune", "--yes", "train/prod")[2]
 
 

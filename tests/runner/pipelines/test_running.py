@@ -164,9 +164,9 @@ def test_a_step_runs_again_with_another_number_of_gpus(typed, write, monkeypatch
 
     assert [seen(gpus) for gpus in (0, 1, 0.5, 2, 0)] == [
         (["a"], ""),
-        (["a"], "GPU-a"),
-        ([], "GPU-a"),
-        (["a"], "GPU-a,GPU-b"),
+        (["a"], "0"),
+        ([], "0"),
+        (["a"], "0,1"),
         ([], ""),
     ]
 

@@ -18,7 +18,7 @@ def test_jobs_run_at_once_each_with_its_own_gpu_and_log(cli, monkeypatch, tmp_pa
     script = f"{MEET}; echo job {{n}} has $CUDA_VISIBLE_DEVICES"
     runs = cli("-m", "n=1,2", "jobs=2", "gpus=1", "--", "sh", "-c", script).stdout.split()[:-1]
     gpus = [record_in(run)["gpus"] for run in runs]
-    assert sorted(gpus) == [["GPU-a"], ["GPU-b"]]
+    assert sorted(gpus) == [["0"], ["1"]]
     logs = [Path(run, "run.log").read_text().splitlines() for run in runs]
     printed = [[line for line in log if line.startswith("job")] for log in logs]
     assert printed == [[f"job {n} has {gpu}"] for n, (gpu,) in enumerate(gpus, 1)]
@@ -28,8 +28,9 @@ def test_a_function_is_imported_with_its_gpu_and_too_many_are_refused(
     typed, write, monkeypatch, tmp_path
 ):
     simulate_gpus(monkeypatch, tmp_path, "GPU-a")
-    write({"f.py": "import os\nIT = os.getenv('CUDA_VISIBLE_DEVICES')\ndef f(): print(IT)"})
-    assert "GPU-a\n" in typed("f.py:f", "gpus=0.5").stderr
+    seen = "[os.getenv(f'CUDA_{name}') for name in ('VISIBLE_DEVICES', 'DEVICE_ORDER')]"
+    write({"f.py": f"import os\nIT = {seen}\ndef f(): print(IT)"})
+    assert "['0', 'PCI_BUS_ID']\n" in typed("f.py:f", "gpus=0.5").stderr
     assert record_in(typed("f.py:f").stdout)["gpus"] is None
     assert typed("f.py:f", "gpus=2").returncode == 2
 
