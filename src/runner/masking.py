@@ -47,6 +47,22 @@ _SIGNATURE_PART = re.compile(
     r"|policy|key-pair-id|sig|se|st|sk[et])=[^&#]*",
     re.IGNORECASE,
 )
+# What services hand out, by the prefixes that they give it so that it can be recognised.
+_ISSUED = re.compile(
+    r"(?<![\w-])(?:hf_[A-Za-z0-9]{30}|gh[pousr]_[A-Za-z0-9]{30}|github_pat_\w{30}|glpat-[\w-]{20}"
+    r"|sk-(?=[\w-]*[A-Z])[\w-]{32}|xox[abprs]-\d[\w-]{20}|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}\b)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[\w+/]{20}"
+)
+_ASSIGNED = re.compile(
+    r"(?m)(?<![\w.-])(?P<name>[\w.-]{3,80})(?:"
+    r"""['"]?\]?(?:: *\w+)? *[:=] *(?P<quote>['"])(?P<quoted>[^\s'"]{8,})(?P=quote)"""
+    r"""|(?:=|: +| = )(?P<bare>[^\s'"(),;\[\]]{8,})[ \t]*(?:#.*)?\r?$)"""
+)
+_LOGIN = re.compile(r"""://[^/?#\s:@'"]*:([^/?#\s@'"]{6,})@""")
+_NO_LITERAL = re.compile(
+    r"[$<{%*]|^[/~.]|^[A-Z0-9_]+_[A-Z0-9_]+$|^[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|://"
+    r"|^[a-z]+\d?$|^[a-z][a-z0-9]*(?:_[a-z0-9]+)+$|(?i:example|your|dummy|changeme|xxxx|passw|secret|token|key)"
+)
 
 
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
@@ -76,6 +92,22 @@ def mask_words(words: Sequence[str], secrets: Collection[str] = ()) -> list[str]
         if named := _PROGRAM.fullmatch(f"{word.rpartition('/')[2]} "):
             program = named[0]
     return masked
+
+
+def holds_credential(text: str) -> bool:
+    """Says whether a file of code or config spells out a credential, beyond reasonable doubt.
+
+    It is a token of a well-known form, a private key, or a literal of letters and digits that is
+    a URL's password or is given to a name such as `api_key`.
+    """
+    literals = _LOGIN.findall(text) + [
+        found["quoted"] or found["bare"]
+        for found in _ASSIGNED.finditer(text)
+        if is_credential_key(found["name"])
+    ]
+    return bool(_ISSUED.search(text)) or any(
+        re.search(r"\d", each) and not _NO_LITERAL.search(each) for each in literals
+    )
 
 
 def unsigned(location: str) -> str:

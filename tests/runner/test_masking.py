@@ -1,6 +1,6 @@
 import pytest
 
-from runner.masking import is_credential_key, mask, mask_words
+from runner.masking import holds_credential, is_credential_key, mask, mask_words
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,43 @@ def test_a_setting_is_a_credential_by_the_end_of_its_name():
 def test_no_mask_spans_a_line():
     lines = ["curl -H 'X-Token: abc", "next 'line'", "docker run", "get -u a:b", "--token", "x"]
     assert mask("\n".join(lines)) == "\n".join(map(mask, lines))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "WANDB_API_KEY=0f3c9a71be42",
+        "export HF_TOKEN='q8Zr41mmPx'  # mine\r",
+        'os.environ["OPENAI_API_KEY"] = "q8Zr41mmPx"',
+        'api_key: str = "q8Zr41mmPx"',
+        '{"db": {"password": "q8Zr41mmPx"}}',
+        "  password: 90817263",
+        "aws_secret_access_key = q8Zr/41mm+Px",
+        "url: postgres://me:q8Zr41mm@db/x",
+        "login('hf_" + "aB" * 17 + "')",
+        "-----BEGIN RSA PRIVATE KEY-----\n" + "MIIE" * 16,
+    ],
+)
+def test_a_file_that_spells_out_a_credential_holds_one(line):
+    assert holds_credential(f"first = 1\n{line}\nlast = 2\n")
+
+
+def test_ordinary_code_holds_no_credential():
+    code = """
+        token = tokenizer(text)
+        token = tokens2[0]
+        token = hidden_2
+        connect(password=args.password, api_key=os.environ["KEY_2"])
+        password=args.db2.password
+        api_key: Optional[str] = None
+        api_key: ${oc.env:OPENAI_API_KEY}
+        HF_TOKEN=$MY_TOKEN_1
+        API_KEY = "your-api-key-123"
+        secret = "S3_SECRET_2"
+        eos_token = "<|reserved_200|>"
+        credentials: /etc/gcp/account-2.json
+        url = f"postgres://{user}:{password}@db2/x"
+        url = "postgres://postgres:postgres@db/x"
+        model = "sk-learn-is-a-library-with-a-very-long-name"
+    """
+    assert [line for line in code.splitlines() if holds_credential(line)] == []

@@ -3,9 +3,8 @@ from importlib import metadata
 
 import pytest
 
-from runner.libraries.installed import installed_versions
+from runner.libraries.installed import installed_versions, versions_of_modules
 from runner.libraries.reach import reach_of
-from runner.libraries.installed import versions_of_modules
 
 HERE = "from pathlib import Path\nHERE = Path(__file__).parent\n"
 LOOSE = {

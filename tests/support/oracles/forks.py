@@ -32,8 +32,8 @@ import pydantic
 
 from runner import cli, processes
 from runner.config.hydra_internals import _Loader
-from runner.libraries.reach import reach_of
 from runner.libraries.loaded import watch_imports
+from runner.libraries.reach import reach_of
 
 _TIMEOUT_S = 90
 _FILE_EVENTS = {"open", "os.chmod", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
