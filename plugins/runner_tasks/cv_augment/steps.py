@@ -17,6 +17,8 @@ from runner_tasks.imaging.resample import resample
 
 # A warp computes only the window, but costs about this many times as much for each pixel.
 _WARP_COST = 8
+# OpenCV 4's warp rounds positions to 1/32 of a pixel, so there it serves only to bound memory.
+_LEAST_WARPED_PIXELS = 1 << 24 if cv2.__version__.startswith("4.") else 0
 
 
 def set_up_worker() -> None:
@@ -94,7 +96,7 @@ def resize_box(picture: Picture, color: bool, box: Window, side: int) -> NDArray
 def _cubic(array: Array, scaled: Size, window: Window) -> NDArray[Any]:
     """Returns `window` of what OpenCV's `resize` gives, in bounded memory for any shape."""
     left, top, width, height = window
-    if scaled[0] * scaled[1] <= _WARP_COST * width * height:
+    if scaled[0] * scaled[1] <= max(_WARP_COST * width * height, _LEAST_WARPED_PIXELS):
         resized = cv2.resize(array, scaled, interpolation=cv2.INTER_CUBIC)
         return resized[top : top + height, left : left + width]
     columns, x_step, x = _source_span(array.shape[1], scaled[0], left, width)

@@ -57,7 +57,7 @@ def _from_parquet(stream: IO[bytes], pixels: IO[bytes]) -> tuple[Converted, NDAr
     from .parquet import FemnistTable  # pyarrow is an extra
 
     table = FemnistTable(stream)
-    order = np.argsort(table.writer_of_row, stable=True)
+    order = np.argsort(table.writer_of_row, kind="stable")
     places = np.argsort(order)
     write_header(pixels, len(order), np.dtype(np.uint8))
     start = pixels.tell()

@@ -93,5 +93,5 @@ def _grouped(scheme: Scheme, names: list[str], owners: Owners) -> Partition:
     rows, samples = {}, {}
     for split, own in owners.items():
         unowned, *samples[split] = np.bincount(own + 1, minlength=len(names) + 1).tolist()
-        rows[split] = np.argsort(own, stable=True)[unowned:]
+        rows[split] = np.argsort(own, kind="stable")[unowned:]
     return Partition(scheme, names, samples, rows)

@@ -41,7 +41,9 @@ def draw_preview(arrays: Path, parts: Sequence[Part]) -> Image.Image:
         pen.text((_MARGIN, top), caption, "black")
         pen.rectangle((_MARGIN, top + 42, _MARGIN + _BAR * count // shown[0][0], top + 50), _BLUE)
         x, y = writer_arrays(arrays, part, name)
-        for column, sample in enumerate(_evenly(np.argsort(y, stable=True).tolist(), _CHARACTERS)):
+        for column, sample in enumerate(
+            _evenly(np.argsort(y, kind="stable").tolist(), _CHARACTERS)
+        ):
             left = _MARGIN + _CAPTION + column * _COLUMN
             grey = np.rint(as_floats(x[sample]).clip(0, 1) * 255).astype(np.uint8)
             glyph = Image.fromarray(grey.reshape(SIDE, SIDE))
