@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 class Refused(Exception):
     """The job can't start as given. Before a run has begun, this is exit 2 and no directory."""
 
+    def __str__(self) -> str:
+        from .masking import mask
+
+        return mask(super().__str__())
+
 
 class BadValue(Refused):
     """A refusal that is about these values, such as a path that isn't there."""

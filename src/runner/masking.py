@@ -1,9 +1,11 @@
-"""Keeps credentials out of everything that is stored or printed. The guest uses it too."""
+"""Strikes credentials from text: known ones, and any by their form. The guest uses it too."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+
+from .credentials import ISSUED, is_credential, is_reference, is_words
 
 MASK = "***"
 
@@ -18,28 +20,21 @@ _VALUE = r"[^\s'\"]+"
 _PASSWORD_IN_URL = re.compile(r"(://)[^/?#\s]+(?=@)")
 _PARAMETER = re.compile(rf"([?&](?i:(?=[\w-]{{3}}|s[et]=)(?:{_SIGNING}|{_NAME}))=)[^&#\s'\"]+")
 _AUTHORIZATION = re.compile(rf"(?i)(\bAuthorization[:=] *(?:Bearer|Basic|Token) +){_VALUE}")
-_VARIABLE_ENDS = ("TOKEN=", "SECRET=", "PASSWORD=", "_KEY=")
-_VARIABLE = re.compile(
-    rf"((?<![^\s:'\"])[A-Z_]{{0,40}}(?:{'|'.join(_VARIABLE_ENDS)})['\"]?){_VALUE}"
+_ASSIGNED_ENDS = ("token=", "secret=", "password=", "passwd=", "pwd=", "key=")
+# As a variable before a command, a part of a database's DSN, or an argument that code prints.
+_ASSIGNED = re.compile(
+    rf"(?i)((?<![\w.-])([\w.-]{{0,60}}(?:{'|'.join(_ASSIGNED_ENDS)}))(['\"]?))"
+    r"((?<=['\"])[^'\"\r\n]+(?=\3)|\$?\{[^}\r\n]*\}|[^\s'\";&]+)"
 )
 _ANY_OPTION = re.compile(r"-[-uhH]")
 _HEADER_OPTION = re.compile(rf"(-(?i:(?:H|-header)[ =]?['\"]{_NAME}): *)[^'\"\r\n]+")
 _SECRET_OPTION = re.compile(
-    rf"(--(?<!\S--)(?i:[\w-]{{0,20}}(?:password|token|bearer|secret|api-key))[ =]['\"]?){_VALUE}"
+    r"(--(?<!\S--)(?i:([\w-]{0,20}(?:password|token|bearer|secret|api[-_]key)) )(['\"]?))"
+    rf"((?!-){_VALUE})"
 )
 # `curl -u user:password`, but not `docker run -u user:group` or `python -u file.py:main`
 _USER_OPTION = re.compile(rf"(-(?<!\S-)(?:u *|-user[ =]+)['\"]?)[^\s:'\"()=]+:(?!//){_VALUE}")
 _PROGRAM = re.compile(r"(?<![^\s/:'\"])(?:curl|(docker|podman|nerdctl|rsync|sort|python[\d.]*))\s")
-_CREDENTIAL_KEY = re.compile(
-    r"(?:^|_)(?:(?:access|api|auth|hf)?token|secret|passw(?:or)?d|passphrase|credentials?|cookie"
-    r"|auth|authorization|(?:access|account|api|auth|license|private|secret)_?key"
-    r"|(?:anthropic|cohere|gemini|hf|mistral|openai|wandb)_?key)s?$"
-)
-_VOCABULARY_TOKEN = re.compile(
-    r"(?:^|_)(?:blank|bos|cls|end|eo[dst]|image|mask|pad|padding|placeholder|sep|sos|special|start"
-    r"|stop|unk|unknown)_token$|tokens$"
-)
-_REFERENCE = re.compile(r"\$\{oc\.env:|(?:^|[ :])\$(?:[A-Z_][A-Z0-9_]*|\{\w+\})$")
 # By S3's, Google's, CloudFront's and Azure's schemes. Any other parameter may pick the object.
 _SIGNED = re.compile(r"[?&](?:x-amz-signature|x-goog-signature|signature|sig)=", re.IGNORECASE)
 _SIGNATURE_PART = re.compile(
@@ -47,13 +42,8 @@ _SIGNATURE_PART = re.compile(
     r"|policy|key-pair-id|sig|se|st|sk[et])=[^&#]*",
     re.IGNORECASE,
 )
-# What services hand out, by the prefixes that they give it so that it can be recognised.
-_ISSUED = re.compile(
-    r"(?<![\w-])(?:hf_[A-Za-z0-9]{30}|gh[pousr]_[A-Za-z0-9]{30}|github_pat_\w{30}|glpat-[\w-]{20}"
-    r"|sk-(?=[\w-]*[A-Z])[\w-]{32}|xox[abprs]-\d[\w-]{20}|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}\b)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[\w+/]{20}"
-)
-_ASSIGNED = re.compile(
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[\w+/]{20}")
+_LITERAL = re.compile(
     r"(?m)(?<![\w.-])(?P<name>[\w.-]{3,80})(?:"
     r"""['"]?\]?(?:: *\w+)? *[:=] *(?P<quote>['"])(?P<quoted>[^\s'"]{8,})(?P=quote)"""
     r"""|(?:=|: +| = )(?P<bare>[^\s'"(),;\[\]]{8,})[ \t]*(?:#.*)?\r?$)"""
@@ -74,24 +64,30 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
     if "?" in text or "&" in text:
         text = _PARAMETER.sub(_hide, text)
     if _ANY_OPTION.search(text):
-        text = _SECRET_OPTION.sub(_hide, _HEADER_OPTION.sub(_hide, text))
+        text = _SECRET_OPTION.sub(_hide_option, _HEADER_OPTION.sub(_hide, text))
         text = _USER_OPTION.sub(_hide_password, text)
-    if "authorization" in text.lower():
+    if "authorization" in (lower := text.lower()):
         text = _AUTHORIZATION.sub(_hide, text)
-    if any(end[-2] in text and end in text for end in _VARIABLE_ENDS):
-        text = _VARIABLE.sub(_hide, text)
+    if "=" in text and any(end in lower for end in _ASSIGNED_ENDS):
+        text = _ASSIGNED.sub(_hide_assigned, text)
     return text
 
 
-def mask_words(words: Sequence[str], secrets: Collection[str] = ()) -> list[str]:
+def mask_words(words: Sequence[str]) -> list[str]:
     """Masks each word of a command, going by the program and the option before it too."""
     masked, program = [], ""  # `mask` changes no program and no option, so they can be cut off
     for option, word in zip(["", *words], words):
         start = f"{program}{option} '" if option in ("-u", "--user", "-H", "--header") else program
-        masked.append(mask(start + _without(word, secrets))[len(start) :])
+        masked.append(mask(start + word)[len(start) :])
         if named := _PROGRAM.fullmatch(f"{word.rpartition('/')[2]} "):
             program = named[0]
     return masked
+
+
+def credentials_in(text: str) -> list[str]:
+    """Returns the passwords in a URL or a DSN, which code may go on to print by themselves."""
+    assigned = [each[4] for each in _ASSIGNED.finditer(text) if _hide_assigned(each) != each[0]]
+    return [each for each in (*_LOGIN.findall(text), *assigned) if "${" not in each]
 
 
 def holds_credential(text: str) -> bool:
@@ -102,10 +98,10 @@ def holds_credential(text: str) -> bool:
     """
     literals = _LOGIN.findall(text) + [
         found["quoted"] or found["bare"]
-        for found in _ASSIGNED.finditer(text)
-        if is_credential_key(found["name"])
+        for found in _LITERAL.finditer(text)
+        if is_credential(found["name"], found["quoted"] or found["bare"])
     ]
-    return bool(_ISSUED.search(text)) or any(
+    return bool(ISSUED.search(text) or _PRIVATE_KEY.search(text)) or any(
         re.search(r"\d", each) and not _NO_LITERAL.search(each) for each in literals
     )
 
@@ -116,21 +112,6 @@ def unsigned(location: str) -> str:
         return location
     url = re.sub(r"(?<=://)[^/?#]+@", "", location, count=1)
     return _SIGNATURE_PART.sub("", url) if _SIGNED.search(url) else url
-
-
-def names_credential(name: str) -> bool:
-    """Says whether an environment variable or header of this name is likely to hold one."""
-    return re.search(_CREDENTIAL, name, re.IGNORECASE) is not None
-
-
-def is_credential_key(name: str) -> bool:
-    """Says whether a text setting holds a credential, by the last part of its name.
-
-    `hf_token` and `api_key` do; `max_tokens`, `eos_token`, `label_key` and `token_file` don't.
-    """
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name.rpartition(".")[2]).lower()
-    words = re.sub(r"_(?:\d+|read|write)$", "", words)
-    return bool(_CREDENTIAL_KEY.search(words)) and not _VOCABULARY_TOKEN.search(words)
 
 
 def _without(text: str, secrets: Iterable[str]) -> str:
@@ -148,6 +129,18 @@ def _hide_password(match: re.Match[str]) -> str:
     return match[0] if (programs[-1] if programs else is_harmless) else _hide(match)
 
 
+def _hide_option(match: re.Match[str]) -> str:
+    return _hide(match) if is_credential(match[2], match[4]) else match[0]
+
+
+def _hide_assigned(match: re.Match[str]) -> str:
+    name, value = match[2][:-1], match[4].rstrip(",)")
+    # A language model's `token=the`, and a line of a traceback such as `password=args.password`.
+    is_ordinary = (name.endswith("token") and is_words(value)) or (
+        not match[3] and value.endswith(f".{name}")
+    )
+    return _hide(match) if is_credential(name, value) and not is_ordinary else match[0]
+
+
 def _hide(match: re.Match[str]) -> str:
-    # A reference to a secret is no secret, and `rerun` needs it.
-    return match[0] if _REFERENCE.search(match[0][len(match[1]) :]) else match[1] + MASK
+    return match[0] if is_reference(match[0][len(match[1]) :]) else match[1] + MASK

@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from runner.errors import Failed, Refused
 from runner.masking import mask
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+_SECRETS: ContextVar[Collection[str]] = ContextVar("secrets", default=())
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -33,10 +36,23 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+@contextmanager
+def concealing(secrets: Collection[str]) -> Iterator[None]:
+    """Strikes these from all that is echoed, and from an expected error that is raised."""
+    token = _SECRETS.set(secrets)
+    try:
+        yield
+    except (Refused, Failed) as error:
+        error.args = (mask(str(error), secrets),)
+        raise
+    finally:
+        _SECRETS.reset(token)
+
+
 def echo(text: str, style: str | None = None) -> None:
     """Prints a line for the user. A closed terminal is no reason to stop the work."""
     with suppress(OSError):
-        console().print(printable(mask(text)), style=style, soft_wrap=True)
+        console().print(printable(mask(text, _SECRETS.get())), style=style, soft_wrap=True)
 
 
 def warn(text: str) -> None:

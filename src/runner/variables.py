@@ -14,3 +14,6 @@ CHANNEL = "RUNNER_CHANNEL"
 
 PATH = "RUNNER_PATH"
 """That process's import path as JSON, where the code runs in runner's own interpreter."""
+
+SECRET = "RUNNER_SECRET_"
+"""Starts the name of each credential that the code was given under an ordinary name."""

@@ -1,6 +1,7 @@
 import pytest
 
-from runner.masking import holds_credential, is_credential_key, mask, mask_words
+from runner.credentials import is_credential
+from runner.masking import holds_credential, mask, mask_words
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,9 @@ from runner.masking import holds_credential, is_credential_key, mask, mask_words
         ("pipe:curl -ume:abc h", "pipe:curl -u*** h"),
         ("pipe:wget --password abc h", "pipe:wget --password *** h"),
         ("pipe:HF_TOKEN=abc get h", "pipe:HF_TOKEN=*** get h"),
+        ("host=h password=abc user=me", "host=h password=*** user=me"),
+        ("Server=h;PWD={a;b};Uid=me", "Server=h;PWD=***;Uid=me"),
+        ("Namespace(api_key='a b', pad_token='c')", "Namespace(api_key='***', pad_token='c')"),
         ("Authorization: Bearer abc", "Authorization: Bearer ***"),
     ],
 )
@@ -29,6 +33,8 @@ def test_credentials_are_masked(text, expected):
         "http://h/a?token=${oc.env:TOKEN}",
         'pipe:curl -H "Authorization: Bearer $HF_TOKEN" h',
         "python -u server.py --tokenizer bert",
+        "fit --pad-token x --class_token=person PAD_TOKEN=x sort_key=loss",
+        "next token=the, ms_per_token=12.5, login(password=args.password)",
     ],
 )
 def test_other_text_is_left_alone(text):
@@ -75,11 +81,19 @@ def test_a_word_of_a_command_is_masked_by_those_before_it(command, expected):
 
 def test_a_setting_is_a_credential_by_the_end_of_its_name():
     secret = "hf_token api_key token wandb.apiKey AWS_SECRET_ACCESS_KEY db.password client-secret"
-    secret += " anthropic_key hf_token_write api_key_2"
+    secret += " anthropic_key hf_token_write api_key_2 db.pwd wandb.key PGPASSWORD secrets.hf"
     plain = "max_tokens tokenizer eos_token pad_token label_key key token_file author secretary"
-    plain += " tokens_read eos_token_2"
-    assert [name for name in secret.split() if not is_credential_key(name)] == []
-    assert [name for name in plain.split() if is_credential_key(name)] == []
+    plain += " tokens_read eos_token_2 class_token tokenizer.pad_token first_pass OLDPWD"
+    assert [name for name in secret.split() if not is_credential(name, "word")] == []
+    assert [name for name in plain.split() if is_credential(name, "word")] == []
+
+
+def test_a_doubtful_name_is_judged_by_its_value():
+    secret = [("prefix_token", "a8Zr41mm"), ("maps_key", "0f3c9a71be42" * 2), ("password", 9081)]
+    plain = [("prefix_token", each) for each in ("person,woman", "<new1>", "▁the", 50256, "\n")]
+    plain += [("label_key", "imagenet2012_val"), ("auth", False), ("credentials", __file__)]
+    assert [each for each in secret if not is_credential(*each)] == []
+    assert [each for each in plain if is_credential(*each)] == []
 
 
 def test_no_mask_spans_a_line():

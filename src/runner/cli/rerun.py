@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +11,20 @@ from typing import Any
 
 from runner.cli.start import start_run
 from runner.cli.stdout import load_plugins
+from runner.config.arguments import name_of
 from runner.config.composer import read_config
 from runner.errors import Refused
 from runner.execution.git import WorkTree
 from runner.execution.recorder import Origin
+from runner.masking import MASK
+from runner.plugins.keys import values_of
 from runner.preflight.target import Configuration
+from runner.scripts.flags import slots_in
 from runner.scripts.program import Program
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.targets import open_target
-from runner.terminal import warn
+from runner.terminal import concealing, warn
 
 
 def main(options: argparse.Namespace) -> int:
@@ -43,13 +48,42 @@ def run_again(record: Record, arguments: list[str], resume: bool, added: Sequenc
                 f"words after -- are for a script or a command; give {record.name} key=value"
             )
         early = [*_early_keys(record), *arguments]
-        with open_target(what, load_plugins, early, resumes=record if resume else None) as target:
-            configuration = target.configure(*target.restore(record, arguments))
+        with (
+            open_target(what, load_plugins, early, resumes=record if resume else None) as target,
+            concealing(target.secrets_in(arguments)),
+        ):
+            overrides, values = target.restore(record, arguments)
+            _refuse_masked(what, overrides, values)
+            configuration = target.configure(overrides, values)
             _warn_if_code_changed(record, configuration)
             verb = "resume" if resume else "rerun"
-            command = ["runner", verb, record.name, *target.masked(arguments)]
+            command = ["runner", verb, record.name, *arguments]
             origin = Origin(command, resumes=record if resume else None, may_join=True)
             return start_run(target, configuration, origin)
+
+
+def masked_names(arguments: Iterable[str]) -> set[str]:
+    """Returns the keys among stored arguments that held a credential."""
+    return {name_of(each) for each in arguments if MASK in each}
+
+
+def missing_credential(name: str | None) -> Refused:
+    """Returns the refusal for a key's credential, or without a name for one in a command."""
+    if name is None:
+        return Refused("the command held a credential, which was not stored; type it again")
+    return Refused(f"{name} held a credential, which was not stored; give {name}=... again")
+
+
+def _refuse_masked(what: Program | list[str], overrides: list[str], values: dict[str, Any]) -> None:
+    kind = what.kind if isinstance(what, Program) else None
+    if isinstance(what, Program) and kind == "command" and masked_names(what.words):
+        raise missing_credential(None)
+    pairs: Iterable[tuple[str, Any]] = values_of(values)
+    if kind == "script":
+        pairs = ((slot.name, values["words"][slot.place]) for slot in slots_in(values["words"]))
+    stored = (re.sub(r"\.\d+$", "", name) + f"={value}" for name, value in pairs)
+    for name in sorted(masked_names([*overrides, *stored])):
+        raise missing_credential(name)
 
 
 def _early_keys(record: Record) -> list[str]:
@@ -85,4 +119,5 @@ def _warn_if_code_changed(record: Record, configuration: Configuration) -> None:
     if record.code and tree and tree.differs_from(record.code, record.path):
         commit = (record.code["commit"] or "no commit")[:12]
         changes = f" with {record.path}/{record.code['diff']}" if record.code["diff"] else ""
-        warn(f"the code has changed since {record.name}, which ran {commit}{changes}")
+        has = "may have" if "unknown" in {*record.code, *tree.state()} else "has"
+        warn(f"the code {has} changed since {record.name}, which ran {commit}{changes}")

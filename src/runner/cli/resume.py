@@ -6,12 +6,10 @@ from pathlib import Path
 
 from runner import ranks
 from runner.cli.command_line import CommandLine
-from runner.cli.rerun import run_again
+from runner.cli.rerun import masked_names, missing_credential, run_again
 from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
-from runner.config.composer import missing_credential
 from runner.errors import Refused
-from runner.masking import MASK
 from runner.plugins.keys import PREFIX
 from runner.storage.store import Store
 from runner.storage.sweep import Sweep
@@ -55,7 +53,7 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
     with chdir(folder):
         line = CommandLine.parse(sweep.command[1:])
     words, command = line.words, line.rest
-    masked = {name_of(word) for word in words if MASK in word}
+    masked = masked_names(words)
     typed = set(map(name_of, arguments))
     may_change = keys_that(Role.MAY_CHANGE_ON_RESUMING)
     for name in typed - masked:
@@ -63,8 +61,8 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
             raise Refused(f"{name} would make the jobs of one sweep differ; start a new sweep")
     for name in masked - typed:
         raise missing_credential(name)
-    if any(MASK in word for word in command):
-        raise Refused("the command held a credential, which was not stored; type it again")
+    if masked_names(command):
+        raise missing_credential(None)
     ours = {*typed, f"{PREFIX}outputs"}
     kept = [word for word in words if name_of(word) not in ours]
     with chdir(folder):

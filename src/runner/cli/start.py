@@ -11,7 +11,7 @@ from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.errors import Refused
 from runner.scripts.program import Program
 from runner.targets import open_target
-from runner.terminal import printable, warn
+from runner.terminal import concealing, printable, warn
 
 if TYPE_CHECKING:
     from runner.execution.recorder import Origin
@@ -29,7 +29,10 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
 
     # Importing Hydra makes many objects and no garbage; collecting only costs time.
     gc.disable()
-    with open_target(line.target, load_plugins, arguments, line.config_flags) as target:
+    with (
+        open_target(line.target, load_plugins, arguments, line.config_flags) as target,
+        concealing(secrets := target.secrets_in(words)),
+    ):
         from runner.execution.recorder import Origin
 
         gc.freeze()
@@ -38,14 +41,16 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
         is_sweep = flags.multirun or target.is_sweep(arguments)
         overrides = target.overrides(arguments, is_sweep)
         if flags.help or flags.cfg or flags.info or flags.hydra_help:
-            sys.stdout.write(target.show(flags, overrides))
+            shown = target.show(flags, overrides)
+            secrets.learn_resolved(target.shown_values(overrides))
+            sys.stdout.write(secrets.yaml(shown))
             return 0
         if flags.dry_run:
             if is_sweep:
                 raise Refused("--dry-run is for one pipeline; give each key one value")
-            sys.stdout.write(printable(target.dry_run(overrides)))
+            sys.stdout.write(printable(secrets.text(target.dry_run(overrides))))
             return 0
-        command = ["runner", *target.masked(line.words), *line.rest]
+        command = ["runner", *line.words, *line.rest]
         if is_sweep:
             return _start_sweep(target, overrides, command, resumes)
         return start_run(target, target.configure(overrides), Origin(command, may_join=True))

@@ -15,9 +15,8 @@ from runner.config.hydra_internals import HydraSession, config_errors
 from runner.config.quoting import escape_interpolation, overrides_from, without_prefix
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
-from runner.masking import MASK
 from runner.plugins.fields import Key
-from runner.plugins.keys import PREFIX, key_for, values_of
+from runner.plugins.keys import PREFIX, key_for
 from runner.plugins.registry import LoadedTask
 from runner.storage.directory import default_outputs
 from runner.storage.record import Record
@@ -147,9 +146,6 @@ class Composer:
                 restored[name] = value | given[name]
             elif not any(f"{name}.".startswith(f"{each}.") for each in typed):
                 restored[name] = value
-        for name, value in values_of(restored):
-            if isinstance(value, str) and MASK in value and (key := key_for(name, self.keys)):
-                raise missing_credential(name if key.takes_mapping else key.name)
         return restored
 
     def _with_plus_if_needed(self, argument: str, task_override: list[str]) -> str:
@@ -236,10 +232,6 @@ def stored_values(record: Record, keys: Mapping[str, Key]) -> dict[str, Any]:
 
     moved_values = {name: moved(value) for name, value in stored.items()}
     return moved_values | {key_of_setting["outputs"]: new, key_of_setting["repeat"]: 1}
-
-
-def missing_credential(name: str) -> Refused:
-    return Refused(f"{name} held a credential, which was not stored; give {name}=... again")
 
 
 def _defaults_of_plain_task(defaults: Mapping[str, Any], config: DictConfig) -> DictConfig | None:

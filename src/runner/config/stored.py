@@ -1,5 +1,6 @@
-"""The config as a run directory keeps it: paths absolute, credentials masked, `${...}` as typed."""
+"""The config as a run directory keeps it: paths absolute, and `${...}` as typed."""
 
+import copy
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,6 @@ from omegaconf import OmegaConf
 
 from runner.config.arguments import parent_of
 from runner.config.quoting import escape_interpolation
-from runner.config.secrets import masked_value
 from runner.inputs.input import Input
 from runner.plugins.fields import Key
 
@@ -18,7 +18,7 @@ _INTERPOLATION = re.compile(r"(?<!\\)\$\{")
 
 
 def stored_config(unresolved: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[str, Any]:
-    stored = dict(masked_value("", unresolved, keys))
+    stored = copy.deepcopy(dict(unresolved))
     for name, value in flattened(stored, keys):
         key = keys.get(name)
         kinds = (key.kinds if isinstance(value, list) else key.single_kinds) if key else set()

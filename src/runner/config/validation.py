@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from runner.config.arguments import parent_of
-from runner.config.secrets import masked_value
+from runner.credentials import is_credential
 from runner.errors import BadValue, Refused, describe, nearest
 from runner.plugins.fields import REQUIRED, Key
 from runner.plugins.keys import PREFIX, key_for, values_of
@@ -68,7 +68,10 @@ def _complaint(name: str, key: Key | None, error: ErrorDetails, keys: Mapping[st
         message += "; put it in quotes"
     if error["type"] == "missing":
         return f"{name} is missing; give {key.name} in full"
-    return f"{key.name} can't be {masked_value(name, error['input'], keys)!r}: {message}"
+    given = values_of(error["input"], f"{name}.")
+    is_secret = "secret" in key.kinds or any(is_credential(*each) for each in given)
+    shown = "that" if is_secret and not key.choices else repr(error["input"])
+    return f"{key.name} can't be {shown}: {message}"
 
 
 def _advice(name: str, value: object, keys: Mapping[str, Key]) -> str:

@@ -1,7 +1,7 @@
 """What a running task is handed."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ class Run:
     seed: int
     _outputs: OutputFiles
     _mapper: Mapper
-    _secrets: frozenset[str]
+    _secrets: Collection[str]
 
     @property
     def files(self) -> Path:

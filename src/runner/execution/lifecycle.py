@@ -32,7 +32,7 @@ from runner.storage.requirements import check_requirements, unmet_message
 from runner.storage.scratch import clear_dead_scratch
 from runner.storage.store import Store
 from runner.storage.working_folder import settle
-from runner.terminal import echo, format_duration, format_number, write_raw
+from runner.terminal import concealing, echo, format_duration, format_number, write_raw
 from runner.variables import METRICS
 
 _METRICS_SHOWN = 30
@@ -68,6 +68,7 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
     """Runs a plan and prints its summary. Raises `Refused` only if no directory was made."""
     configuration, amount = plan.configuration, plan.configuration.run_settings.gpus
     with ExitStack() as stack:
+        stack.enter_context(concealing(configuration.secrets))
         gpus = None if amount is None else stack.enter_context(lease_gpus(amount))
         stack.enter_context(env_override(gpu_variables(gpus)))
         rendezvous = Rendezvous.of(plan) if origin.may_join else None
@@ -81,7 +82,7 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
         recorder = _start(plan, origin, gpus, stack)
         path = recorder.record.path
         log = stack.enter_context(run_log(path, recorder.secrets))
-        log.debug("started: %s", " ".join(recorder.record.command))
+        log.debug("started")
         _notify(plugins, "runner_run_started", recorder.record, log)
         mapper = Mapper(
             plan.resources, configuration.run_settings.reuse, path, recorder.outputs, log
@@ -95,7 +96,7 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
                 seed=configuration.run_settings.seed,
                 _outputs=recorder.outputs,
                 _mapper=mapper,
-                _secrets=configuration.secrets,
+                _secrets=recorder.secrets,
                 recorder=recorder,
             )
             outcome = _call(plan, run, mapper, signals, rendezvous)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from runner.masking import mask
+from runner.secrets import Secrets
 from runner.terminal import echo, printable, warn
 
 _TAIL_LINES = 8
@@ -116,7 +117,7 @@ class OutputRelay:
     ) -> None:
         """`before` is called ahead of each piece, so that the secrets can be brought up to date."""
         self._show, self._before = show, before
-        self._secrets: Collection[str] = ()
+        self._secrets: Collection[str] = Secrets()
         self._log: IO[bytes] | None = None
         self._early: deque[str] = deque(maxlen=_MOST_EARLY_CHUNKS)
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)

@@ -11,15 +11,14 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from runner.config.secrets import masked_record
 from runner.errors import Refused
 from runner.execution.context import Run
 from runner.execution.git import WorkTree
 from runner.execution.outputs import OutputFiles
 from runner.libraries.installed import DISTRIBUTION, own_version
-from runner.masking import mask
 from runner.modules import imported_modules
 from runner.preflight.plan import Plan
+from runner.secrets import Secrets
 from runner.storage.columns import add_other_ranks
 from runner.storage.directory import prune_lock, scratch_of
 from runner.storage.files import replacing, write_atomically
@@ -58,14 +57,16 @@ class Recorder:
 
     def __init__(self, path: Path, plan: Plan, origin: Origin, gpus: list[str] | None) -> None:
         configuration = plan.configuration
-        self.plan, self.origin = plan, origin
         self.outputs = OutputFiles(path, configuration.task.outputs)
         self.sources = {*configuration.sources}
         """The files of the task's code and config. A task adds those that it learns of."""
         self.loaded_at = time.time()
         """When the task's code was first read."""
-        self.secrets = {*configuration.secrets}
+        self.secrets = configuration.secrets
         """The credentials to keep out of all that is stored. The code's settings may add some."""
+        self.plan, self.origin = plan, replace(origin, command=self.secrets.words(origin.command))
+        self._masked: tuple[int, object] = (-1, None)
+        """How many secrets were known when the settings were last masked, and those settings."""
         self.folder: WorkingFolder | None = None
         self.outputs.make_files = self.open_files
         self._config, settings, changed = configuration.stored()
@@ -107,7 +108,6 @@ class Recorder:
         path = self.record.path
         self.update()
         scratch_of(path).mkdir(parents=True, exist_ok=True)  # by which a killed run is found
-        write_atomically(path / "config.yaml", OmegaConf.to_yaml(self._config))
         (path / "run.log").touch()
         with prune_lock(self.plan.outputs, shared=True):
             for run in self.plan.reads:
@@ -115,6 +115,8 @@ class Recorder:
                     raise Refused(f"the run {run['run']} has just been deleted; name another")
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
         self._write_diff()
+        if self.record.code and (reason := self.record.code.get("unknown")):
+            self.warn(f"git failed, so the state of the code is unknown: {reason}")
         if self.origin.resumes or self.plan.configuration.own_code:
             self.open_files()
 
@@ -135,14 +137,21 @@ class Recorder:
 
     def update(self, **fields: Any) -> None:
         """Changes fields of the record, on disk too. This is where its credentials are masked."""
-        self.record = masked_record(replace(self.record, **fields), self.secrets)
-        write_record(self.record, self.record.path / "run.json")
+        record, count = replace(self.record, **fields), len(self.secrets)
+        if count != self._masked[0]:  # A script's parser may tell of a secret once it runs.
+            config = OmegaConf.to_yaml(self.secrets.settings(self._config))
+            write_atomically(record.path / "config.yaml", config)
+        if count != self._masked[0] or record.settings is not self._masked[1]:
+            record = replace(record, settings=self.secrets.settings(record.settings))
+            self._masked = count, record.settings
+        self.record = _masked(record, self.secrets)
+        write_record(self.record, record.path / "run.json")
 
     def warn(self, text: str) -> None:
         """Tells the user something that the record should keep."""
         if text not in self.record.warnings:
             self.change(warnings=[*self.record.warnings, text])
-            warn(mask(text, self.secrets))
+            warn(text)
 
     def close_files(self, whole: bool) -> None:
         """Puts the run's files in their final places and records their checksums."""
@@ -187,6 +196,21 @@ class Recorder:
             folder.close()
             if folder.inherited:
                 folder.inherited.share_unchanged(self.outputs.files)
+
+
+def _masked(record: Record, secrets: Secrets) -> Record:
+    """Masks all that a record holds of the user's text, other than its settings."""
+    program: Any = record.program and dict(record.program)
+    for name in {"words", "added", "overrides"}.intersection(program or ()):
+        program[name] = secrets.words(program[name])
+    return replace(
+        record,
+        error=record.error and secrets.text(record.error),
+        warnings=list(map(secrets.text, record.warnings)),
+        command=secrets.words(record.command),
+        program=program,
+        inputs={k: v | {"spec": secrets.settings(v["spec"])} for k, v in record.inputs.items()},
+    )
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,15 +15,15 @@ from itertools import count, takewhile
 
 from .. import variables
 from ..config.arguments import is_hydra_setting, leaves_of, name_of
-from ..masking import is_credential_key, mask
 from ..modules import imported_modules, project_files
 from ..ranks import is_main_rank
+from ..secrets import Secrets
 from .channel import Channel, report_error, report_result
 from .events import emit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from ..config.hydra_internals import HydraSession
@@ -55,7 +55,9 @@ def hold_app(hydra: Any, channel: Channel) -> None:
             session.compose_groups(parsed)
         overrides, ours, secrets = channel.answer(_Questions(session, before, after))
         sys.argv[:] = [script, *flags, *overrides]
-        run([*before, *overrides, *after, *ours], _reporting(main, lambda _: secrets))
+        run(
+            [*before, *overrides, *after, *ours], _reporting(main, lambda _: Secrets(found=secrets))
+        )
 
     intercept_app(handle)
 
@@ -120,6 +122,7 @@ class _Questions:
             if any(map(OmegaConf.has_resolver, called))
             else resolve(),
             "choices": _choices(config.hydra),
+            "variables": _plain(config.hydra.job.env_set, resolve=True),
             "config_files": [] if check_only else session.config_files(),
             "sources": [] if check_only else project_files(imported_modules()),
         }
@@ -139,7 +142,7 @@ class _Questions:
 
 
 def _reporting(
-    main: Callable[[Any], Any], secrets_of: Callable[[Any], Collection[str]]
+    main: Callable[[Any], Any], secrets_of: Callable[[Any], Secrets]
 ) -> Callable[[Any], Any]:
     @functools.wraps(main)
     def reporting(config: Any) -> Any:
@@ -159,15 +162,14 @@ def _reporting(
     return reporting
 
 
-def _report_config(config: Any) -> list[str]:
+def _report_config(config: Any) -> Secrets:
     """Reports the config of an app that has joined the run, and returns its credentials."""
     from hydra.core.hydra_config import HydraConfig
 
-    hydra, values = HydraConfig.get(), _plain(config, resolve=False)
-    leaves = ((name, value) for name, value in leaves_of(values) if isinstance(value, str))
-    secrets = [value for name, value in leaves if is_credential_key(name) and "${" not in value]
+    hydra, values, secrets = HydraConfig.get(), _plain(config, resolve=False), Secrets()
     typed = [name_of(each) for each in hydra.overrides.task]
     emit("settings", values=values, typed=typed, choices=_choices(hydra))
+    secrets.learn([values, dict(hydra.job.env_set)])
     return secrets
 
 
@@ -188,7 +190,7 @@ def _own_folder(overrides: list[str]) -> str:
     return files if number == 1 else f"{files}/{stem}-{number}"
 
 
-def _mask_hydras_files(secrets: Collection[str]) -> None:
+def _mask_hydras_files(secrets: Secrets) -> None:
     """Keeps credentials out of the copies of the config and the log that Hydra writes."""
     from pathlib import Path
 
@@ -196,13 +198,13 @@ def _mask_hydras_files(secrets: Collection[str]) -> None:
 
     for handler in logging.getLogger().handlers if secrets else ():
         if isinstance(handler, logging.FileHandler):
-            handler.format = lambda record, plain=handler.format: mask(plain(record), secrets)  # type: ignore[method-assign,misc]
+            handler.format = lambda record, plain=handler.format: secrets.text(plain(record))  # type: ignore[method-assign,misc]
     hydra = HydraConfig.get()
     if hydra.output_subdir is not None:
         for file in Path(hydra.runtime.output_dir, hydra.output_subdir).glob("*.yaml"):
             text = file.read_text(encoding="utf-8")
-            if (masked := mask(text, secrets)) != text:
-                file.write_text(masked.replace(" ***\n", " '***'\n"), encoding="utf-8")
+            if (masked := secrets.yaml(text)) != text:
+                file.write_text(masked, encoding="utf-8")
 
 
 def _choices(hydra: Any) -> dict[str, str]:

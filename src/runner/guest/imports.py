@@ -84,15 +84,15 @@ class NeedsRunner(ImportError):
 def source_of_runner() -> str:
     """Returns what `pip install` takes to install this very runner."""
     import json
+    import re
     from pathlib import Path
-
-    from ..masking import mask
 
     site = Path(__file__).parents[2]
     for file in site.glob("hydra_task_runner-*.dist-info/direct_url.json"):
         origin = json.loads(file.read_bytes())
         vcs = origin.get("vcs_info")
-        return mask(f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"])
+        url = re.sub(r"(?<=://)[^/]+@", "", origin["url"])  # without a password
+        return f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
     return str(site.parent)  # a checkout
 
 

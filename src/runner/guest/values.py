@@ -13,8 +13,8 @@ from enum import Enum
 from pathlib import Path, PurePath
 from typing import Any, Literal, cast, get_args, get_origin
 
+from ..credentials import is_credential
 from ..errors import BadValue, nearest
-from ..masking import MASK, is_credential_key
 from ..plugins.fields import fields_of, options_of, takes_none
 
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "on"], True)
@@ -124,4 +124,5 @@ def _through_pydantic(value: Any, kind: Any, name: str) -> Any:
 
 
 def _refusal(name: str, value: Any, why: str) -> BadValue:
-    return BadValue(f"{name} can't be {MASK if is_credential_key(name) else value!r}: {why}", value)
+    shown = "that" if is_credential(name, str(value)) else repr(value)
+    return BadValue(f"{name} can't be {shown}: {why}", value)

@@ -6,7 +6,6 @@ from runner.errors import Failed, Refused
 from runner.inputs.file import PIPE, File, Source
 from runner.inputs.input import Input
 from runner.inputs.patterns import expand
-from runner.masking import mask
 
 
 class Download(Input):
@@ -29,12 +28,12 @@ class Download(Input):
                     paths = [cache.copied(file) for file in source.find_files([url])]
             except Failed as error:
                 raise Refused(
-                    f"can't download {mask(url)}: {error}\n"
+                    f"can't download {url}: {error}\n"
                     "With a local copy, give its path instead, as in data.in=PATH"
                 ) from None
             except OSError as error:
                 raise Refused(
-                    f"can't keep {mask(url)} in the cache: {error.strerror}; "
+                    f"can't keep {url} in the cache: {error.strerror}; "
                     "make room, or set XDG_CACHE_HOME to another folder"
                 ) from None
             yield from map(File.of, paths)

@@ -15,7 +15,6 @@ from runner.inputs.patterns import expand
 from runner.inputs.stamps import Basis, Stamp
 from runner.inputs.stores import Unreachable, Version, retry
 from runner.inputs.transfer import open_url, store_of
-from runner.masking import mask
 from runner.progress import progress
 
 _AT_ONCE = 32
@@ -39,7 +38,7 @@ def find_files(specs: Sequence[str]) -> Iterator[File]:
     if not isinstance(found[0].error, Unreachable):
         found += _find_all(wanted[1:])
     if all(each.error for each in found):
-        raise Refused(f"can't read {mask(wanted[0][0])}: {found[0].error}")
+        raise Refused(f"can't read {wanted[0][0]}: {found[0].error}")
     for each in found:
         yield from each.files
 
@@ -72,9 +71,9 @@ def _find_all(wanted: Sequence[tuple[str, str]]) -> list[_Found]:
 def _find(url: str, spec: str) -> _Found:
     store, root = store_of(url), _root(spec)
     if _is_web(url) and "*" in _without_query(url):
-        raise Refused(f"{mask(url)}: a web server can't be listed; use braces, as in {{0..9}}.tar")
+        raise Refused(f"{url}: a web server can't be listed; use braces, as in {{0..9}}.tar")
     if "#sha256=" in url:
-        raise Refused(f"{mask(url)}: this input is streamed, so #sha256= can't be checked")
+        raise Refused(f"{url}: this input is streamed, so #sha256= can't be checked")
     if not _is_web(url) and _WILDCARD.search(url):
         return _Found(_list(url, root, listed=False))
     try:
@@ -90,10 +89,10 @@ def _list(pattern: str, root: str, listed: bool) -> list[File]:
     try:
         matches = retry(buckets.matches, pattern)
     except Failed as error:
-        raise Refused(f"can't list {mask(pattern)}: {error}") from None
+        raise Refused(f"can't list {pattern}: {error}") from None
     files = [_file(url, root, version, listed) for url, version in matches.items()]
     if not (visible := [file for file in files if "/." not in f"/{file.name}"]):
-        raise Refused(f"nothing matches {mask(pattern)}; check the pattern")
+        raise Refused(f"nothing matches {pattern}; check the pattern")
     return visible
 
 

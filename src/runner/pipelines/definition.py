@@ -46,6 +46,8 @@ class Step:
     typed: tuple[str, ...]
     """The arguments for this step on the command line, which come on top."""
     deps: tuple[str, ...]
+    secrets: frozenset[str] = frozenset()
+    """The pipeline's credentials that it is given, under whatever names."""
 
     @property
     def needs(self) -> list[str]:

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.config.arguments import is_hydra_setting, name_of
-from runner.config.secrets import masked_value
 from runner.config.stored import flattened
 from runner.errors import Refused
 from runner.execution.recorder import Origin
-from runner.masking import mask
 from runner.pipelines.content import digest
 from runner.pipelines.definition import Step, with_runs
 from runner.plugins.keys import PREFIX, values_of
@@ -116,6 +114,6 @@ def settings_of(configuration: Configuration, request: StepRequest) -> dict[str,
     texts = {name: request.with_references(format_value(value)) for name, value in every.items()}
     settings = {}
     for name, text in texts.items():
-        shown = mask(masked_value(name, text, configuration.keys), configuration.secrets)
+        shown = configuration.secrets.settings(text, name)
         settings[name] = f"{shown}\0{digest([text, type(every[name]).__name__])}"
     return settings

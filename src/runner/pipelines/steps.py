@@ -184,7 +184,7 @@ class StepRunner:
             raise Refused("a step's runs go where the pipeline's do; remove its outputs")
         deps = [with_runs(each, request.step_folders) for each in request.step.deps]
         named = {**configuration.named_runs, **runs_named_in({f"{PREFIX}deps": deps})}
-        return replace(configuration, named_runs=named)
+        return replace(configuration, named_runs=named, passed_secrets=request.step.secrets)
 
     def _traces(self, request: StepRequest, **fields: Any) -> Iterator[tuple[Path, Trace]]:
         what = program_of(request.step, request.step_folders)

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -10,13 +11,13 @@ from omegaconf import OmegaConf
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.hydra_internals import parse_override
 from runner.config.quoting import is_odd_path, literal, path_literal
-from runner.config.secrets import masked_value, secret_words, secrets_in, struck
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.pipelines import definition
+from runner.pipelines.definition import Step
 from runner.pipelines.schedule import PipelineSettings, run_pipeline
 from runner.pipelines.steps import StepRunner
-from runner.plugins.keys import PREFIX
+from runner.plugins.keys import PREFIX, key_for, values_of
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
 from runner.preflight.paths import runs_named_in
@@ -26,7 +27,7 @@ from runner.scripts.program import Program
 from runner.scripts.task import record_program
 from runner.task.declaration import Task
 from runner.task.settings import Config, Role, RunSettings, keys_that
-from runner.terminal import format_value
+from runner.terminal import concealing, format_value
 
 _TASK = Task("pipeline", run_pipeline, Config, check=PipelineSettings.decisions)  # type: ignore[arg-type]
 _ONLY_FOR_STEPS = keys_that(Role.ONLY_FOR_STEPS)
@@ -82,10 +83,11 @@ class Pipeline(ForwardingTarget):
             run_settings=run_settings.model_copy(update=here),
             keys=keys,
             unresolved=config,
-            values=resolved,
+            values=every_value,
             default_name=self._program.name,
             named_runs=runs_named_in(every_value, self._file.parent),
-            secrets=_secrets(every_value),
+            commands=_commands(every_value),
+            passed_secrets=self._declared_secrets(every_value, steps),
             changed=list(map(name_of, task_overrides)),
             sources=[str(self._file)],
             program=record_program(
@@ -94,6 +96,9 @@ class Pipeline(ForwardingTarget):
             in_process=False,
         )
         self.check_name(configuration)
+        for name, step in steps.items():
+            given = configuration.secrets.within(every_value[name], written=own[name])
+            steps[name] = replace(step, secrets=given)
         return configuration
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
@@ -102,16 +107,35 @@ class Pipeline(ForwardingTarget):
         with self._naming_the_file():
             content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
             shown = _with_typed(definition.resolve(content) if flags.resolve else content, typed)
-        return OmegaConf.to_yaml(struck(masked_value("", shown, {}), _secrets(shown)))
+        return OmegaConf.to_yaml(shown)
+
+    def shown_values(self, overrides: Sequence[str]) -> Mapping[str, Any]:
+        content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
+        with suppress(Refused):
+            content = definition.resolve(content)
+        values = _with_typed(content, typed)
+        return {"": [values, *_commands(values)]}
 
     def dry_run(self, overrides: Sequence[str]) -> str:
-        decisions = self.configure(overrides).settings.decisions()
+        configuration = self.configure(overrides)
+        with concealing(configuration.secrets):
+            decisions = configuration.settings.decisions()
         width = max(map(len, decisions))
         return "".join(f"{name:<{width}}  {each}\n" for name, each in decisions.items())
 
     def close(self) -> None:
         if self._runner:
             self._runner.clear_caches()
+
+    def _declared_secrets(self, values: Mapping[str, Any], steps: Mapping[str, Step]) -> list[str]:
+        """Returns what the steps give to those keys of plugins' tasks that are declared secret."""
+        found = []
+        for step in (each for each in steps.values() if self.plugins.has_task(each.task or "")):
+            keys = self.plugins.find(step.task or "").keys
+            for name, value in values_of(values[step.name]):
+                if value and (key := key_for(name, keys)) and "secret" in key.kinds:
+                    found.append(str(value))
+        return found
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -121,13 +145,14 @@ class Pipeline(ForwardingTarget):
             raise Refused(f"{self._program}: {refusal}") from None
 
 
-def _secrets(values: Mapping[str, Any]) -> frozenset[str]:
-    secrets = secrets_in(values, {})
-    for step in (each for each in values.values() if isinstance(each, dict)):
-        if isinstance(words := step.get("command"), list):
-            texts = {name: format_value(value) for name, value in step.items()}
-            secrets |= secret_words(fill(list(map(str, words)), texts))
-    return secrets
+def _commands(values: Mapping[str, Any]) -> list[list[str]]:
+    """Returns the words of each step that is a command, with its keys filled in."""
+    steps = (each for each in values.values() if isinstance(each, dict))
+    return [
+        fill(list(map(str, words)), {name: format_value(value) for name, value in step.items()})
+        for step in steps
+        if isinstance(words := step.get("command"), list)
+    ]
 
 
 def _readable(override: str) -> str:

@@ -15,11 +15,9 @@ from runner.config.arguments import name_of
 from runner.config.composer import Composer, ConfigFlags, task_values
 from runner.config.hydra_internals import HydraSession, assign, config_errors
 from runner.config.quoting import escape_interpolation, from_python, without_prefix
-from runner.config.secrets import secrets_in
 from runner.config.validation import refuse_missing, split_settings, validate
 from runner.errors import Refused
 from runner.inputs.input import Input
-from runner.masking import mask
 from runner.plugins.keys import values_of
 from runner.plugins.registry import Plugins
 from runner.preflight.paths import runs_named_in
@@ -85,12 +83,14 @@ class ComposedTarget(Target):
         return replace(configuration, environment=environment, sources=sources, unpinned=unpinned)
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
-        shown, config = self.session.show(flags, overrides), self.session.compose(overrides)
-        values = {
+        return self.session.show(flags, overrides)
+
+    def shown_values(self, overrides: Sequence[str]) -> Mapping[str, Any]:
+        config = self.session.compose(overrides)
+        return {
             name: OmegaConf.select(config, name, throw_on_resolution_failure=False)
             for name, _ in values_of(OmegaConf.to_container(config, resolve=False))
         }
-        return mask(shown, secrets_in(values, self.keys))
 
     @abstractmethod
     def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
@@ -155,7 +155,6 @@ class PluginTarget(ComposedTarget):
             default_name=task.name,
             inputs={name: each for name, each in values_of(settings) if isinstance(each, Input)},
             named_runs=runs_named_in({k: v for k, v in values.items() if k != "outputs"}),
-            secrets=secrets_in(settings, keys),
             libraries=loaded.versions,
             sources=[file] if (file := getattr(module, "__file__", None)) else [],
         )

@@ -10,7 +10,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from runner.config.arguments import merge_overrides, name_of, parent_of
-from runner.config.composer import defaults_of, missing_credential
+from runner.config.composer import defaults_of
 from runner.config.hydra_internals import HydraSession, config_errors, parse_override
 from runner.config.quoting import (
     escape_interpolation,
@@ -21,7 +21,6 @@ from runner.config.quoting import (
 )
 from runner.config.validation import validate
 from runner.errors import Refused
-from runner.masking import MASK
 from runner.plugins.fields import Key
 from runner.plugins.keys import PREFIX, with_run_keys
 from runner.preflight.target import Target
@@ -60,11 +59,7 @@ class ForwardingTarget(Target):
         assert record.program
         root = path_literal(record.path.parents[1])
         stored = [*record.program["overrides"], f"{PREFIX}outputs={root}", f"{PREFIX}repeat=1"]
-        overrides = merge_overrides(stored, self.overrides(arguments, sweep=False))
-        for each in overrides:
-            if MASK in each:
-                raise missing_credential(name_of(each))
-        return overrides, {}
+        return merge_overrides(stored, self.overrides(arguments, sweep=False)), {}
 
     def split(self, overrides: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """Returns the task's overrides, and the text of each of runner's values by its key."""
@@ -108,13 +103,11 @@ class ForwardingTarget(Target):
     def stored_overrides(
         self, task_overrides: Sequence[str], run_values: Mapping[str, Any]
     ) -> list[str]:
-        """Returns the overrides that give this configuration again, masked."""
+        """Returns the overrides that give this configuration again."""
         changed = {
             n: v for n, v in run_values.items() if v != self.keys[n].default and n != "outputs"
         }
-        return self.masked(
-            [*task_overrides, *(f"{PREFIX}{n}={literal(v)}" for n, v in changed.items())]
-        )
+        return [*task_overrides, *(f"{PREFIX}{n}={literal(v)}" for n, v in changed.items())]
 
     @staticmethod
     def _bare(override: str) -> str:

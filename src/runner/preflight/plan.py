@@ -13,7 +13,6 @@ from runner.inputs.file import File
 from runner.inputs.input import Input, lineage_of
 from runner.leases import check_gpus
 from runner.machine import usable_cpus
-from runner.masking import mask
 from runner.preflight.devices import choose_device
 from runner.preflight.paths import RunPath
 from runner.preflight.target import Configuration
@@ -21,6 +20,7 @@ from runner.storage.record import Record, RecordedInput, RecordedRun
 from runner.storage.requirements import Requirement, bound_requirements
 from runner.storage.store import Store
 from runner.task.declaration import load_function
+from runner.terminal import concealing
 from runner.units.fingerprint import fingerprint
 
 
@@ -52,13 +52,13 @@ class Resolver:
 
     def resolve(self, configuration: Configuration) -> Plan:
         """Returns the plan, or raises `Refused` for the first thing that is wrong."""
-        try:
-            return self._plan(configuration)
-        except Refused as refusal:
-            raise Refused(mask(str(refusal), configuration.secrets)) from None
-        except Exception as error:
-            message = f"{configuration.name} can't start: {describe(error)}"
-            raise Refused(mask(message, configuration.secrets)) from error
+        with concealing(configuration.secrets):
+            try:
+                return self._plan(configuration)
+            except Refused as refusal:
+                raise Refused(str(refusal)) from None
+            except Exception as error:
+                raise Refused(f"{configuration.name} can't start: {describe(error)}") from error
 
     def _plan(self, configuration: Configuration) -> Plan:
         task, settings, ours = (

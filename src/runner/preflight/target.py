@@ -4,23 +4,26 @@ import argparse
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 from hydra.types import RunMode
 from omegaconf import DictConfig
+from pydantic import SecretStr
 
 from runner.config.hydra_internals import HydraSession
 from runner.config.quoting import path_literal
-from runner.config.secrets import masked_arguments, struck
 from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
 from runner.inputs.input import Input
 from runner.plugins.fields import Key
+from runner.plugins.keys import PREFIX, values_of
 from runner.plugins.registry import Plugins
 from runner.preflight.paths import path_like
+from runner.secrets import Secrets
 from runner.storage.record import Record, RecordedProgram
 from runner.storage.store import pin
 from runner.storage.working_folder import WorkingFolder
@@ -60,7 +63,10 @@ class Configuration:
     inputs: dict[str, Input] = field(default_factory=dict)
     named_runs: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     """The runs that other values name a path in. They count as read, but aren't checked."""
-    secrets: frozenset[str] = frozenset()
+    commands: Sequence[Sequence[str]] = ()
+    """The words of each command that it starts, as filled in, and variables that it sets."""
+    passed_secrets: Collection[str] = ()
+    """Credentials that its own keys don't show to be such, as those that a pipeline gives it."""
     changed: list[str] | None = None
     """The keys that differ from their defaults, where `keys` can't tell."""
     choices: dict[str, str] = field(default_factory=dict)
@@ -86,11 +92,22 @@ class Configuration:
     def needs_new_process(self) -> bool:
         return self.in_process and self.run_settings.gpus is not None
 
+    @cached_property
+    def secrets(self) -> Secrets:
+        """Its credentials, by whichever way they came."""
+        named = self.run_settings.secrets
+        secrets = secrets_for(self.keys, [named] if isinstance(named, str) else named)
+        secrets.pass_on(self.passed_secrets)
+        secrets.learn([self.unresolved, *(self.program or {}).values()])
+        secrets.learn_resolved([self.values, self.environment, *self.commands])
+        # A plugin's default or validator may fetch one.
+        hidden = (each for _, each in values_of(self.settings) if isinstance(each, SecretStr))
+        secrets.update(each.get_secret_value() for each in hidden)
+        return secrets
+
     def stored(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
         """Returns the config to store, its value for each dotted key, and the changed keys."""
         config = stored_config(self.unresolved, self.keys)
-        if self.program:  # A command shows by its flags which of its values are credentials.
-            config = struck(config, self.secrets)
         flat = dict(flattened(config, self.keys))
         flat = {**self.choices, **flat}
         if "task" not in self.keys and not self.program:
@@ -100,6 +117,21 @@ class Configuration:
             k.name for k in known if k.run_setting != "outputs" and flat[k.name] != k.default
         ]
         return config, flat, [name for name in self.changed or () if name in flat] + changed
+
+
+def secrets_for(keys: Mapping[str, Key], names: Sequence[str] = ()) -> Secrets:
+    """Returns the environment's credentials, ready to learn those among these keys' values."""
+    secrets = Secrets(names=names)
+    for name, key in keys.items():
+        if (
+            "secret" in key.kinds
+            or key.choices
+            or key.run_setting
+            or key.kinds <= {"path", "input"}
+        ):
+            secrets.declared[name] = "secret" in key.kinds
+    secrets.declared |= {PREFIX + name: False for name in RunSettings.model_fields}
+    return secrets
 
 
 class Pins(dict[str, str]):
@@ -164,7 +196,11 @@ class Target(ABC):
 
     @abstractmethod
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
-        """Returns the answer to `--help`, `--cfg` or `--info`, masked."""
+        """Returns the answer to `--help`, `--cfg` or `--info`."""
+
+    def shown_values(self, overrides: Sequence[str]) -> Mapping[str, Any]:
+        """Returns the settings that `show` may print, resolved as far as they can be."""
+        return {}
 
     def is_sweep(self, arguments: Sequence[str]) -> bool:
         """Says whether the config asks for a sweep, though `-m` wasn't typed."""
@@ -179,8 +215,13 @@ class Target(ABC):
         """Returns what a run would do."""
         raise Refused("--dry-run is for pipelines; --cfg job shows any task's config")
 
-    def masked(self, arguments: Sequence[str]) -> list[str]:
-        return masked_arguments(arguments, self.keys)
+    def secrets_in(self, words: Sequence[str]) -> Secrets:
+        """Returns the credentials that are known before anything is composed."""
+        lists = (each.partition("=") for each in words)
+        named = " ".join(text for name, _, text in lists if name.removeprefix(PREFIX) == "secrets")
+        secrets = secrets_for(self.keys, re.findall(r"[\w.-]+", named))
+        secrets.learn(words)
+        return secrets
 
     def close(self) -> None:
         """Ends any process that was started for checking. The target can still be used."""

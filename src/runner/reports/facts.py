@@ -11,8 +11,12 @@ def facts_of(run: Record) -> dict[str, str]:
     code = code_label(run.code)
     if run.code and run.code["branch"]:
         code += f" on {run.code['branch']}"
-    if run.code and run.code["dirty"]:
+    if run.code and "unknown" in run.code:
+        code += f", since git failed: {run.code['unknown']}"
+    elif run.code and run.code["dirty"]:
         code += ", with uncommitted changes" + (f" in {d}" if (d := run.code["diff"]) else "")
+    if run.code and "ignored" in run.code:
+        code += f"; used and not kept, since git ignores them: {', '.join(run.code['ignored'])}"
     facts = {
         "user": run.user,
         "code": code,
@@ -34,6 +38,8 @@ def code_label(code: RecordedCode | None) -> str:
     """Returns the short commit, followed by a mark that tells uncommitted changes apart."""
     if code is None:
         return ""
+    if "unknown" in code:
+        return f"{code['commit'][:9]}+unknown" if code["commit"] else "unknown"
     changes = (code["checksum"] or "changes").rpartition(":")[2][:7]
     return (code["commit"] or "no commit")[:9] + (f"+{changes}" if code["dirty"] else "")
 

@@ -11,10 +11,9 @@ from omegaconf import DictConfig, flag_override
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import read_config
 from runner.config.quoting import literal, path_literal
-from runner.config.secrets import secrets_in
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
-from runner.masking import MASK, mask
+from runner.masking import MASK
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
@@ -66,11 +65,10 @@ class App(ForwardingTarget):
         config, keys = self.with_run_values(
             composed["unresolved"], [*flat, *composed["choices"]], run_values
         )
-        secrets = secrets_in(resolved, {})
 
         def arguments(plan: Plan, run: Path, files: Path) -> list[object]:
             ours = [f"hydra.run.dir={path_literal(files)}", "hydra.mode=RUN"]
-            return [task_overrides, ours, sorted(secrets)]
+            return [task_overrides, ours, sorted(plan.configuration.secrets)]
 
         script = str(absolute(self.code.program.words[0]))
         configuration = Configuration(
@@ -84,7 +82,7 @@ class App(ForwardingTarget):
             default_name=self.code.program.name,
             inputs=paths_in_runs(resolved),
             named_runs=runs_named_in(resolved),
-            secrets=secrets,
+            commands=[[f"{name}={value}" for name, value in composed["variables"].items()]],
             changed=[name_of(each) for each in task_overrides],
             choices=composed["choices"],
             sources=[script, *composed["sources"], *composed["config_files"]],
@@ -128,9 +126,11 @@ class App(ForwardingTarget):
         return config
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
-        task_overrides, _ = self.split(overrides)
-        secrets = secrets_in(self._compose(task_overrides, check_only=True)["resolved"], {})
-        return mask(self.code.ask("show", vars(flags), task_overrides), secrets)
+        return str(self.code.ask("show", vars(flags), self.split(overrides)[0]))
+
+    def shown_values(self, overrides: Sequence[str]) -> Mapping[str, Any]:
+        composed = self._compose(self.split(overrides)[0], check_only=True)
+        return {**composed["variables"], **composed["resolved"]}
 
     def _ask(self, question: str, overrides: Sequence[str], *arguments: object) -> Any:
         return self.code.ask(question, self._known_to_app(overrides), *arguments)
@@ -158,10 +158,10 @@ class App(ForwardingTarget):
         return dict(flattened(self._compose(self.split(overrides)[0], True)["unresolved"], {}))
 
     def _explained(self, refusal: Refused, overrides: Sequence[str]) -> Refused:
-        """Adds the nearest key to Hydra's complaint of an unknown one, and masks credentials."""
+        """Adds the nearest key to Hydra's complaint of an unknown one."""
         message = str(refusal)
-        for typed, masked in zip(overrides, self.masked(overrides), strict=True):
-            message, name = message.replace(typed, masked), name_of(typed)
+        for typed in overrides:
+            name = name_of(typed)
             if message.startswith(f"Could not override '{name}'") and not is_hydra_setting(name):
                 others = [each for each in overrides if each != typed]
                 known = [

@@ -13,11 +13,9 @@ from typing import Any
 
 from runner.config.arguments import name_of
 from runner.config.composer import Composer, ConfigFlags
-from runner.config.secrets import secret_words, secrets_in
 from runner.config.stored import absolute, flattened
 from runner.config.validation import split_settings
 from runner.errors import BadValue, Refused, nearest
-from runner.masking import MASK
 from runner.modules import is_installed
 from runner.plugins.fields import Key
 from runner.plugins.keys import PREFIX, with_run_keys
@@ -62,8 +60,6 @@ class Command(ComposedTarget):
         return super().from_python(values)
 
     def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-        if any(MASK in word for word in self.code.program.words):
-            raise Refused("the command held a credential, which was not stored; type it again")
         assert record.program
         self._declare(map(name_of, record.program["overrides"]))
         return super().restore(record, arguments)
@@ -110,7 +106,7 @@ class Command(ComposedTarget):
             default_name=program.name,
             inputs=paths_in_runs(values | paths),
             named_runs=runs_named_in(values | paths),
-            secrets=secrets_in(values, self.keys) | secret_words(words),
+            commands=[words],
             changed=self._typed,
             sources=[file for file in files if not is_installed(file)] or [str(Path.cwd())],
             program=record_program(replace(program, words=tuple(template)), self._typed),

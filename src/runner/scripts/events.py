@@ -2,13 +2,13 @@
 
 import json
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from runner.config.arguments import leaves_of
-from runner.masking import is_credential_key
 
 Event = dict[str, Any]
 
@@ -25,8 +25,7 @@ class Parsed:
 class Events:
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.secrets: set[str] = set()
-        """Gains each credential among the settings, as soon as those are read."""
+        self._listener: Callable[[Any], None] | None = None
         self.count = 0
         self._by_kind: dict[str, list[Event]] = {}
         self._lock, self._offset = threading.Lock(), 0
@@ -43,6 +42,13 @@ class Events:
                     self._offset += len(line)
                     with suppress(ValueError):  # torn by a full disk
                         self._add(json.loads(line))
+
+    def tell_of_settings(self, listener: Callable[[Any], None]) -> None:
+        """Has the settings of every process given to `listener`, as soon as they are read."""
+        with self._lock:
+            self._listener = listener
+            for event in self.of("settings"):
+                listener(event["values"])
 
     def of(self, kind: str) -> list[Event]:
         return self._by_kind.get(kind, [])
@@ -88,6 +94,5 @@ class Events:
     def _add(self, event: Event) -> None:
         self._by_kind.setdefault(event["kind"], []).append(event)
         self.count += 1
-        for name, value in leaves_of(event.get("values", {})):
-            if isinstance(value, str) and is_credential_key(name) and "${" not in value:
-                self.secrets.add(value)
+        if self._listener and event["kind"] == "settings":
+            self._listener(event["values"])

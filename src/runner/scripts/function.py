@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from runner.config.composer import Composer, ConfigFlags
-from runner.config.secrets import secrets_in
 from runner.config.stored import flattened
 from runner.config.validation import refuse_missing, split_settings
 from runner.errors import BadValue, Refused
@@ -63,7 +62,6 @@ class Function(ComposedTarget):
             code.ask("check", values)
         except Refused as refusal:
             raise BadValue(str(refusal), *values.values()) from None
-        secrets = secrets_in(values, self.keys)
         declared = {
             name: Input(value, outputs=run_settings.outputs)
             for name, value in flattened(values, self.keys)
@@ -76,7 +74,7 @@ class Function(ComposedTarget):
         def arguments(plan: Plan, run: Path, _: Path) -> list[object]:
             fields = {"directory": run, "device": plan.device, "resources": asdict(plan.resources)}
             ours = {"seed": run_settings.seed, "reuse": run_settings.reuse}
-            return [values, {**fields, **ours, "secrets": sorted(secrets)}]
+            return [values, {**fields, **ours, "secrets": sorted(plan.configuration.secrets)}]
 
         return Configuration(
             task=TASK,
@@ -88,7 +86,6 @@ class Function(ComposedTarget):
             default_name=code.program.name,
             inputs=paths_in_runs(values) | declared,
             named_runs=runs_named_in(values),
-            secrets=secrets,
             sources=self._sources,
             program=record_program(code.program),
             in_process=False,

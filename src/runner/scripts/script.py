@@ -10,13 +10,10 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from runner.config.arguments import is_hydra_setting, name_of
-from runner.config.composer import missing_credential
 from runner.config.hydra_internals import parse_override
 from runner.config.quoting import escape_interpolation, swept_word
-from runner.config.secrets import secret_words, secrets_in
 from runner.config.stored import absolute
 from runner.errors import Refused, nearest
-from runner.masking import MASK
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
@@ -68,8 +65,6 @@ class Script(ForwardingTarget):
                 raise Refused(f"there is no key {name!r}; {advice}")
             else:
                 words = _changed(words, name, text, record)
-        for slot in (slot for slot in slots_in(words) if MASK in words[slot.place]):
-            raise missing_credential(slot.name)
         prefixed = [each if "." in name_of(each) else PREFIX + each for each in ours]
         return super().restore(record, prefixed)[0], {"words": words}
 
@@ -109,7 +104,6 @@ class Script(ForwardingTarget):
             default_name=program.name,
             inputs=paths_in_runs(settings),
             named_runs=runs_named_in(settings),
-            secrets=secrets_in(settings, {}) | secret_words(words),
             changed=list(settings),
             sources=[str(absolute(program.words[0]))],
             program=record_program(

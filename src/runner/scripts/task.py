@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from runner import ranks, variables
-from runner.config.secrets import masked_value
 from runner.errors import Failed, describe_exit
 from runner.execution.recorder import LiveRun, Recorder
 from runner.libraries.environment import requirements_at, versions_at
@@ -41,8 +40,8 @@ class OwnCode:
             folder = plan.outputs.resolve() / WORK / str(run.working_folder)
             self.code.working_folder(plan.outputs, None).merge_into(folder)
             process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
-            process.events.secrets.update(plan.configuration.secrets)
-            process.relay.attach(run.path, process.events.secrets)
+            process.events.tell_of_settings(plan.configuration.secrets.learn)
+            process.relay.attach(run.path, plan.configuration.secrets)
             process.follow(plan.configuration.run_settings.grace, lambda: None)
         finally:
             lines = self.code.finish()
@@ -78,6 +77,7 @@ class OwnCode:
         files = run.path / "files" if self.code.program.kind == "command" else folder
         environment = {
             **plan.configuration.environment,
+            **plan.configuration.secrets.variables(),
             variables.FILES: str(files),
             variables.METRICS: str(run.path / str(run.curves)),
             **more,
@@ -92,8 +92,7 @@ class _Recording:
         self._recorder, self._events, self._count = recorder, events, 0
         self._started_with = recorder.record
         self._listed: object = None
-        recorder.secrets |= events.secrets
-        events.secrets = recorder.secrets
+        events.tell_of_settings(recorder.secrets.learn)
 
     def update(self) -> None:
         """Keeps the record of a live run current. A full disk is no reason to stop the code."""
@@ -135,7 +134,7 @@ class _Recording:
         assert before.program
         keys, files = recorder.plan.configuration.keys, str(recorder.open_files().path)
         places = {files: "{files}", str(before.path / "files"): "{files}"}
-        found = {n: masked_value(n, _replaced(v, places), {}) for n, v in parsed.values.items()}
+        found = {n: _replaced(v, places) for n, v in parsed.values.items()}
         # The parser knows better than the flags that were typed, but a command's keys stay.
         is_command = before.program["kind"] == "command"
         ours = {name for name in before.settings if name in keys and not keys[name].own}

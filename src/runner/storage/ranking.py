@@ -7,7 +7,6 @@ from statistics import median
 from typing import Any, Literal
 
 from runner.errors import Refused, nearest
-from runner.masking import MASK
 from runner.task.outputs import Metric
 from runner.terminal import format_number, format_value
 
@@ -105,11 +104,9 @@ def is_seed(key: str) -> bool:
     return key.rpartition(".")[2] == "seed"
 
 
-def point_of(values: Mapping[str, Any], index: int) -> str:
-    """Returns the `point` of the job that has these masked values and this place in its round."""
-    point = json.dumps(_settings(values))
-    # Points that differ only in a credential look alike once it is masked.
-    return f"{point} {index}" if MASK in point else point
+def point_of(values: Mapping[str, Any]) -> str:
+    """Returns the `point` of the job that has these values."""
+    return json.dumps(_settings(values))
 
 
 def points_of(jobs: Iterable[Job]) -> list[Point]:

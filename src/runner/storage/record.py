@@ -59,6 +59,10 @@ class RecordedCode(TypedDict):
     """The file in the run that holds the uncommitted changes."""
     checksum: str | None
     """The checksum of those changes."""
+    unknown: NotRequired[str]
+    """Why git couldn't tell. The code then counts as `dirty`."""
+    ignored: NotRequired[list[str]]
+    """The files that the run used and git ignores, which neither the commit nor the patch has."""
 
 
 class RecordedProgram(TypedDict):

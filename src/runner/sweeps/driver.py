@@ -13,11 +13,9 @@ from pathlib import Path
 from omegaconf import DictConfig, flag_override
 
 from runner.config.arguments import is_hydra_setting
-from runner.config.secrets import masked_words, struck
 from runner.errors import Refused, describe
 from runner.guest.imports import source_of_runner
 from runner.libraries.installed import DISTRIBUTION
-from runner.masking import mask
 from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
 from runner.reports.summary import summary_csv
@@ -57,7 +55,7 @@ def run_sweep(
         except KeyboardInterrupt as stop:
             signals.received = signal_of(stop)
         except Exception as error:
-            sweep = replace(sweep, error=mask(describe(error)))
+            sweep = replace(sweep, error=plan.secrets.text(describe(error)))
         return _end(sweep, interrupted=bool(signals.received)), signals.received
 
 
@@ -114,7 +112,7 @@ def _begin(
         path=path,
         task=",".join(plan.names),
         status="running",
-        command=struck(masked_words(command), plan.secrets),
+        command=plan.secrets.words(command),
         keys=plan.keys,
         repeat=plan.repeat,
         objective=plan.objective,

@@ -16,20 +16,18 @@ from hydra.core.utils import JobReturn, JobStatus, env_override
 from omegaconf import DictConfig, OmegaConf
 
 from runner import ranks
-from runner.config.hydra_internals import SWEEP_START, parse_override, use_sweeps_time
+from runner.config.hydra_internals import SWEEP_START, use_sweeps_time
 from runner.config.quoting import path_literal
-from runner.config.secrets import masked_value, struck
 from runner.errors import Failed, Refused
 from runner.execution.lifecycle import RunResult, launch
 from runner.execution.pool import JobPool
 from runner.execution.recorder import Origin
-from runner.masking import mask
 from runner.plugins.keys import PREFIX
 from runner.preflight.target import Target
 from runner.processes import ForgivingStream, outliving_readers
 from runner.signals import Interrupted, ending_with_parent
 from runner.storage.directory import group_writable
-from runner.storage.ranking import Job, label_of, point_of
+from runner.storage.ranking import Job, label_of
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.storage.sweep import read_job, with_record, write_job
@@ -101,12 +99,7 @@ class JobFunction:
         return -math.inf if self.plan.objective.better == "higher" else math.inf
 
     def new_job(self, request: Request) -> Job:
-        given = {each.key_or_group: each.value() for each in map(parse_override, request.overrides)}
-        values = {
-            key: masked_value(key, given.get(key), self.target.keys) for key in self.plan.keys
-        }
-        values = struck(values, self.plan.secrets)
-        return Job(values, point_of(values, request.number), "running")
+        return self.plan.job(request.overrides, request.number)
 
     def label(self, request: Request, round_: int) -> str:
         count, points = f"{request.number + 1}", self.plan.points
@@ -148,8 +141,9 @@ class JobFunction:
                 configuration = target.configure([*overrides, *target.overrides(timed, False)])
                 result = launch(configuration, target.plugins, origin)
         except (Refused, Failed) as error:
-            echo(f"error: {error}", "red")
-            return replace(job, status="failed", error=mask(str(error))), None
+            job = replace(job, status="failed", error=self.plan.secrets.text(str(error)))
+            echo(f"error: {job.error}", "red")
+            return job, None
         return with_record(job, result.record), result
 
     def _interrupted_run(self, earlier: Job | None) -> Record | None:

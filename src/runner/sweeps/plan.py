@@ -11,13 +11,14 @@ from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import DictConfig
 
 from runner.config.arguments import name_of
-from runner.config.hydra_internals import config_errors
+from runner.config.hydra_internals import config_errors, parse_override
 from runner.errors import Refused
 from runner.plugins.keys import PREFIX
 from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Target
 from runner.progress import progress
-from runner.storage.ranking import Objective, objective_of
+from runner.secrets import Secrets
+from runner.storage.ranking import Job, Objective, objective_of, point_of
 from runner.task.outputs import Metric
 from runner.task.settings import Role, keys_that
 
@@ -42,7 +43,22 @@ class SweepPlan:
     isolated: bool
     """Whether each job needs a new process, to get the GPU that it is given."""
     reads: list[str]
-    secrets: frozenset[str]
+    secrets: Secrets
+    choices: dict[str, list[str]]
+    """The overrides that each swept key was checked with."""
+
+    def job(self, overrides: Sequence[str], number: int) -> Job:
+        """Returns the job for what the sweeper has chosen, as it is shown and stored."""
+        given = {each.key_or_group: each.value() for each in map(parse_override, overrides)}
+        values = {key: self.secrets.settings(given.get(key), key) for key in self.keys}
+        # Values that look alike once they are masked are told apart by their place.
+        places = {}
+        for key in (key for key in self.keys if values[key] != given.get(key)):
+            choices = [parse_override(each).value() for each in self.choices[key]]
+            places[key] = choices.index(given[key]) if given[key] in choices else f"job {number}"
+        return Job(
+            values, point_of(values | {k: [values[k], n] for k, n in places.items()}), "running"
+        )
 
 
 def check(target: Target, overrides: Sequence[str], config: DictConfig) -> SweepPlan:
@@ -64,7 +80,8 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         raise Refused(f"a sweep can have {MAX_JOBS:,} jobs; sweep fewer values")
 
     fixed = [str(each.input_line) for key, each in last.items() if key not in swept]
-    plans = _check_points(target, fixed, points, list(swept))
+    secrets = target.secrets_in(overrides)
+    plans = _check_points(target, fixed, points, list(swept), secrets)
     first = next(iter(plans.values()))
     ours, tasks = first.configuration.run_settings, [p.configuration.task for p in plans.values()]
     metrics = {name: each for task in tasks for name, each in task.metrics.items()}
@@ -80,15 +97,23 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         deterministic=all(task.deterministic for task in tasks),
         timed=ours.repeat > 1 or bool(_swept(first, list(swept), Role.SETS_SPEED)),
         isolated=any(plan.configuration.needs_new_process for plan in plans.values()),
-        secrets=frozenset().union(*(plan.configuration.secrets for plan in plans.values())),
+        secrets=secrets,
+        choices=swept,
         reads=sorted({run["run"] for plan in plans.values() for run in plan.reads}),
     )
 
 
 def _check_points(
-    target: Target, fixed: list[str], points: list[tuple[str, ...]], keys: list[str]
+    target: Target,
+    fixed: list[str],
+    points: list[tuple[str, ...]],
+    keys: list[str],
+    secrets: Secrets,
 ) -> dict[object, Plan]:
-    """Returns one plan for each way in which the jobs differ for the sweep as a whole."""
+    """Returns one plan for each way in which the jobs differ for the sweep as a whole.
+
+    `secrets` gains those of every job.
+    """
     plans: dict[object, Plan] = {}
     resolver = Resolver()
     with progress("checking the jobs", len(points)) as update:
@@ -97,20 +122,14 @@ def _check_points(
                 overrides = [*fixed, *point, "hydra.job.num=0", "hydra.job.id='0'"]
                 plan = resolver.resolve(target.configure(overrides, check_only=True))
             except Refused as refusal:
-                shown = " ".join(target.masked(point))
+                shown = " ".join(secrets.words(point))
                 raise Refused(f"{shown}: {refusal}" if point else str(refusal)) from None
             for key in _swept(plan, keys, Role.SAME_FOR_A_SWEEP):
                 raise Refused(f"{key} is the same for a whole sweep; give it one value")
             reads = tuple(run["run"] for run in plan.reads)
-            plans.setdefault(
-                (
-                    plan.configuration.name,
-                    plan.configuration.needs_new_process,
-                    reads,
-                    plan.configuration.secrets,
-                ),
-                plan,
-            )
+            configuration = plan.configuration
+            plans.setdefault((configuration.name, configuration.needs_new_process, reads), plan)
+            secrets.include(configuration.secrets)
             update(index + 1)
     return plans
 

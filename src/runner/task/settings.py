@@ -93,6 +93,8 @@ class RunSettings(SharedSettings):
     """What runs an app, script or function: a program, or an environment's folder."""
     join: Annotated[bool, _MAY_CHANGE] = True
     """Whether the ranks that `srun` or `torchrun` starts make one run, or one each."""
+    secrets: Annotated[str | list[str], _PASSES] = []
+    """Further settings or variables to mask, or with `-` not to: `[db.dsn,-hub_token]`."""
 
 
 def keys_that(role: Role) -> list[str]:

@@ -49,3 +49,45 @@ def test_the_patch_rebuilds_what_ran_without_what_is_ignored_or_large(typed, rep
     git("clone", ".", "copy")
     git("-C", "copy", "apply", str(run / "code.diff"))
     assert {file.name: file.read_text() for file in Path("copy").glob("*.py")} == edited
+
+
+def test_a_file_that_is_ignored_is_named_as_used(typed, repository, write):
+    write({"local.py": "def main(): pass"})
+    assert record_in(typed("local.py:main").stdout)["code"]["ignored"] == ["local.py"]
+    assert "not kept, since git ignores them: local.py" in typed("show", "local_main/v0001").stdout
+
+
+def test_edits_in_a_submodule_and_to_what_is_left_out_count(typed, repository, write):
+    git("clone", ".", "outputs/library")
+    git("-c", "protocol.file.allow=always", "submodule", "add", "./outputs/library", "lib")
+    write({".env": ""})
+    git("add", ".env")
+    git("commit", "-m", "Second")
+    checksums = []
+    for edit in (
+        {"lib/fit.py": "A = 1"},
+        {"lib/fit.py": "A = 2"},
+        {".env": "B=1"},
+        {".env": "B=2"},
+    ):
+        write(edit)
+        run = Path(typed("--", "true").stdout.strip())
+        checksums.append(record_in(run)["code"]["checksum"])
+    assert len({*checksums}) == 4
+    git("-C", "lib", "checkout", ".")
+    git("apply", str(run / "code.diff"))
+    assert Path("lib/fit.py").read_text() == "A = 2"
+
+
+def test_when_git_fails_the_code_is_unknown(typed, repository, write, monkeypatch):
+    write({".gitattributes": "*.bin filter=lfs", "big.bin": "x"})
+    git("config", "filter.lfs.process", "false")
+    git("config", "filter.lfs.required", "true")
+    done = typed("--", "true")
+    code = record_in(done.stdout)["code"]
+    assert (code["dirty"], code["commit"]) == (True, git("rev-parse", "HEAD"))
+    assert f"the state of the code is unknown: {code['unknown']}" in done.stderr
+
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    run = typed("--", "true").stdout.strip()
+    assert "unknown, since git failed: detected dubious ownership" in typed("show", run).stdout

@@ -48,7 +48,7 @@ def test_a_winner_stands_clear_of_the_noise_and_never_failed(samples, objective,
 
 def job(values, m, unmet=(), status="succeeded"):
     status = "failed" if unmet else status
-    return Job(values, point_of(values, 0), status, metrics={"m": m}, unmet=[*unmet])
+    return Job(values, point_of(values), status, metrics={"m": m}, unmet=[*unmet])
 
 
 @pytest.mark.parametrize("seed", ["seed", "runner.seed", "train.seed"])
