@@ -31,7 +31,7 @@ _VOCABULARY = re.compile(
 )
 _SWITCH = re.compile(r"(?:disable|enable|has|is|no|skip|with|without)_")
 _GROUPS = ("secrets", "passwords", "api_keys")
-_NO_VALUES = {"", "???", "0", "1", "true", "false", "yes", "no", "none", "null", "basic", "bearer"}
+_NO_VALUES = re.compile(r"(?i)[.?*]*|[01]|true|false|yes|no|none|null|basic|bearer")
 _MARK = re.compile(r"[<\[][^<>\[\]]{1,40}[>\]]")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]*[A-Za-z0-9]{20}[\w+/=-]*")
 _REFERENCE = re.compile(
@@ -59,7 +59,7 @@ def is_credential(name: str, value: object) -> bool:
         return False
     text = str(value)
     is_file = text.startswith(("/", "~", "./", "../")) and os.path.exists(os.path.expanduser(text))
-    if text.lower() in _NO_VALUES or is_file:
+    if _NO_VALUES.fullmatch(text) or is_file:
         return False
     if kind is _Name.KEY:
         return bool(_RANDOM.fullmatch(text[:200]))

@@ -48,7 +48,7 @@ PROJECT = {
           words: {command: "echo ${oc.env:HF_TOKEN} {x} ${password}", x: "${api_key}"}
           call: {task: "fit.py:main", note: "${api_key}", pin: "${password}"}
           joined: {command: "python app.py other=${password}"}
-          plugin: {task: score, headers.X-Mine: hunter2header, note: "a ${api_key}"}
+          plugin: {task: score, headers.X-Mine: hunter2header, tags: ["a ${api_key}"]}
         """,
     ".env": "DEBUG=1\n",
 }

@@ -42,7 +42,7 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
         overrides = target.overrides(arguments, is_sweep)
         if flags.help or flags.cfg or flags.info or flags.hydra_help:
             shown = target.show(flags, overrides)
-            secrets.learn_resolved(target.shown_values(overrides))
+            secrets.learn(target.shown_values(overrides))
             sys.stdout.write(secrets.yaml(shown))
             return 0
         if flags.dry_run:

@@ -184,7 +184,9 @@ class WorkTree:
         text = re.sub(r"(?m)^[-+ ]", "", change.patch.decode(errors="replace"))
         if self._secrets.are_in(text) or holds_credential(text):
             return _Change(change.patch, "which holds a credential")
-        return _Change(change.patch, "which may hold a credential" * bool(_PRIVATE_FILE.fullmatch(name)))
+        return _Change(
+            change.patch, "which may hold a credential" * bool(_PRIVATE_FILE.fullmatch(name))
+        )
 
 
 def _has_git_above(folder: Path) -> bool:

@@ -134,8 +134,8 @@ def _surroundings(recorder: Recorder) -> Iterator[None]:
         stack.callback(CURVES_FILE.reset, CURVES_FILE.set(variables[METRICS]))
         if recorder.origin.jobs > 1:
             reader, writer = os.pipe()
-            relay = OutputRelay(reader, write_raw)
-            relay.attach(record.path, recorder.secrets)
+            relay = OutputRelay(reader, write_raw, recorder.secrets)
+            relay.attach(record.path)
             stack.callback(relay.finish)
             for descriptor in (1, 2):
                 stack.callback(os.close, saved := os.dup(descriptor))

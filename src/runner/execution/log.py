@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO
 
 from runner.masking import mask
-from runner.secrets import Secrets
 from runner.terminal import echo, printable, warn
 
 _TAIL_LINES = 8
@@ -113,11 +112,14 @@ class OutputRelay:
     """Shows what comes out of a pipe as it comes, and writes its final lines into a run's log."""
 
     def __init__(
-        self, descriptor: int, show: Callable[[str], object], before: Callable[[], object] = tuple
+        self,
+        descriptor: int,
+        show: Callable[[str], object],
+        secrets: Collection[str],
+        before: Callable[[], object] = tuple,
     ) -> None:
         """`before` is called ahead of each piece, so that the secrets can be brought up to date."""
-        self._show, self._before = show, before
-        self._secrets: Collection[str] = Secrets()
+        self._show, self.secrets, self._before = show, secrets, before
         self._log: IO[bytes] | None = None
         self._early: deque[str] = deque(maxlen=_MOST_EARLY_CHUNKS)
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
@@ -125,10 +127,10 @@ class OutputRelay:
         self._thread = threading.Thread(target=self._relay, args=[descriptor], daemon=True)
         self._thread.start()
 
-    def attach(self, run: Path, secrets: Collection[str]) -> None:
+    def attach(self, run: Path) -> None:
         """Starts the log, with what was printed before the run had a directory."""
         with self._lock:
-            self._log, self._secrets = (run / "run.log").open("ab", buffering=0), secrets
+            self._log = (run / "run.log").open("ab", buffering=0)
             while self._early:
                 self._write(self._early.popleft())
 
@@ -138,7 +140,7 @@ class OutputRelay:
         with self._lock:
             if self._log:
                 self._log.close()
-            return [mask(line[:300], self._secrets) for line in self._tail]
+            return [mask(line, self.secrets)[:300] for line in self._tail]
 
     def _relay(self, descriptor: int) -> None:
         screen, decoder = Screen(), codecs.getincrementaldecoder("utf-8")("replace")
@@ -147,7 +149,7 @@ class OutputRelay:
                 self._before()
                 text = decoder.decode(chunk)
                 with suppress(OSError, ValueError):
-                    self._show(mask(text, self._secrets))
+                    self._show(mask(text, self.secrets))
                 self._keep(screen.feed(text))
         self._keep(screen.flush())
         os.close(descriptor)
@@ -165,4 +167,4 @@ class OutputRelay:
     def _write(self, lines: str) -> None:
         with suppress(OSError, ValueError):
             assert self._log
-            self._log.write(printable(mask(lines, self._secrets)).encode())
+            self._log.write(printable(mask(lines, self.secrets)).encode())

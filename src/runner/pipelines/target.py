@@ -107,14 +107,15 @@ class Pipeline(ForwardingTarget):
         with self._naming_the_file():
             content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
             shown = _with_typed(definition.resolve(content) if flags.resolve else content, typed)
+        with suppress(Refused):  # as while a value is missing
+            configuration = self.configure(overrides)
+            for step in configuration.settings.steps.values():
+                configuration.secrets.pass_on(step.secrets)
+            shown = configuration.secrets.settings(shown)
         return OmegaConf.to_yaml(shown)
 
     def shown_values(self, overrides: Sequence[str]) -> Mapping[str, Any]:
-        content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
-        with suppress(Refused):
-            content = definition.resolve(content)
-        values = _with_typed(content, typed)
-        return {"": [values, *_commands(values)]}
+        return _with_typed(*definition.with_overrides(self._content, self.split(overrides)[0]))
 
     def dry_run(self, overrides: Sequence[str]) -> str:
         configuration = self.configure(overrides)

@@ -22,6 +22,7 @@ from runner.storage.directory import default_outputs
 from runner.storage.working_folder import WorkingFolder
 
 if TYPE_CHECKING:
+    from runner.secrets import Secrets
     from runner.storage.record import Record
 
 _FIXED_AT_IMPORT = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
@@ -90,15 +91,19 @@ class Code:
             self._folder = WorkingFolder(outputs, resumes)
         return self._folder
 
-    def go_on(self, arguments: Sequence[Any], environment: Mapping[str, str]) -> CodeProcess:
+    def go_on(
+        self, arguments: Sequence[Any], environment: Mapping[str, str], secrets: "Secrets"
+    ) -> CodeProcess:
         """Lets the code run. The `arguments` are a command's words, or else the guest's."""
+        environment = {**environment, **secrets.variables()}
         if not self.waits:
             unbuffered = {"PYTHONUNBUFFERED": os.environ.get("PYTHONUNBUFFERED", "1")}
-            self._process = self._start(arguments, {**unbuffered, **environment})
+            self._process = self._start(arguments, {**unbuffered, **environment}, secrets)
             return self._process
         loaded_with = self._process.environment if self._process else {}
         if any(loaded_with.get(name) != os.environ.get(name) for name in _FIXED_AT_IMPORT):
             self._stop()  # The code may have chosen its GPU as it was imported.
+        self.load().conceal(secrets)
         self.load().send("run", environment, *arguments)
         return self.load()
 
@@ -116,7 +121,9 @@ class Code:
         process, self._process = self._process, None
         return process.close() if process else []
 
-    def _start(self, words: Sequence[str], given: Mapping[str, str]) -> CodeProcess:
+    def _start(
+        self, words: Sequence[str], given: Mapping[str, str], secrets: "Secrets | None" = None
+    ) -> CodeProcess:
         assert self._folder
         environment = {
             variables.KIND: self.program.kind,
@@ -127,7 +134,7 @@ class Code:
         if self.waits and self._python and self._python.is_ours:
             environment[variables.PATH] = json.dumps(self._import_path())
         label = self.program.name if self.program.kind == "command" else str(self.program)
-        return CodeProcess(label, words, {**environment, **given}, self.waits)
+        return CodeProcess(label, words, {**environment, **given}, self.waits, secrets)
 
     def _loading_words(self, python: Interpreter) -> list[str]:
         if self.program.kind == "function":

@@ -16,12 +16,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runner import variables
 from runner.errors import Refused, describe_exit
 from runner.scripts import supervisor
 from runner.signals import signal_of
+
+if TYPE_CHECKING:
+    from runner.secrets import Secrets
 
 _GUEST = str(Path(variables.__file__).parent / "guest" / "site")
 _KILL_WAIT_S = 10
@@ -30,7 +33,12 @@ _POLL_S = 0.5
 
 class CodeProcess:
     def __init__(
-        self, label: str, words: Sequence[str], environment: Mapping[str, str], waits: bool
+        self,
+        label: str,
+        words: Sequence[str],
+        environment: Mapping[str, str],
+        waits: bool,
+        secrets: "Secrets | None" = None,
     ) -> None:
         """Starts a command with the guest. If it `waits`, it answers questions until `go_on`."""
         self.label, self.started = label, time.time()
@@ -59,10 +67,18 @@ class CodeProcess:
         # These load while the code does.
         from runner.execution.log import OutputRelay
         from runner.scripts.events import Events
+        from runner.secrets import Secrets
         from runner.terminal import write_raw
 
         self.events = Events(events)
-        self.relay = OutputRelay(reader, write_raw, before=self.events.read)
+        secrets = Secrets() if secrets is None else secrets
+        self.events.tell_of_settings(secrets.learn)
+        self.relay = OutputRelay(reader, write_raw, secrets, before=self.events.read)
+
+    def conceal(self, secrets: "Secrets") -> None:
+        """Masks these in what the code prints, and adds those that its settings prove to have."""
+        self.relay.secrets = secrets
+        self.events.tell_of_settings(secrets.learn)
 
     def ask(self, question: str, *arguments: object) -> Any:
         """Returns the guest's answer, or raises `Refused`."""

@@ -40,8 +40,7 @@ class OwnCode:
             folder = plan.outputs.resolve() / WORK / str(run.working_folder)
             self.code.working_folder(plan.outputs, None).merge_into(folder)
             process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
-            process.events.tell_of_settings(plan.configuration.secrets.learn)
-            process.relay.attach(run.path, plan.configuration.secrets)
+            process.relay.attach(run.path)
             process.follow(plan.configuration.run_settings.grace, lambda: None)
         finally:
             lines = self.code.finish()
@@ -58,7 +57,7 @@ class OwnCode:
         process = self._go_on(plan, recorder.record, folder.path, own_rank)
         recording = _Recording(recorder, process.events)
         try:
-            process.relay.attach(recorder.record.path, recorder.secrets)
+            process.relay.attach(recorder.record.path)
             process.follow(plan.configuration.run_settings.grace, recording.update)
         finally:
             lines = self.code.finish()
@@ -77,12 +76,12 @@ class OwnCode:
         files = run.path / "files" if self.code.program.kind == "command" else folder
         environment = {
             **plan.configuration.environment,
-            **plan.configuration.secrets.variables(),
             variables.FILES: str(files),
             variables.METRICS: str(run.path / str(run.curves)),
             **more,
         }
-        return self.code.go_on(self.arguments(plan, run.path, files), environment)
+        arguments = self.arguments(plan, run.path, files)
+        return self.code.go_on(arguments, environment, plan.configuration.secrets)
 
 
 class _Recording:
@@ -92,7 +91,6 @@ class _Recording:
         self._recorder, self._events, self._count = recorder, events, 0
         self._started_with = recorder.record
         self._listed: object = None
-        events.tell_of_settings(recorder.secrets.learn)
 
     def update(self) -> None:
         """Keeps the record of a live run current. A full disk is no reason to stop the code."""

@@ -43,7 +43,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(with_preset, content, wor
 
 def test_a_secret_in_a_preset_is_masked_in_hydras_view(with_preset):
     shown = with_preset(f"{PRESET}headers: {{Key: hunter22}}".encode(), "--cfg", "job").stdout
-    assert "Key: ***" in shown
+    assert "Key: '***'" in shown
 
 
 def test_a_primary_config_that_names_its_task_gets_the_defaults(cli, tmp_path, monkeypatch):
