@@ -13,6 +13,7 @@ from runner.cli.start import start
 from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.config.stored import absolute
 from runner.errors import Refused
+from runner.scripts import interpreter
 from runner.storage.directory import claim_version
 from runner.storage.record import Record
 from runner.targets import run
@@ -50,9 +51,9 @@ def main(options: argparse.Namespace) -> int:
 def _pipeline(folder: Path, outputs: Path) -> list[Record]:
     example = str(resources.files("runner_examples") / "shapes")
     shutil.copytree(example, folder, ignore=shutil.ignore_patterns("outputs", "__pycache__"))
-    # The pipeline's first step types `python`, which must be this one.
+    # Only this interpreter is sure to have the example's libraries. Its first step types `python`.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    with env_override({"PATH": path}):
+    with env_override({"PATH": path, interpreter.VARIABLE: sys.executable}):
         echo(
             f"\nA pipeline of a command, a task, a Hydra app and a function: {folder}/flow.yaml",
             "bold",
