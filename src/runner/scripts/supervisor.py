@@ -25,6 +25,7 @@ HANDLED = (KILL_ALL, *STOPS, *USER_SIGNALS)
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _PARENT_POLL_S = 0.2
+_RANKS_WAIT_S = 60
 
 
 def supervise(descriptor: int, runner: int) -> None:
@@ -59,9 +60,7 @@ def supervise(descriptor: int, runner: int) -> None:
     while (ended := os.wait())[0] != code:
         pass
     running.clear()
-    if stops and _has_children():
-        _let_orphans_save(code, stops[0])
-    killed = _kill_all([]) if _has_children() else []
+    killed = _end_orphans(code, ended[1], environment, stops) if _has_children() else []
     try:
         os.write(descriptor, marshal.dumps((os.waitstatus_to_exitcode(ended[1]), killed)))
     finally:
@@ -79,6 +78,17 @@ def _become(words: list[bytes], environment: dict[bytes, bytes]) -> None:
     except OSError as error:
         os.write(2, b"can't start %s: %s\n" % (words[0], str(error.strerror).encode()))
     os._exit(1)
+
+
+def _end_orphans(
+    code: int, status: int, environment: dict[bytes, bytes], stops: list[int]
+) -> list[str]:
+    """Gives what the code left behind the time that it is due, and returns what was then killed."""
+    if status == 0:
+        _let_ranks_end(os.fsdecode(environment.get(b"LOCAL_RANK", b"0")), stops)
+    if stops and _has_children():
+        _let_orphans_save(code, stops[0])
+    return _kill_all([]) if _has_children() else []
 
 
 def _kill_all(running: list[int]) -> list[str]:
@@ -106,6 +116,31 @@ def _send(pids: list[int], number: int, to_group: bool) -> None:
             (os.killpg if to_group else os.kill)(pid, number)
         except ProcessLookupError:
             pass
+
+
+def _let_ranks_end(own_rank: str, stops: list[int]) -> None:
+    """Waits for the ranks that the code started: Lightning's rank 0 ends without doing so."""
+    import psutil
+
+    ranks = [
+        child
+        for child in psutil.Process().children()
+        if _local_rank(child.pid) not in (None, own_rank)
+    ]
+    deadline = time.monotonic() + _RANKS_WAIT_S
+    while _has_children() and any(each.is_running() for each in ranks):
+        if stops or time.monotonic() > deadline:
+            return
+        time.sleep(0.02)
+
+
+def _local_rank(pid: int) -> str | None:
+    import psutil
+
+    try:
+        return psutil.Process(pid).environ().get("LOCAL_RANK")
+    except psutil.Error:
+        return None
 
 
 def _let_orphans_save(group: int, number: int) -> None:
