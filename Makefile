@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick interop lint docs protos install bench paddle mlserver triton llama peers seaweedfs
+.PHONY: demo test quick trainers interop lint docs protos install bench paddle mlserver triton llama peers seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -17,10 +17,16 @@ test: install
 quick: install
 	$(BIN)/pytest -n auto -m "not slow"
 
-# Real servers look for public addresses when they start, so they get only loopback. Linux only.
+# Real servers and launchers look for public addresses, so their tests get only loopback. Linux only.
+pytest_on_loopback = unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) sh -c \
+  'ip link set lo up && $(BIN)/pytest -o addopts=--import-mode=importlib $(1)'
+
 interop: install paddle mlserver triton llama seaweedfs
-	unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) sh -c \
-	  'ip link set lo up && $(BIN)/pytest tests/interop -o addopts=--import-mode=importlib'
+	$(call pytest_on_loopback,tests/interop)
+
+# Real trainings, or some: make trainers ONLY=timm
+trainers: install build/trainers/installed
+	$(call pytest_on_loopback,tests/trainers --timeout=1200 -k "$(ONLY)")
 
 lint: install
 	$(BIN)/ruff check .
@@ -87,6 +93,12 @@ build/guidellm/installed: PEER := guidellm==0.8.1
 build/aiperf/installed build/guidellm/installed: | $(UV)
 	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
 	$(UV) pip install --quiet --python $(@D)/bin/python '$(PEER)'
+	touch $@
+
+# PyTorch and what builds on it, without runner. With pip, whose configuration may choose the build.
+build/trainers/installed: tests/trainers/requirements.txt | $(UV)
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile -r $<
 	touch $@
 
 # A real S3 server.

@@ -1,0 +1,9 @@
+_target_: lightning.pytorch.trainer.Trainer
+default_root_dir: ${paths.output_dir}
+max_epochs: 9
+accelerator: cpu
+devices: 1
+deterministic: true
+num_sanity_val_steps: 0
+log_every_n_steps: 2
+enable_progress_bar: false
