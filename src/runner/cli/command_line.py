@@ -31,10 +31,10 @@ class CommandLine:
     flags: argparse.Namespace
 
     @classmethod
-    def parse(cls, words: list[str]) -> Self:
+    def parse(cls, words: list[str], is_before_script: bool = False) -> Self:
         if script := _plain_script(words):
             words, rest = words[: -len(script.words)], list(script.words)
-            if not (line := cls.parse(words)).target:
+            if not (line := cls.parse(words, is_before_script=True)).target:
                 line.flags.help |= "--help" in rest
                 own = tuple(word for word in script.words if word != "--help")
                 ours = [_runners(each) for each in line.arguments]
@@ -43,11 +43,7 @@ class CommandLine:
         command = None
         if "--" in words:
             words, command = words[: words.index("--")], words[words.index("--") + 1 :]
-        flags, unknown = _parser().parse_known_intermixed_args(words)
-        if unknown:
-            is_outputs = unknown[0].startswith("--outputs")
-            fix = "a run takes outputs=DIR" if is_outputs else "see `runner --help`"
-            raise Refused(f"{unknown[0]} isn't supported; {fix}")
+        flags = _flags_in(words, is_before_script)
         given = {flag: getattr(flags, flag[2:].replace("-", "_")) for flag in _CONFIG_FLAGS}
         config_flags = [f"{flag}={value}" for flag, value in given.items() if value]
         arguments: list[str] = flags.overrides
@@ -80,6 +76,22 @@ def _plain_script(words: list[str]) -> Program | None:
                 replace(program, words=tuple(words[place:])) if program.kind == "script" else None
             )
     return None
+
+
+def _flags_in(words: list[str], is_before_script: bool) -> argparse.Namespace:
+    """Parses runner's part, or raises `Refused` with the form that the user may have meant."""
+    module = "".join(words[1:2]) if words[:1] == ["-m"] else ""
+    if all(map(str.isidentifier, module.split("."))) and not is_program(module):
+        raise Refused(f"-m sweeps; to run a module, type `runner -- python -m {module} ...`")
+    flags, unknown = _parser().parse_known_intermixed_args(words)
+    if not unknown:
+        return flags
+    fix = "see `runner --help`"
+    if unknown[0].startswith("--outputs"):
+        fix = "a run takes outputs=DIR"
+    elif is_before_script:
+        fix = "a script's flags go after it, and Python's in `runner -- python ...`"
+    raise Refused(f"{unknown[0]} isn't supported; {fix}")
 
 
 def _runners(argument: str) -> str:

@@ -117,7 +117,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     for name, metavar in {"rerun": "RUN", "resume": "RUN|SWEEP"}.items():
         again = command(name, prints=False)
         again.add_argument("run", metavar=metavar, help=run["help"])
-        again.add_argument("overrides", nargs="*", metavar="key=value")
+        again.add_argument("overrides", nargs="*", metavar="key=value", help="such as lr=0.2")
+        if name == "resume":
+            again.epilog = "A script or a command also gets any words after --."
     tag = command("tag")
     tag.add_argument("run", **run)
     tag.add_argument("name", nargs="?", metavar="NAME", help="it moves here from any other run")
@@ -139,10 +141,15 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
 
 
 def _refuse_command(word: str) -> NoReturn:
+    from shutil import which
+
     from runner.plugins.registry import Plugins
 
-    is_task = word in Plugins.load().tasks
-    advice = f"type task={word}" if is_task else nearest(word, COMMANDS, "see `runner --help`")
+    advice = nearest(word, COMMANDS, "see `runner --help`")
+    if word in Plugins.load().tasks:
+        advice = f"type task={word}"
+    elif which(word):
+        advice = f"to run that program, type `runner -- {word} ...`"
     raise Refused(f"there is no command {word!r}; {advice}")
 
 

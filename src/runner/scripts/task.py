@@ -20,10 +20,11 @@ from runner.storage.files import write_atomically
 from runner.storage.record import Record, RecordedProgram
 from runner.storage.working_folder import WORK
 from runner.task.declaration import Task
-from runner.task.settings import Config
+from runner.task.settings import Config, RunSettings
 from runner.terminal import warn
 
 _MOST_KILLED_SHOWN = 3
+_USAGE_ERROR = 2
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class OwnCode:
             more = len(process.killed) - _MOST_KILLED_SHOWN
             more_text = f"; and {more} more" * (more > 0)
             recorder.warn(f"processes that outlived the code were killed: {shown}{more_text}")
+        if process.status == _USAGE_ERROR and self.code.program.kind == "script":
+            _warn_of_misplaced_keys(self.code.program)
         _check_ending(process, lines)
         return process.events.returned
 
@@ -167,6 +170,12 @@ def record_program(program: Program, overrides: Sequence[str] = ()) -> RecordedP
     return (
         recorded | {"added": list(program.words[-program.added :])} if program.added else recorded
     )
+
+
+def _warn_of_misplaced_keys(script: Program) -> None:
+    for name, equals, _ in (word.partition("=") for word in script.words[1:]):
+        if equals and name.removeprefix(PREFIX) in RunSettings.model_fields:
+            warn(f"{name}= went to the script; runner's keys go before {script}")
 
 
 def _check_ending(process: CodeProcess, lines: list[str]) -> None:
