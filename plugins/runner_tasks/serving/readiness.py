@@ -62,7 +62,7 @@ def gpu_evidence(pids: Collection[int]) -> str:
     try:
         pynvml.nvmlInit()
         try:
-            users, refusals = [], []
+            users, refusals = [], list[str]()
             for index in range(count := pynvml.nvmlDeviceGetCount()):
                 try:
                     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
