@@ -13,7 +13,7 @@ def main(options: argparse.Namespace) -> int:
     comparison = Comparison.of(runs)
     names, statuses = [run.name for run in runs], [run.status for run in runs]
     if options.json:
-        parts = ("settings", "inputs", "code", "metrics")
+        parts = ("settings", "inputs", "code", "libraries", "metrics")
         print_json(
             {"runs": names, "status": statuses, **{p: getattr(comparison, p) for p in parts}}
         )

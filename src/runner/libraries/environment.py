@@ -11,7 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 from runner.libraries.installed import DISTRIBUTION, canonical, site_at, version_of
 
-_METADATA = re.compile(r"([^-]+)-([^-]+).*\.(?:dist|egg)-info")
+# Not `~orch`, which pip leaves when an uninstall fails.
+_METADATA = re.compile(r"(\w[^-]*)-([^-]+).*\.(?:dist|egg)-info")
 
 
 def requirements_at(path: Sequence[str], python: str) -> str:
@@ -22,6 +23,12 @@ def requirements_at(path: Sequence[str], python: str) -> str:
         # No index has runner, and a package of its name there would be a stranger's.
         lines.setdefault(name, f"# {line}" if line.startswith(f"{DISTRIBUTION}==") else line)
     return "".join(f"{line}\n" for line in [f"# Python {python}", *map(lines.get, sorted(lines))])
+
+
+def listed_in(requirements: str) -> dict[str, str]:
+    """Returns each library's version or address, and Python's, from what `requirements_at` gave."""
+    lines = requirements.replace("# Python ", "python==", 1)
+    return dict(re.findall(r"(?m)^([\w-]+)(?:==| @ )(.+)$", lines))
 
 
 def versions_at(path: Sequence[str], modules: Collection[str]) -> dict[str, str]:

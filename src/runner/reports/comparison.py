@@ -1,11 +1,13 @@
-"""What differs between runs: settings, the content of inputs, and code."""
+"""What differs between runs: settings, the content of inputs, code and libraries."""
 
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from runner.libraries.environment import listed_in
 from runner.reports.facts import code_label
 from runner.storage.record import Record
 from runner.terminal import format_value
@@ -24,6 +26,8 @@ class Comparison:
     inputs: Columns
     """The fingerprints of inputs whose path is the same and whose data is not."""
     code: Columns
+    libraries: Columns
+    """Python among them."""
     metrics: Columns
     """All of them, whether they differ or not."""
 
@@ -41,7 +45,7 @@ class Comparison:
             "program": [run.program and shlex.join(run.program["words"]) for run in runs],
         }
         metrics = _columns([run.metrics for run in runs])
-        return cls(runs, settings, _differing(inputs), _differing(code), metrics)
+        return cls(runs, settings, _differing(inputs), _differing(code), _libraries(runs), metrics)
 
     @cached_property
     def differences(self) -> dict[str, list[str]]:
@@ -56,6 +60,8 @@ class Comparison:
             rows["code (differs)"] = [code_label(run.code) or "–" for run in self.runs]
         if "program" in self.code:
             rows["program (differs)"] = [each or "–" for each in self.code["program"]]
+        for name, row in self.libraries.items():
+            rows[f"{name} (version)"] = [each or "–" for each in row]
         return rows
 
     @cached_property
@@ -70,12 +76,32 @@ class Comparison:
         settings = self.runs[index].settings
         idle = {f"runner.{k}" if f"runner.{k}" in settings else k for k in _CHANGE_NO_CURVE}
         pairs = [
-            f"{key.removesuffix(' (differs)')}={row[index]}"
+            f"{key.removesuffix(' (differs)').removesuffix(' (version)')}={row[index]}"
             for key, row in self.differences.items()
             if row[index] != "–" and key not in idle
         ]
         more = ["…"] * (len(pairs) > _MOST_IN_LABEL)
         return " ".join([self.names[index], *pairs[:_MOST_IN_LABEL], *more])
+
+
+def _libraries(runs: Sequence[Record]) -> Columns:
+    """Returns those whose versions differ, and those that one run imported and another lacks."""
+    listed = list(map(_environment_of, runs))
+    imported, found = _columns([run.versions for run in runs]), {}
+    for name in sorted({*imported, *_columns(listed)}):
+        row = imported.get(name, [None] * len(runs))
+        if None in row:  # Only the environment can tell, and it spells a git commit its own way.
+            row = [each.get(name, own) for each, own in zip(listed, row, strict=True)]
+        is_lacking = any(each and not version for each, version in zip(listed, row, strict=True))
+        if len({*row} - {None}) > 1 or (is_lacking and name in imported):
+            found[name] = row
+    return found
+
+
+def _environment_of(run: Record) -> dict[str, str]:
+    with suppress(OSError, ValueError):
+        return listed_in((run.path / (run.environment or "")).read_text(encoding="utf-8"))
+    return {}
 
 
 def _columns(mappings: Sequence[Mapping[str, Any]]) -> Columns:
