@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick trainers interop lint docs protos install bench paddle mlserver triton llama peers seaweedfs
+.PHONY: demo test quick trainers interop guests lint docs protos install bench paddle mlserver triton llama peers seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -27,6 +27,11 @@ interop: install paddle mlserver triton llama seaweedfs
 # Real trainings, or some: make trainers ONLY=timm
 trainers: install build/trainers/installed
 	$(call pytest_on_loopback,tests/trainers --timeout=1200 -k "$(ONLY)")
+
+# The guest's tests again, under interpreters that have no runner.
+GUESTS := $(addprefix build/guests/,3.8 3.12 3.14)
+guests: install $(GUESTS:=/installed)
+	GUESTS="$(abspath $(GUESTS))" $(BIN)/pytest -n auto tests/runner/guest
 
 lint: install
 	$(BIN)/ruff check .
@@ -99,6 +104,16 @@ build/aiperf/installed build/guidellm/installed: | $(UV)
 build/trainers/installed: tests/trainers/requirements.txt | $(UV)
 	$(BIN)/python -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile -r $<
+	touch $@
+
+# The machine's Python (pyenv's too), else conda-forge's, else uv's. Hydra can't run on 3.14.
+build/guests/3.8/installed: LIBRARIES := 'hydra-core==1.2.*' 'pydantic<2'
+build/guests/3.12/installed: LIBRARIES := 'hydra-core==1.3.*' pydantic
+build/guests/%/installed: | $(UV)
+	PYENV_VERSION=$* $(UV) venv --clear --no-project --no-python-downloads -p $* $(@D) \
+	  || { rm -rf $(@D) && micromamba create -y -q -p $(abspath $(@D)) -c conda-forge python=$*; } \
+	  || $(UV) venv --clear --no-project -p $* $(@D)
+	$(UV) pip install --quiet --compile-bytecode --python $(@D)/bin/python click typer $(LIBRARIES)
 	touch $@
 
 # A real S3 server.

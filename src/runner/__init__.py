@@ -30,7 +30,7 @@ else:
             raise AttributeError(f"module 'runner' has no attribute {name!r}")
         return getattr(import_module(f"runner.{_HOMES[name]}"), name)
 
-    def __dir__() -> list[str]:
+    def __dir__() -> "list[str]":  # The guest reads `__all__` under Python 3.8.
         return __all__
 
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NoReturn, Self
 
 from runner.errors import Refused
-from runner.scripts.program import Program, is_program
+from runner.scripts.program import Program, asks_for_help, is_program
 
 _CONFIG_FLAGS = {"--config-dir": "-cd", "--config-path": "-cp", "--config-name": "-cn"}
 _VALUE_FLAGS = {*_CONFIG_FLAGS, *_CONFIG_FLAGS.values()}
@@ -35,10 +35,9 @@ class CommandLine:
         if script := _plain_script(words):
             words, rest = words[: -len(script.words)], list(script.words)
             if not (line := cls.parse(words, is_before_script=True)).target:
-                line.flags.help |= "--help" in rest
-                own = tuple(word for word in script.words if word != "--help")
+                line.flags.help |= asks_for_help(rest[1:])
                 ours = [_runners(each) for each in line.arguments]
-                return cls(words, rest, replace(script, words=own), ours, [], line.flags)
+                return cls(words, rest, script, ours, [], line.flags)
             words = [*words, *rest]
         command = None
         if "--" in words:

@@ -59,7 +59,12 @@ def swept_word(word: str) -> str | None:
     choices = [each.replace("\0", ",") for each in _split(word.replace("\\,", "\0"))]
     if len(choices) == 1 or is_path(word):
         return None
-    return ",".join(c if _reads_back(c) or _QUOTED.fullmatch(c) else literal(c) for c in choices)
+    # As in `--set lr=0.1,0.2`, where the name holds for each value.
+    if (named := re.match(r"[\w.+/-]+=", word)) and "=" not in "".join(choices[1:]):
+        choices[1:] = [named[0] + each for each in choices[1:]]
+    # Hydra would spell `true` as `True`.
+    bare = {c for c in choices if (_reads_back(c) and not c.isalpha()) or _QUOTED.fullmatch(c)}
+    return ",".join(each if each in bare else literal(each) for each in choices)
 
 
 def without_prefix(argument: str, keys: Mapping[str, Key]) -> str:

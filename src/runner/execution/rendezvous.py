@@ -14,8 +14,10 @@ from pathlib import Path
 import xxhash
 
 from runner import ranks
+from runner.config.stored import flattened
 from runner.errors import Failed, Refused
 from runner.preflight.plan import Plan
+from runner.preflight.target import Configuration
 from runner.storage.directory import make_folder, scratch_of
 from runner.storage.files import replacing, write_atomically
 from runner.storage.liveness import is_live, keep_alive
@@ -36,11 +38,7 @@ class Rendezvous:
         self.rank, self._size, self._plan = rank, size, plan
         name = xxhash.xxh3_64_hexdigest(ascii(launch).encode())
         self._link = plan.outputs / WORK / f"launch-{name}"
-        program = dict(plan.configuration.program or {})
-        same = [plan.configuration.name, program.get("words"), program.get("overrides")]
-        same.append({k: v for k, v in plan.configuration.values.items() if "rank" not in k})
-        # Some launchers add each process's own rank to its words.
-        self._work = xxhash.xxh3_64_hexdigest(re.sub(r"rank=\d+", "", ascii(same)).encode())
+        self._work = _work_of(plan.configuration, size)
 
     @classmethod
     def of(cls, plan: Plan) -> "Rendezvous | None":
@@ -90,8 +88,11 @@ class Rendezvous:
             finally:
                 with suppress(OSError):  # Rank 0 has failed, and its run has ended.
                     write_atomically(place / "ending", error)
+        if not is_same:
+            warn(f"rank {self.rank} has its own run, as its settings aren't rank 0's; {_SEPARATE}")
+            return None
         status = "failed" if error else "succeeded"
-        return replace(run, status=status, error=error or None) if is_same else None  # type: ignore[arg-type]
+        return replace(run, status=status, error=error or None)  # type: ignore[arg-type]
 
     def _find(self) -> Record | None:
         for _ in _waiting(time.monotonic(), "rank 0"):
@@ -101,6 +102,17 @@ class Rendezvous:
                     _place_of(run.path, self.rank).mkdir()
                     return run
         return None
+
+
+def _work_of(configuration: Configuration, size: int) -> str:
+    """Returns what the ranks of one training have in common."""
+    # As written, since `${now:...}` differs for each rank.
+    values = [f"{name}={value}" for name, value in flattened(configuration.unresolved, {})]
+    words = configuration.program["words"] if configuration.program else ()
+    text = " ".join([configuration.name, *words, *values])
+    # Some launchers tell each process its rank among its words. A larger number is another thing.
+    same = re.sub(r"rank[= ](\d+)", lambda found: found[0] * (int(found[1]) >= size), text)
+    return xxhash.xxh3_64_hexdigest(ascii(same).encode())
 
 
 def _place_of(run: Path, rank: int) -> Path:

@@ -8,12 +8,13 @@ import sys
 from dataclasses import asdict
 from importlib import import_module, util
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Optional, get_args
 
 from ..errors import Refused, nearest
 from ..modules import imported_modules, project_files
-from ..plugins.fields import NO_DEFAULT, Field, keys_of, type_hints
+from ..plugins.annotations import hint
+from ..plugins.fields import NO_DEFAULT, Field, keys_of
 from .channel import Channel, report_result
 from .events import emit
 from .imports import NeedsRunner
@@ -101,10 +102,9 @@ class _Function:
 
     def _type_of(self, parameter: _Parameter) -> Any:
         if parameter.annotation is not parameter.empty:
-            holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
             names = getattr(inspect.unwrap(self._function), "__globals__", {})
             try:
-                return type_hints(holder, names)["it"]
+                return hint(parameter.annotation, names)
             except (NameError, AttributeError, TypeError):
                 pass  # It names what only a type checker imports, or a later Python has.
         has_type = parameter.default is not None and parameter.default is not parameter.empty

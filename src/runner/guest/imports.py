@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 
 from ..modules import drop_stale_bytecode, is_own
@@ -64,8 +65,9 @@ class StandIn:
         from ..storage.curves import log_metrics
 
         def missing(name: str) -> None:
-            if name.startswith("__"):
-                raise AttributeError(name)
+            # Pickle and others ask every module for a name, and expect only an AttributeError.
+            if name not in import_module("..__init__", __package__).__all__:
+                raise AttributeError(f"module 'runner' has no attribute {name!r}")
             raise NeedsRunner(f"runner.{name}")
 
         vars(module).update(

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _TYPED = "_runner_typed"
+_TAKES_THE_REST = ("A...", "...")  # argparse's PARSER and REMAINDER
+_COUNTS = {None: [1, 1], "?": [0, 1], "*": [0, None], "+": [1, None], "...": [0, None]}
 _PARSING_MODULES = ("argparse", "jsonargparse", "configargparse", "_runner")
 
 
@@ -48,10 +50,19 @@ def watch_click(core: Any) -> None:
             sources = {name: context.get_parameter_source(name) for name in values}
             typed = [name for name in values if getattr(sources[name], "name", "") == "COMMANDLINE"]
             flags = {each.name: _click_flags(each) for each in command.params}
-            _report(values, typed, flags)
+            _report(values, typed, _leading(flags) if hasattr(command, "list_commands") else flags)
         return context
 
     core.Command.make_context = reporting
+
+
+def argparse_flags(parser: Any) -> dict[str, dict[str, Any]]:
+    """Returns the flags of each setting, as `scripts.flags.Options` describes them."""
+    flags: dict[str, dict[str, Any]] = {}
+    for action in parser._actions:
+        flags.setdefault(action.dest, {}).update(_action_flags(action))
+    positional = (each for each in parser._actions if not each.option_strings)
+    return _leading(flags) if any(each.nargs in _TAKES_THE_REST for each in positional) else flags
 
 
 def _report_after(parser: Any, method: str) -> None:
@@ -63,12 +74,8 @@ def _report_after(parser: Any, method: str) -> None:
         with suppress(Exception):
             if _is_the_scripts(arguments[0] if arguments else options.get("args")):
                 namespace = parsed[0] if isinstance(parsed, tuple) else parsed
-                actions = list(_actions_of(self))
-                typed = [each.dest for each in actions if hasattr(each, _TYPED)]
-                flags: dict[str, dict[str, Any]] = {}
-                for each in actions:
-                    flags.setdefault(each.dest, {}).update(_argparse_flags(each))
-                _report(dict(vars(namespace)), typed, flags)
+                typed = [each.dest for each in _actions_of(self) if hasattr(each, _TYPED)]
+                _report(dict(vars(namespace)), typed, argparse_flags(self))
         return parsed
 
     setattr(parser, method, reporting)
@@ -93,25 +100,29 @@ def _actions_of(parser: Any) -> Iterator[Any]:
             yield from (each for each in _actions_of(inner) if hasattr(each, _TYPED))
 
 
-def _argparse_flags(action: Any) -> dict[str, Any]:
-    """Returns for each flag `{"sets": value}`, or how it `takes` one value or several."""
-    kind = type(action).__name__
+def _action_flags(action: Any) -> dict[str, Any]:
+    kind, flags = type(action).__name__, action.option_strings
     if kind == "BooleanOptionalAction":
-        return {flag: {"sets": not flag.startswith("--no-")} for flag in action.option_strings}
+        return {flag: {"sets": not flag.startswith("--no-")} for flag in flags}
     if action.nargs == 0:
-        return {flag: {"sets": plain(action.const)} for flag in action.option_strings}
-    takes = "repeated" if "Append" in kind else "one" if action.nargs in (None, "?") else "many"
-    return {flag: {"takes": takes} for flag in action.option_strings}
+        is_switch = action.const is not None and "Append" not in kind
+        return {flag: {"sets": plain(action.const)} for flag in flags if is_switch}
+    takes = _COUNTS.get(action.nargs, [action.nargs] * 2)
+    return {flag: {"takes": takes, "repeats": "Append" in kind} for flag in flags}
 
 
 def _click_flags(parameter: Any) -> dict[str, Any]:
-    flags = [flag for flag in parameter.opts if flag.startswith("-")]
+    is_counted = getattr(parameter, "count", False)
+    flags = [flag for flag in parameter.opts if flag.startswith("-") and not is_counted]
     if getattr(parameter, "is_flag", False):
         sets = plain(getattr(parameter, "flag_value", True))
         negative = {flag: {"sets": False} for flag in parameter.secondary_opts}
         return {**{flag: {"sets": bool(negative) or sets} for flag in flags}, **negative}
-    takes = "repeated" if parameter.multiple else "one" if parameter.nargs == 1 else "many"
-    return {flag: {"takes": takes} for flag in flags}
+    return {flag: {"takes": [parameter.nargs] * 2, "repeats": parameter.multiple} for flag in flags}
+
+
+def _leading(flags: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {n: {f: {**how, "leads": True} for f, how in flags[n].items()} for n in flags}
 
 
 def _report(values: dict[str, Any], typed: list[str], flags: dict[str, Any]) -> None:

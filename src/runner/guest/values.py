@@ -15,7 +15,7 @@ from typing import Any, Literal, cast, get_args, get_origin
 
 from ..credentials import is_credential
 from ..errors import BadValue, nearest
-from ..plugins.fields import fields_of, options_of, takes_none
+from ..plugins.fields import NO_DEFAULT, fields_of, options_of, takes_none
 
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "on"], True)
 _TRUTH.update(dict.fromkeys(["0", "false", "f", "no", "n", "off"], False))
@@ -55,7 +55,11 @@ def _as(value: Any, kind: Any, name: str) -> Any:
         return _collection(value, origin, inner, name)
     is_plain_class = isinstance(kind, type) and not hasattr(kind, "__pydantic_fields__")
     if is_plain_class and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        types = {field.name: field.annotation for field in fields_of(kind)}
+        fields = list(fields_of(kind))
+        for field in (each for each in fields if each.default is NO_DEFAULT):
+            if field.name not in value:
+                raise BadValue(f"{name} needs {field.name}; add it", value)
+        types = {field.name: field.annotation for field in fields}
         return cast(Any, kind)(**arguments_for(types, value, name))
     return _through_pydantic(value, kind, name)
 
@@ -72,7 +76,7 @@ def arguments_for(types: dict[str, Any], values: dict[str, Any], group: str) -> 
 def _simple(value: Any, kind: type, name: str) -> Any:
     with suppress(ValueError, KeyError, OverflowError):
         if kind is bool:
-            return _TRUTH[str(int(value) if isinstance(value, float) else value).lower()]
+            return bool(value) if value in (0, 1) else _TRUTH[str(value).lower()]
         if kind is float and isinstance(value, (int, float, str)):
             return float(value)
         if kind is int and isinstance(value, (int, float, str)):

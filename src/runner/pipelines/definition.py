@@ -57,7 +57,8 @@ class Step:
     @property
     def script_arguments(self) -> list[str]:
         """Its `args`, which are the words after a plain script."""
-        words = self.values.get("args") or []
+        typed = [parse_override(each).value() for each in self.typed if name_of(each) == "args"]
+        words = [self.values.get("args"), *typed][-1] or []
         if isinstance(words, list):
             return [word if isinstance(word, str) else literal(word) for word in words]
         return _words(self.name, words if isinstance(words, str) else literal(words))

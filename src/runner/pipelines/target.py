@@ -1,9 +1,11 @@
 """A pipeline's file as a target."""
 
 import argparse
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -68,6 +70,9 @@ class Pipeline(ForwardingTarget):
             steps = definition.steps_of(resolved, typed)
             if run_settings.until:
                 steps = definition.up_to(run_settings.until, steps)
+        if (python := run_settings.python) and Path(python).exists() and python[0] != "/":
+            # It was typed here, and the steps run in the file's folder.
+            texts["python"] = path_literal(f"./{os.path.relpath(python, self._file.parent)}")
         passed = [name for name in keys_that(Role.PASSES_TO_STEPS) if name in texts]
         # A bare `seed` reaches a step's own key of that name too.
         shared = [f"{PREFIX * (name != 'seed')}{name}={texts[name]}" for name in passed]

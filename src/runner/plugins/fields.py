@@ -6,13 +6,14 @@ The guest uses this too, so it knows pydantic's classes and runner's only by the
 from __future__ import annotations
 
 import dataclasses
-import sys
 import types
 from collections import abc
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
+
+from .annotations import class_hints
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -92,7 +93,12 @@ def fields_of(model: Any) -> Iterator[Field]:
         for name, field in model.model_fields.items():
             yield _pydantic_field(name, field.alias or name.rstrip("_"), field.annotation, field)
         return
-    hints = type_hints(model)
+    if hasattr(model, "__fields__"):  # of pydantic 1
+        for name, field in model.__fields__.items():
+            default = NO_DEFAULT if field.required is True else field.get_default()
+            yield Field(name, field.alias, field.annotation, default)
+        return
+    hints = class_hints(model)
     for each in (field for field in dataclasses.fields(model) if field.init):
         factory: Any = each.default_factory
         default = each.default if factory is NO_DEFAULT else factory()
@@ -100,11 +106,6 @@ def fields_of(model: Any) -> Iterator[Field]:
             yield _pydantic_field(each.name, each.name, hints[each.name], default)
         else:
             yield Field(each.name, each.name, hints[each.name], default)
-
-
-def type_hints(holder: object, names: dict[str, Any] | None = None) -> dict[str, Any]:
-    extras = {"include_extras": True} if sys.version_info >= (3, 9) else {}
-    return get_type_hints(holder, names, None, **extras)
 
 
 def options_of(annotation: Any, bare: bool = True) -> list[Any]:
@@ -123,7 +124,8 @@ def takes_none(annotation: Any) -> bool:
 
 def _is_group(kind: object) -> bool:
     is_class = isinstance(kind, type) and not get_origin(kind)
-    return is_class and (hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind))
+    marks = ("model_fields", "__fields__", "__dataclass_fields__")
+    return is_class and any(hasattr(kind, mark) for mark in marks)
 
 
 def _pydantic_field(attribute: str, name: str, annotation: Any, field: Any) -> Field:

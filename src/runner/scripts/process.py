@@ -50,8 +50,7 @@ class CodeProcess:
         """The command line of each process that was left when the code ended."""
         self._temporary = Path(tempfile.mkdtemp(prefix="runner-"))
         (events := self._temporary / "events").touch()
-        path = os.pathsep.join(filter(None, [_GUEST, self.environment.get("PYTHONPATH")]))
-        ours = {"PYTHONPATH": path, variables.EVENTS: str(events)}
+        ours = guest_variables(self.environment, events)
         reader, writer = _terminal() if os.isatty(2) else os.pipe()
         (self._control, theirs), (self._channel, guests) = socket.socketpair(), socket.socketpair()
         with theirs, guests:
@@ -167,6 +166,12 @@ class CodeProcess:
         finally:
             for number in unused:
                 signal.signal(number, signal.SIG_DFL)
+
+
+def guest_variables(environment: Mapping[str, str], events: Path) -> dict[str, str]:
+    """Returns what to add to an environment so that each Python in it starts the guest."""
+    path = os.pathsep.join(filter(None, [_GUEST, environment.get("PYTHONPATH")]))
+    return {"PYTHONPATH": path, variables.EVENTS: str(events)}
 
 
 def _start_supervisor(control: int, passed: list[int], output: int) -> "subprocess.Popen[bytes]":

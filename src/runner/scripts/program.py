@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, Self
 
@@ -60,6 +61,11 @@ def is_program(word: str) -> bool:
     if "=" in word and not Path(word.rpartition(":")[0] or word).is_file():
         return False
     return bool(_FUNCTION.fullmatch(word)) or word.lower().endswith((".py", ".yaml", ".yml"))
+
+
+def asks_for_help(words: Sequence[str]) -> bool:
+    """Says whether a script's words do. Among others, `-h` may stand for a height or a host."""
+    return list(words) == ["-h"] or "--help" in takewhile(lambda word: word != "--", words)
 
 
 def check_exists(file: str) -> None:

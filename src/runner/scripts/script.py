@@ -1,7 +1,10 @@
 """A plain script as a target. The words after it are its own, and a key changes one of them."""
 
 import argparse
+import os
+import shlex
 import subprocess
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +12,12 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from runner import variables
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.hydra_internals import parse_override
 from runner.config.quoting import escape_interpolation, swept_word
 from runner.config.stored import absolute
-from runner.errors import Refused, nearest
+from runner.errors import Refused, describe_exit, nearest
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
@@ -22,10 +26,19 @@ from runner.preflight.plan import Plan
 from runner.preflight.target import Configuration
 from runner.scripts.code import Code
 from runner.scripts.command import fill, split_word
-from runner.scripts.flags import slots_in, typed_settings, with_value
+from runner.scripts.flags import (
+    Options,
+    key_of,
+    slots_in,
+    typed_settings,
+    with_option,
+    with_positional,
+    with_value,
+)
+from runner.scripts.process import guest_variables
+from runner.scripts.program import asks_for_help
 from runner.scripts.task import TASK, OwnCode, record_program
 from runner.storage.record import Record
-from runner.terminal import format_value
 
 
 class Script(ForwardingTarget):
@@ -53,20 +66,27 @@ class Script(ForwardingTarget):
 
     def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
         assert record.program
-        options, words = record.program.get("options", {}), self._words
+        options = record.program.get("options", {})
         known = {*options, *self.own_names([]), *(record.settings.keys() - self._our_names())}
-        ours = []
+        # The words that `resume` added stay apart, since `rerun` leaves them out.
+        end = len(self._words) - self.code.program.added
+        words, added, ours = self._words[:end], self._words[end:], []
         for argument in arguments:
-            name, _, text = argument.partition("=")
+            name, equals, text = argument.partition("=")
+            if not equals:
+                raise Refused(f"{argument!r} is not key=value; quote a value that has spaces")
             if name not in known and (name in self._our_names() or is_hydra_setting(name)):
                 ours.append(argument)
-            elif name not in known and (options or "=" not in argument):
+            elif name not in known and options:
                 advice = nearest(name, known, f"`runner show {record.name}` lists its settings")
                 raise Refused(f"there is no key {name!r}; {advice}")
+            elif _names_of(name, options) & typed_settings(added).keys():
+                added = _changed(added, name, text, record)
             else:
                 words = _changed(words, name, text, record)
+        words += added
         prefixed = [each if "." in name_of(each) else PREFIX + each for each in ours]
-        return super().restore(record, prefixed)[0], {"words": words}
+        return super().restore(record, prefixed)[0], {"words": words, "added": len(added)}
 
     def configure(
         self,
@@ -78,6 +98,7 @@ class Script(ForwardingTarget):
         run_values, run_settings = self.run_settings(texts)
         python, program = self.code.use(run_settings.python), self.code.program
         typed = list((values or {}).get("words", self._words))
+        added = (values or {}).get("added", program.added)
         for override in own:
             typed = with_value(typed, name_of(override), _text_of(override))
         pinned = [flag + self.pins[path] for flag, path in map(split_word, typed)]
@@ -107,7 +128,7 @@ class Script(ForwardingTarget):
             changed=list(settings),
             sources=[str(absolute(program.words[0]))],
             program=record_program(
-                replace(program, words=(program.words[0], *pinned)),
+                replace(program, words=(program.words[0], *pinned), added=added),
                 self.stored_overrides([], run_values),
             ),
             in_process=False,
@@ -118,11 +139,8 @@ class Script(ForwardingTarget):
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
         if flags.help:
             python = self.code.use(self.run_settings(self.split(overrides)[1])[1].python)
-            command = [python.program, *self.code.program.words, "--help"]
-            done = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
-            if done.returncode:
-                raise Refused(f"{self.code.program} --help exited with {done.returncode}")
-            return done.stdout
+            words = self.code.program.words
+            return _help([python.program, *words, *["--help"] * (not asks_for_help(words[1:]))])
         if flags.cfg != "job":
             return self.session.show(flags, list(filter(is_hydra_setting, overrides)))
         return OmegaConf.to_yaml(self.configure(overrides).stored()[0])
@@ -131,14 +149,42 @@ class Script(ForwardingTarget):
         return {*self.keys, *(PREFIX + name for name in self.keys)}
 
 
+def _help(command: Sequence[str]) -> str:
+    """Returns what a script prints for its help. It finds all that it would in a run."""
+    with tempfile.TemporaryDirectory(prefix="runner-") as folder:
+        environment = {
+            **os.environ,
+            **guest_variables(os.environ, Path(os.devnull)),
+            variables.KIND: "script",
+            variables.FILES: folder,
+            variables.METRICS: os.devnull,
+        }
+        done = subprocess.run(
+            command, stdout=subprocess.PIPE, env=environment, text=True, errors="replace"
+        )
+    if done.returncode and not done.stdout:  # absl prints its help and exits with 1
+        raise Refused(f"{shlex.join(command[1:])} {describe_exit(done.returncode)}")
+    return done.stdout
+
+
+def _names_of(name: str, options: Options) -> set[str]:
+    """Returns a setting's name, and what each of its flags is called among the words."""
+    return {name, *map(key_of, options.get(name, ()))}
+
+
 def _changed(words: list[str], name: str, text: str, record: Record) -> list[str]:
     assert record.program
-    flags, old = record.program.get("options", {}).get(name), record.settings.get(name)
-    is_typed = any(slot.name == name for slot in slots_in(words))
-    if not flags and not is_typed and format_value(old) in words:  # It is given by its place.
-        place = words.index(format_value(old))
-        return [*words[:place], text, *words[place + 1 :]]
-    return with_value(words, name, text, flags)
+    options = record.program.get("options")
+    if options and name in options:
+        return with_option(words, name, text, options)
+    is_assigned = any(slot.name == name and slot.prefix for slot in slots_in(words))
+    if options is None or name not in record.settings or is_assigned:
+        return with_value(words, name, text)
+    if changed := with_positional(words, record.settings[name], text, options):
+        return changed
+    if options:
+        raise Refused(f"no flag or word of {record.name} gives {name} a value; type its command")
+    return [*words, f"{name}={text}"]  # A script with settings and no flags calls a Hydra app.
 
 
 def _text_of(override: str) -> str:

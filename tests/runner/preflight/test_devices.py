@@ -4,7 +4,8 @@ import pynvml
 import pytest
 
 from runner import Config, Refused, Task
-from runner.machine import usable_cpus, usable_gpus
+from runner.machine import gpu_variables, usable_cpus, usable_gpus
+from runner.preflight import devices
 
 
 def note_device(settings, run):
@@ -88,3 +89,19 @@ def test_a_cgroup_quota_caps_the_cpus(tmp_path, monkeypatch, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cpus(tmp_path, tmp_path) == expected
+
+
+def test_an_amd_gpu_is_named_in_a_warning(run_task, gpus, monkeypatch, capfd):
+    monkeypatch.setattr(devices, "has_amd_gpu", lambda: True)
+    devices._warn_of_amd.cache_clear()
+    record = run_task(Task("t", note_device, Config, devices={"cpu", "gpu"}))
+    assert (record.device, "has an AMD GPU" in capfd.readouterr().err) == ("cpu", True)
+
+
+def test_a_process_gets_numbers_in_the_drivers_order_and_uuids_only_for_mig(gpus, monkeypatch):
+    gpus += ["GPU-aa", "GPU-bb"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-bb,GPU-aa")
+    expected = {"CUDA_VISIBLE_DEVICES": "1,0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    assert gpu_variables(usable_gpus()) == expected
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-cc")
+    assert gpu_variables(usable_gpus())["CUDA_VISIBLE_DEVICES"] == "MIG-cc"

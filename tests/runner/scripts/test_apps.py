@@ -1,154 +1,13 @@
-"""An app behaves under runner as it does under `python`, which is the oracle here."""
+"""Hydra apps: their keys, refusals, endings, sweeps and reruns."""
 
-import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.apps import GROUPS, SEEN, STRUCTURED, TEMPLATE, app, seen
 from tests.support.watching import all_text, record_in
-
-SEEN = """
-import json, os, sys
-from hydra.core.hydra_config import HydraConfig
-from hydra.utils import get_original_cwd
-from omegaconf import OmegaConf
-
-def note(cfg, **more):
-    hydra = HydraConfig.get()
-    main = sys.modules["__main__"]
-    seen = {
-        "config": OmegaConf.to_container(cfg, resolve=True, enum_to_str=True),
-        "cwd": os.getcwd(), "original": get_original_cwd(), "job": hydra.job.name,
-        "overrides": list(hydra.overrides.task), "dirname": hydra.job.override_dirname,
-        "choices": dict(hydra.runtime.choices), "path": sys.path[0], "argv": sys.argv[0],
-        "file": main.__file__, **more,
-    }
-    text = json.dumps(seen, default=str).replace(hydra.runtime.output_dir, "OUTPUT")
-    with open(os.path.join(get_original_cwd(), "seen.json"), "w") as file:
-        file.write(text)
-"""
-GROUPS = {
-    "conf/config.yaml": "defaults: [{model: small}, {optional local: mine}, _self_]\nlr: 0.1\nx: 1",
-    "conf/other.yaml": "name: other",
-    "conf/model/small.yaml": "width: 1\ndepth: 2",
-    "conf/model/wide.yaml": "width: 9\ndepth: ${x}",
-    "conf/extra/one.yaml": "on: true",
-}
-TEMPLATE = {
-    "conf/config.yaml": """
-        # @package _global_
-        defaults: [_self_, {paths: default}, {hydra: default}, {experiment: null}]
-        task_name: train
-        tags: [dev]
-        seed: null
-        lr: 0.1
-        """,
-    "conf/paths/default.yaml": """
-        output_dir: ${hydra:runtime.output_dir}
-        work_dir: ${hydra:runtime.cwd}
-        """,
-    "conf/hydra/default.yaml": """
-        run: {dir: "logs/${task_name}/${now:%H-%M-%S}"}
-        job_logging: {handlers: {file: {filename: "${hydra.runtime.output_dir}/${task_name}.log"}}}
-        """,
-    "conf/experiment/big.yaml": "# @package _global_\ntags: [big]\ndevice: cuda",
-    "conf/search/lr.yaml": """
-        # @package _global_
-        defaults: [{override /hydra/sweeper: optuna}, {override /hydra/sweeper/sampler: grid}]
-        hydra:
-          mode: MULTIRUN
-          sweeper: {direction: maximize, n_jobs: 1, params: {lr: "choice(0.1, 0.3)"}}
-        """,
-}
-STRUCTURED = """
-import enum
-from dataclasses import dataclass, field
-from pathlib import Path
-from hydra.core.config_store import ConfigStore
-class Kind(enum.Enum):
-    A = 1
-    B = 2
-@dataclass
-class Optim:
-    lr: float = 0.1
-@dataclass
-class Schema:
-    optim: Optim = field(default_factory=Optim)
-    kind: Kind = Kind.A
-    place: Path = Path("a/b")
-ConfigStore.instance().store("schema", Schema)
-"""
-USUAL = 'config_path="conf", config_name="config", version_base="1.3"'
-
-
-def app(body="note(cfg)", top="", main=USUAL):
-    return (
-        f"import hydra, os, sys\nfrom seen import note\n{top}\n@hydra.main({main})\n"
-        f"def main(cfg):\n    {body}\nif __name__ == '__main__':\n    main()\n"
-    )
-
-
-HABITS = {
-    "groups": (app(), GROUPS, ["model=wide", "+extra=one", "+y=[1,{a:b}]", "++x=3", "~lr"]),
-    "config name": (app(), GROUPS, ["--config-name", "other", "name=mine"]),
-    "package": (
-        app(main='config_path="pkg://settings", config_name="config", version_base=None'),
-        {"settings/__init__.py": "", "settings/config.yaml": "a: 1"},
-        ["a=2"],
-    ),
-    "no config": (app(main="version_base=None"), {}, ["+a.b=1", "+task=mine"]),
-    "structured": (
-        app(top=STRUCTURED, main='config_name="schema", version_base="1.3"'),
-        {},
-        ["optim.lr=1e-3", "kind=B"],
-    ),
-    "resolver with state": (
-        app(
-            top="import itertools\nfrom omegaconf import OmegaConf\n"
-            "OmegaConf.register_new_resolver('next', itertools.count().__next__)"
-        ),
-        {"conf/config.yaml": "first: ${next:}\nsecond: ${next:}"},
-        [],
-    ),
-    "instantiate": (
-        app("note(cfg, made=hydra.utils.instantiate(cfg.net).width)"),
-        {
-            "conf/config.yaml": "net: {_target_: nets.Net, width: 2}",
-            "nets.py": "class Net:\n    def __init__(self, width): self.width = width",
-        },
-        ["net.width=5"],
-    ),
-    "changes directory": (app(main=USUAL.replace("1.3", "1.1")), GROUPS, []),
-    "template": (app(), TEMPLATE, ["experiment=big", "seed=3", "device=cpu:0", "tags=[a,b]"]),
-    "spawns and forks": (
-        app(
-            "note(cfg, squares=[get_context(way).Pool(1).map(square, [3]) for way in WAYS])",
-            top="from multiprocessing import get_context\nWAYS = ['spawn', 'fork']\n"
-            "def square(n): return n * n",
-        ),
-        GROUPS,
-        [],
-    ),
-    "adds to argv": (app(top="sys.argv.append('x=7')"), GROUPS, ["lr=2"]),
-    "calls runner itself": (
-        app("runner.run('score', {'outputs': 'inner'}); note(cfg)", top="import runner"),
-        GROUPS,
-        [],
-    ),
-    "its own runner.py": (
-        app("note(cfg, mine=runner.MINE)", top="import runner"),
-        {**GROUPS, "runner.py": "MINE = 1"},
-        [],
-    ),
-    "its own key runner": (
-        app(),
-        {"conf/config.yaml": "runner: {seed: 1, epochs: 2}\njobs: all"},
-        ["runner.seed=5", "runner.epochs=3", "jobs=few"],
-    ),
-}
 
 
 @pytest.fixture
@@ -159,33 +18,16 @@ def project(write):
     return make
 
 
-def under_python(*arguments):
-    command = [sys.executable, "train.py", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def test_the_primary_config_may_lie_in_a_package(typed, project):
+    main = 'config_path="pkg://settings", config_name="config", version_base=None'
+    project(app(main=main), {"settings/__init__.py": "", "settings/config.yaml": "a: 1\nb: 1"})
+    assert (typed("train.py", "a=2").returncode, seen()["config"]) == (0, {"a": 2, "b": 1})
 
 
-def seen():
-    return json.loads(Path("seen.json").read_text())
-
-
-@pytest.mark.parametrize("habit", HABITS)
-def test_the_app_sees_what_it_sees_under_python(typed, project, habit):
-    source, files, arguments = HABITS[habit]
-    project(source, files)
-    under_python(*arguments)
-    expected = seen()
-    Path("seen.json").unlink()
-    done = typed("train.py", *arguments)
-    assert (done.returncode, done.stdout) == (0, f"{Path.cwd()}/outputs/train/v0001\n"), done.stderr
-    assert seen() == expected
-    assert Path("outputs/train/v0001/files/.hydra/config.yaml").is_file()
-
-
-@pytest.mark.parametrize("flags", [["--cfg", "job"], ["--help"]])
-def test_hydras_views_are_the_apps_own(typed, project, flags):
-    project()
-    assert typed("train.py", "model=wide", *flags).stdout == under_python("model=wide", *flags)
-    assert not Path("outputs").exists()
+def test_an_app_can_call_runner_itself(typed, project):
+    project(app("runner.run('score', {'outputs': 'inner'}); note(cfg)", top="import runner"))
+    assert typed("train.py", "lr=2").returncode == 0
+    assert (seen()["job"], seen()["overrides"]) == ("train", ["lr=2"])
 
 
 def test_a_bare_key_is_the_apps_if_it_has_one(typed, project):

@@ -259,6 +259,21 @@ def test_a_gpu_is_proved_by_any_of_the_servers_processes(check, own, on_gpu, pid
     assert having("passed", record)["gpu"] == f"pid {pids()[-1]} is on GPU 0"
 
 
+def test_a_gpu_that_the_driver_denies_is_named_and_the_others_are_asked(
+    check, own, on_gpu, pids, monkeypatch
+):
+    def processes_on(index):
+        if index == 0:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+        return [SimpleNamespace(pid=pids()[-1])]
+
+    on_gpu(list)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", processes_on)
+    evidence = having("passed", check(own("workers") | {"device": "gpu"}))["gpu"]
+    assert "is on GPU 1; warning: NVML can't show GPU 0" in evidence
+
+
 @pytest.mark.parametrize("users", [[], [os.getpid()]], ids=["idle", "a stranger's"])
 def test_right_answers_from_the_cpu_fail_the_gpu_check(check, own, on_gpu, users):
     on_gpu(lambda: users)
