@@ -16,7 +16,7 @@ from itertools import count, takewhile
 from .. import variables
 from ..config.arguments import is_hydra_setting, leaves_of, name_of
 from ..modules import imported_modules, project_files
-from ..ranks import is_main_rank
+from ..ranks import is_main_rank, launch
 from ..secrets import Secrets
 from .channel import Channel, report_error, report_result
 from .events import emit
@@ -178,7 +178,8 @@ def _own_folder(overrides: list[str]) -> str:
     files = os.path.realpath(os.environ[variables.FILES])
     if os.environ[variables.KIND] in ("app", "function"):
         return files
-    own = [each for each in overrides if not is_hydra_setting(each) and "rank" not in name_of(each)]
+    own = [each for each in overrides if not is_hydra_setting(each)]
+    own = [each for each in own if not (launch() and "rank" in name_of(each))]
     app = str(zlib.crc32(ascii([sys.argv[0], own]).encode()))
     for number in count(1):
         claim = f"{os.environ[variables.EVENTS]}.app{number}"

@@ -50,7 +50,8 @@ def watch_click(core: Any) -> None:
             sources = {name: context.get_parameter_source(name) for name in values}
             typed = [name for name in values if getattr(sources[name], "name", "") == "COMMANDLINE"]
             flags = {each.name: _click_flags(each) for each in command.params}
-            _report(values, typed, _leading(flags) if hasattr(command, "list_commands") else flags)
+            is_group = hasattr(command, "list_commands")
+            _report(values, typed, _leading(flags) if is_group else flags, context.args)
         return context
 
     core.Command.make_context = reporting
@@ -73,9 +74,9 @@ def _report_after(parser: Any, method: str) -> None:
         parsed = parse(self, *arguments, **options)
         with suppress(Exception):
             if _is_the_scripts(arguments[0] if arguments else options.get("args")):
-                namespace = parsed[0] if isinstance(parsed, tuple) else parsed
+                namespace, rest = parsed if isinstance(parsed, tuple) else (parsed, [])
                 typed = [each.dest for each in _actions_of(self) if hasattr(each, _TYPED)]
-                _report(dict(vars(namespace)), typed, argparse_flags(self))
+                _report(dict(vars(namespace)), typed, argparse_flags(self), rest)
         return parsed
 
     setattr(parser, method, reporting)
@@ -125,7 +126,10 @@ def _leading(flags: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     return {n: {f: {**how, "leads": True} for f, how in flags[n].items()} for n in flags}
 
 
-def _report(values: dict[str, Any], typed: list[str], flags: dict[str, Any]) -> None:
+def _report(
+    values: dict[str, Any], typed: list[str], flags: dict[str, Any], rest: list[str]
+) -> None:
+    """`rest` are the words that the parser didn't know."""
     values = {name: plain(value) for name, value in values.items() if not name.startswith("_")}
     flags = {name: each for name, each in flags.items() if each and name != "help"}
-    emit("settings", values=values, typed=typed, flags=flags)
+    emit("settings", values=values, typed=typed, flags=flags, rest=rest)

@@ -91,6 +91,14 @@ class Code:
             self._folder = WorkingFolder(outputs, resumes)
         return self._folder
 
+    def join(self, outputs: Path, run: "Record") -> Path:
+        """Gives the code the working folder of another process's run, and returns that."""
+        own = self.working_folder(outputs, None)
+        if run.resumed_from or any(own.path.iterdir()):
+            self._stop()  # Its imports may have looked for a checkpoint, or opened a file.
+        own.become(folder := own.path.with_name(str(run.working_folder)))
+        return folder
+
     def go_on(
         self, arguments: Sequence[Any], environment: Mapping[str, str], secrets: "Secrets"
     ) -> CodeProcess:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.arguments import leaves_of
+from runner.scripts.flags import typed_settings
 
 Event = dict[str, Any]
 
@@ -77,7 +78,7 @@ class Events:
         An installed program's count only where no script ran, as it may be a launcher.
         """
         has_script = any(each["is_project"] for each in self._all())
-        parsed, pids = Parsed(), dict[str, int]()
+        parsed, pids, rests = Parsed(), dict[str, int](), []
         for each in self.of("settings"):
             is_wanted = each["is_main_rank"] and each["is_project"] == has_script
             if is_wanted and pids.setdefault(each["main"], each["pid"]) == each["pid"]:
@@ -86,6 +87,12 @@ class Events:
                 parsed.values |= {prefix + name: value for name, value in values.items()}
                 parsed.typed += [prefix + name for name in each["typed"]]
                 parsed.flags |= {} if prefix else each.get("flags", {})
+                rests += [typed_settings(each["rest"])] if "rest" in each and not prefix else []
+        # What every parser left over, the script reads by itself, as with `OmegaConf.from_cli`.
+        for name, value in rests[0].items() if rests else ():
+            if name not in parsed.values and all(name in each for each in rests):
+                parsed.values[name] = value
+                parsed.typed.append(name)
         return parsed
 
     def _all(self) -> list[Event]:

@@ -178,7 +178,8 @@ def _changed(words: list[str], name: str, text: str, record: Record) -> list[str
     if options and name in options:
         return with_option(words, name, text, options)
     is_assigned = any(slot.name == name and slot.prefix for slot in slots_in(words))
-    if options is None or name not in record.settings or is_assigned:
+    is_left_over = (name, record.settings.get(name)) in typed_settings(words).items()
+    if options is None or name not in record.settings or is_assigned or is_left_over:
         return with_value(words, name, text)
     if changed := with_positional(words, record.settings[name], text, options):
         return changed

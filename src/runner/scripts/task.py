@@ -18,7 +18,6 @@ from runner.scripts.process import CodeProcess
 from runner.scripts.program import Program
 from runner.storage.files import write_atomically
 from runner.storage.record import Record, RecordedProgram
-from runner.storage.working_folder import WORK
 from runner.task.declaration import Task
 from runner.task.settings import Config, RunSettings
 from runner.terminal import warn
@@ -38,8 +37,7 @@ class OwnCode:
     def join(self, plan: Plan, run: Record) -> None:
         """Runs as a further rank of another process's run. Raises `Failed` if the code fails."""
         try:
-            folder = plan.outputs.resolve() / WORK / str(run.working_folder)
-            self.code.working_folder(plan.outputs, None).merge_into(folder)
+            folder = self.code.join(plan.outputs, run)
             process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
             process.relay.attach(run.path)
             process.follow(plan.configuration.run_settings.grace, lambda: None)

@@ -69,9 +69,8 @@ class WorkingFolder:
             shutil.move(self.curves, curves)
         _link(self.curves, curves)
 
-    def merge_into(self, other: Path) -> None:
+    def become(self, other: Path) -> None:
         """Makes it another name for the working folder of a run that this process joins."""
-        shutil.copytree(self.path, other, symlinks=True, dirs_exist_ok=True)
         shutil.rmtree(self.path)
         _link(self.path, other)
 

@@ -108,6 +108,28 @@ def test_a_rank_that_fails_fails_the_run_and_the_ranks_resume_as_one(launch, tmp
     assert (statuses, shards(run), len(all_runs(tmp_path))) == ([0, 0], ["xx", "xx"], 2)
 
 
+def test_every_rank_has_the_runs_files_as_it_is_imported(launch, write):
+    source = """
+        import os, pathlib
+        FILES, RANK = pathlib.Path(os.environ["RUNNER_FILES"]), os.environ["RANK"]
+        HAS_CHECKPOINT, LOG = (FILES / "shard-1").exists(), open(FILES / f"log-{RANK}", "a")
+        def fit():
+            print(HAS_CHECKPOINT, file=LOG, flush=True)
+            (FILES / f"shard-{RANK}").touch()
+    """
+    write({"early.py": source})
+    launch("torchrun", "early.py:fit")
+    statuses, (run, _) = launch("torchrun", "resume", "early_fit/v0001")
+    logs = [Path(run, f"files/log-{rank}").read_text().split() for rank in (0, 1)]
+    assert (statuses, logs) == ([0, 0], [["False", "True"]] * 2)
+
+
+def test_apps_that_a_command_starts_in_turn_have_a_folder_each(typed, write):
+    write({"each.sh": f"for n in 4 8; do {sys.executable} app.py +lora_rank=$n; done"})
+    run = Path(typed("--", "sh", "each.sh").stdout.strip())
+    assert [file.read_text() for file in run.glob("files/**/shard-0")] == ["x", "x"]
+
+
 @pytest.mark.parametrize("words", [["join=false", "script.py"], ["script.py", "--rank=1{rank}"]])
 def test_tasks_that_are_not_one_training_have_a_run_each(launch, words):
     statuses, runs = launch("srun", *words)

@@ -149,6 +149,26 @@ def test_a_script_may_parse_twice_and_a_librarys_own_parsing_is_left_out(typed, 
     assert {*record_in(done.stdout)["changed"]} == {"config", "lr"}
 
 
+def test_words_that_the_parser_leaves_to_the_script_are_settings_too(typed, write, python):
+    write({"train.py": "from options import *; parser.parse_known_args()", "options.py": OPTIONS})
+    done = typed("train.py", "--lr", "2", "model.width=3", "--other", "a")
+    assert {*record_in(done.stdout)["changed"]} == {"lr", "model.width", "other"}
+    again = typed("rerun", "train/v0001", "model.width=4", "other=b")
+    expected = {"lr": 2, "depth": None, "model.width": 4, "other": "b"}
+    assert settings(again, expected) == expected
+
+
+def test_a_setting_that_no_word_gives_is_refused_on_a_rerun(typed, write, python):
+    source = "from options import *; parser.set_defaults(mode='a'); parser.parse_args()"
+    write({"train.py": source, "options.py": OPTIONS})
+    typed("train.py")
+    done = typed("rerun", "train/v0001", "mode=b")
+    assert (done.returncode, "no flag or word of train/v0001 gives mode" in done.stderr) == (
+        2,
+        True,
+    )
+
+
 def test_a_library_may_parse_the_scripts_words_for_it(typed, write, bare):
     (site,) = Path("env").glob("lib/python*/site-packages")
     write(

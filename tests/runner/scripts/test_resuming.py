@@ -192,6 +192,27 @@ def test_points_after_the_step_that_it_went_back_to_are_dropped(typed, write):
     assert len(curve(crashed)) == 9
 
 
+def test_a_resumed_run_that_is_killed_passes_on_no_superseded_point(typed, cli, write):
+    source = """
+        import pathlib, time
+        from runner import log_metrics
+        for step in map(int, open("steps").read()):
+            log_metrics({"loss": step}, step=step)
+        if step == 2:
+            pathlib.Path("hanging").touch()
+            time.sleep(100)
+    """
+    write({"fit.py": source, "steps": "012345"})
+    typed("fit.py")
+    write({"steps": "2"})
+    process = cli.start("resume", "fit")
+    wait_until(Path("hanging").exists)
+    process.kill()
+    process.wait()
+    write({"steps": "6"})
+    assert [point["step"] for point in curve(ended(typed("resume", "fit")))] == [0, 1, 2, 6]
+
+
 def test_hard_links_stay_links_and_what_was_left_alone_shares_its_bytes(typed, write):
     write({"fit.py": LINKS})
     runs = [ended(typed("fit.py")), *(ended(typed("resume", "fit")) for _ in range(2))]
