@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ def run(
     from runner.plugins.registry import Plugins
     from runner.task.declaration import Task
 
-    plugins = Plugins.load()
+    plugins, origin = Plugins.load(), Origin([])
     what: Program | list[str]
     if isinstance(task, Task):
         what = words = [plugins.including(task).task.name]
@@ -48,7 +49,7 @@ def run(
     with keeping_callers_hydra(), open_target(what, lambda: plugins, early) as target:
         with keeping_callers_hydra():  # which the task may ask for too
             configuration = target.configure(*target.from_python(settings or {}))
-        result = launch(configuration, plugins, Origin(["runner.run", *words]))
+        result = launch(configuration, plugins, replace(origin, command=["runner.run", *words]))
     if result.signal_number:
         raise Interrupted(result.signal_number)
     return result.record

@@ -1,5 +1,6 @@
 """The `runner` command. Each subcommand imports what it needs only when it is the one typed."""
 
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from runner.terminal import echo
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    _prepare_streams()
     try:
         with Signals():
             if _starts_runs(arguments):
@@ -33,6 +35,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         # As in `runner ls | head`; Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + signal.SIGPIPE
+
+
+def _prepare_streams() -> None:
+    """Sees to it that a closed stream, or a locale that lacks a letter, stops nothing."""
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _starts_runs(arguments: list[str]) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from runner.cli.project import moved_words, project_for
 from runner.cli.start import start_run
 from runner.cli.stdout import load_plugins
 from runner.config.arguments import name_of
@@ -21,7 +22,7 @@ from runner.plugins.keys import values_of
 from runner.preflight.target import Configuration
 from runner.scripts.flags import slots_in
 from runner.scripts.program import Program
-from runner.storage.record import Record
+from runner.storage.record import Record, now
 from runner.storage.store import Store
 from runner.targets import open_target
 from runner.terminal import concealing, warn
@@ -34,10 +35,12 @@ def main(options: argparse.Namespace) -> int:
 def run_again(record: Record, arguments: list[str], resume: bool, added: Sequence[str] = ()) -> int:
     """Starts a run with the stored settings and these arguments, where the earlier one started."""
     what: Program | list[str] = [str(read_config(record).get("task", record.task))]
-    with chdir(_folder_of(record)):
+    started = now()
+    with chdir(folder := _folder_of(record)):
         if stored := record.program:
             kind: Any = stored["kind"]
-            what = Program(kind, tuple(stored["words"]), tuple(stored["flags"]))
+            words = moved_words(stored["words"], Path(stored["cwd"]), folder)
+            what = Program(kind, tuple(words), tuple(stored["flags"]))
             if kind in ("command", "script"):
                 added = (added or stored.get("added", ())) if resume else ()
                 what = replace(what, words=(*what.words, *added), added=len(added))
@@ -58,7 +61,9 @@ def run_again(record: Record, arguments: list[str], resume: bool, added: Sequenc
             _warn_if_code_changed(record, configuration)
             verb = "resume" if resume else "rerun"
             command = ["runner", verb, record.name, *arguments]
-            origin = Origin(command, resumes=record if resume else None, may_join=True)
+            origin = Origin(
+                command, resumes=record if resume else None, may_join=True, started=started
+            )
             return start_run(target, configuration, origin)
 
 
@@ -97,21 +102,16 @@ def _early_keys(record: Record) -> list[str]:
 
 
 def _folder_of(record: Record) -> Path:
-    """Returns where a script ran. A project that has moved with its outputs is found there."""
     if not record.program:
         return Path.cwd()
-    folder = Path(record.program["cwd"])
+    then, moved = Path(record.program["cwd"]), None
     old = record.settings.get("runner.outputs") or record.settings.get("outputs")
-    if isinstance(old, str) and Path(old).is_relative_to(folder):
-        moved = record.path.parents[1] / os.path.relpath(folder, old)
-        folder = (
-            moved.resolve()
-            if (moved / record.program["words"][0]).exists() or not folder.exists()
-            else folder
-        )
-    if not folder.is_dir():
-        raise Refused(f"{record.name} ran in {folder}, which is gone; start it by its command")
-    return folder
+    if isinstance(old, str) and Path(old).is_relative_to(then):
+        moved = (record.path.parents[1] / os.path.relpath(then, old)).resolve()
+    is_command = record.program["kind"] == "command"
+    return project_for(
+        record.name, then, record.program["words"][: None if is_command else 1], moved
+    )
 
 
 def _warn_if_code_changed(record: Record, configuration: Configuration) -> None:

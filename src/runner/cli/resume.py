@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner import ranks
 from runner.cli.command_line import CommandLine
+from runner.cli.project import moved_words, project_for
 from runner.cli.rerun import masked_names, missing_credential, run_again
 from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
@@ -47,11 +48,11 @@ def _newest(folder: Path) -> Path | None:
 
 
 def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
-    folder = Path(sweep.cwd or ".")
-    if not folder.is_dir():
-        raise Refused(f"{sweep.name} ran in {folder}, which is gone; start it by its command")
+    then = Path(sweep.cwd or ".").absolute()
+    scripts = [each.removeprefix("task=") for each in sweep.command[1:]]
+    folder = project_for(sweep.name, then, scripts, None)
     with chdir(folder):
-        line = CommandLine.parse(sweep.command[1:])
+        line = CommandLine.parse(moved_words(sweep.command[1:], then, folder))
     words, command = line.words, line.rest
     masked = masked_names(words)
     typed = set(map(name_of, arguments))

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def start(words: list[str], resumes: "Sweep | None" = None) -> int:
-    line = CommandLine.parse(words)
+    line, started = CommandLine.parse(words), datetime.now(UTC)
     flags, arguments = line.flags, line.arguments
     if flags.help and not isinstance(line.target, Program):
         from runner.cli import tasks
@@ -53,7 +54,8 @@ def start(words: list[str], resumes: "Sweep | None" = None) -> int:
         command = ["runner", *line.words, *line.rest]
         if is_sweep:
             return _start_sweep(target, overrides, command, resumes)
-        return start_run(target, target.configure(overrides), Origin(command, may_join=True))
+        origin = Origin(command, may_join=True, started=started)
+        return start_run(target, target.configure(overrides), origin)
 
 
 def start_run(target: "Target", configuration: "Configuration", origin: "Origin") -> int:

@@ -136,9 +136,6 @@ class HydraSession:
         """Returns the presets in a config group; none if there is no such group."""
         return list(self.loader.get_group_options(group))
 
-    def groups(self) -> list[str]:
-        return self.loader.list_groups("")
-
     def sweeper_and_launcher(self, overrides: Sequence[str]) -> dict[str, Any]:
         hydra = self.compose(overrides, RunMode.MULTIRUN).hydra
         with config_errors():
@@ -298,7 +295,9 @@ class _Loader(ConfigLoaderImpl):
         if self._keys is None or name in self._keys:
             return True
         if name not in self._is_group:
-            self._is_group[name] = "@" in name or self.repository.group_exists(name)
+            # A folder without configs, such as `outputs` beside a config.yaml, is none.
+            is_folder = self.repository.group_exists(name)
+            self._is_group[name] = "@" in name or bool(is_folder and self.get_group_options(name))
         return not self._is_group[name] or override.partition("=")[2].startswith("{")
 
     def composed(self, name: str | None, overrides: Sequence[str], mode: RunMode) -> DictConfig:

@@ -1,13 +1,13 @@
 """Takes a plan through its run: GPUs, directory, task, outputs, record, summary."""
 
 import logging
-import math
 import os
 import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 from hydra.core.utils import env_override
@@ -15,6 +15,7 @@ from hydra.core.utils import env_override
 from runner.errors import Failed, Refused, describe, is_disk_full
 from runner.execution.log import OutputRelay, run_log
 from runner.execution.mapping import Mapper
+from runner.execution.metrics import final_metrics
 from runner.execution.recorder import LiveRun, Origin, Recorder
 from runner.execution.rendezvous import Rendezvous
 from runner.leases import lease_gpus
@@ -22,9 +23,8 @@ from runner.machine import gpu_variables
 from runner.plugins.registry import Plugins
 from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Configuration
-from runner.signals import Signals
-from runner.storage.columns import MAX_NAMES, read_columns
-from runner.storage.curves import CURVES_FILE, Number, numbers_in
+from runner.signals import Signals, signal_of
+from runner.storage.curves import CURVES_FILE
 from runner.storage.directory import claim_version, group_writable, scratch_of
 from runner.storage.liveness import keep_alive
 from runner.storage.record import Record, Status, now
@@ -69,7 +69,11 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
     configuration, amount = plan.configuration, plan.configuration.run_settings.gpus
     with ExitStack() as stack:
         stack.enter_context(concealing(configuration.secrets))
+        asked = now()
         gpus = None if amount is None else stack.enter_context(lease_gpus(amount))
+        # A run's time includes loading its code, and not waiting for a GPU.
+        loading = timedelta(seconds=code.loading_s if (code := configuration.own_code) else 0)
+        origin = replace(origin, started=min(origin.started, asked - loading) + (now() - asked))
         stack.enter_context(env_override(gpu_variables(gpus)))
         rendezvous = Rendezvous.of(plan) if origin.may_join else None
         if rendezvous and rendezvous.rank:
@@ -159,8 +163,8 @@ def _call(
             signals.held = True
     except Failed as error:
         outcome = _Outcome("failed", str(error), error.metrics)
-    except KeyboardInterrupt:
-        signals.received = signals.received or signal.SIGINT
+    except KeyboardInterrupt as stop:
+        signals.received = signals.received or signal_of(stop)
         outcome = _Outcome("interrupted", whole=False)
     except BaseException as error:
         run.log.debug("the task raised", exc_info=True)
@@ -181,12 +185,16 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
         recorder.close_files(outcome.whole)
     except OSError as error:
         errors.append(describe(error))
-    metrics, fault = _metrics(recorder, outcome.returned, log)
+    curves = recorder.curves if recorder.record.curves and recorder.curves.is_file() else None
+    final = final_metrics(recorder.plan, outcome.returned, curves)
+    for warning in final.warnings:
+        log.debug(warning)
+        recorder.warn(warning)
     if not any(errors) and (missing := recorder.outputs.missing()):
         errors.append(f"the task didn't write its declared output {', '.join(missing)}")
-    requirements = check_requirements(recorder.plan.requirements, metrics)
+    requirements = check_requirements(recorder.plan.requirements, final.values)
     if not any(errors):
-        errors.append(fault or unmet_message(requirements))
+        errors.append(final.error or unmet_message(requirements))
     message = "\n".join(dict.fromkeys(filter(None, errors)))
     status = "failed" if message and outcome.status == "succeeded" else outcome.status
     log.debug("%s%s", status, f": {message}" if message else "")
@@ -198,7 +206,7 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
         recorder.update(
             status=status,
             error=message or None,
-            metrics=metrics,
+            metrics=final.values,
             requirements=requirements,
             units=units,
             ended=now(),
@@ -209,27 +217,6 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
         Store.holding(path).update_latest(path)
     except OSError as error:
         log.warning("can't update the link `latest` (%s); remove what is there", error.strerror)
-
-
-def _metrics(
-    recorder: Recorder, returned: object, log: logging.Logger
-) -> tuple[dict[str, Number], str | None]:
-    """Returns the finite metrics, returned or last logged, and the error if any isn't finite."""
-    final, others = numbers_in(returned)
-    for name in others:
-        log.warning("the metric %s is left out, since it is not one number", name)
-    logged: dict[str, Number] = {}
-    for columns in read_columns(recorder.curves) if recorder.record.curves else ():
-        logged |= {name: values[-1] for name, (_, values) in columns.items()}
-        if len(logged) > MAX_NAMES:
-            log.warning("over %d names were logged, so the metrics stop there", MAX_NAMES)
-            logged = dict(list(logged.items())[:MAX_NAMES])
-            break
-    final |= {name: value for name, value in logged.items() if name not in final}
-    bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}
-    fault = "; ".join(f"the metric {name} is {value}" for name, value in bad.items())
-    finite = {name: value for name, value in final.items() if name not in bad}
-    return finite, f"{fault}; a final value must be a finite number" if bad else None
 
 
 def _notify(plugins: Plugins, hook: str, record: Record, log: logging.Logger) -> None:
@@ -249,6 +236,8 @@ def _summarise(record: Record, brief: bool) -> None:
         echo(f"  {name:<{width}}  {format_number(value)}")
     if len(metrics) > len(shown):
         echo(f"  `runner show {record.name}` has {len(metrics) - len(shown):,} more")
+    if record.steps:
+        echo(f"Each step's run is {record.path}/steps/NAME.")
     if record.status == "failed":
         echo(f"error: {record.error}", "red")
     elif record.status == "interrupted" and any(

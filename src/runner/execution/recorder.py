@@ -5,7 +5,8 @@ import platform
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,8 @@ class Origin:
     """Whether its summary shows only the headline metrics."""
     may_join: bool = False
     """Whether a launcher may have started this same run in other processes, one for each rank."""
+    started: datetime = field(default_factory=now)
+    """When it was asked for, which may be long before its code has loaded."""
     on_start: Callable[[Record], None] | None = None
     on_success: Callable[["Recorder"], None] | None = None
     """Called when the task has succeeded, before its record says so."""
@@ -89,7 +92,7 @@ class Recorder:
             workers=plan.resources.workers,
             command=origin.command,
             sweep=origin.sweep,
-            started=now(),
+            started=origin.started,
             versions=ours | configuration.libraries,
             code=self._code(),
             program=configuration.program,

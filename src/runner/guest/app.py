@@ -94,10 +94,10 @@ class _Questions:
         self._session, self._before, self._after = session, before, after
 
     def names(self, arguments: list[str]) -> list[str]:
-        """Returns every key and config group."""
+        """Returns every key, and every config group of the defaults list."""
         config = self._session.compose_groups(self._all(arguments))
         keys = (name for name, _ in leaves_of(_plain(config, resolve=False)))
-        return [*keys, *self._session.groups(), *config.hydra.runtime.choices]
+        return [*keys, *config.hydra.runtime.choices]
 
     def options(self, group: str) -> list[str]:
         return self._session.options(group)

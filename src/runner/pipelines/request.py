@@ -1,19 +1,30 @@
 """A step with the runs that it needs, and what identifies it among earlier runs."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.config.arguments import is_hydra_setting, name_of
+from runner.config.hydra_internals import parse_override
 from runner.config.stored import flattened
 from runner.errors import Refused
 from runner.execution.recorder import Origin
 from runner.pipelines.content import digest
 from runner.pipelines.definition import Step, with_runs
 from runner.plugins.keys import PREFIX, values_of
-from runner.preflight.target import Configuration
+from runner.preflight.target import Configuration, Pins
 from runner.scripts.program import Program, is_program
+from runner.storage.record import Record
+from runner.storage.requirements import (
+    bound_requirements,
+    check_requirements,
+    parse_requirement,
+    unmet_message,
+)
+from runner.storage.store import Store
 from runner.task.settings import Role, RunSettings, keys_that
 from runner.terminal import format_value
 
@@ -77,6 +88,22 @@ def forbids_reuse(request: StepRequest) -> bool:
         a.lower() for a in arguments_of(request) if name_of(a).removeprefix(PREFIX) == "reuse"
     ]
     return bool(values) and not values[-1].endswith("=true")
+
+
+def still_passes(record: Record, request: StepRequest, store: Store, pins: Pins) -> bool:
+    """Says whether an earlier run meets its requirements against the baseline as it is now."""
+    texts = [each["text"] for each in record.requirements]
+    if not any(parse_requirement(text).uses_baseline for text in texts):
+        return True
+    given = {name_of(each): each for each in arguments_of(request)}
+    if not (typed := given.get(f"{PREFIX}baseline", given.get("baseline"))):
+        return False  # Its config names it, and only composing that tells which run is meant.
+    with suppress(Refused):  # Running the step says what is wrong.
+        name = str(parse_override(typed).value())
+        path = name if os.path.lexists(name) else f"{store.outputs}/{name}"
+        bound = bound_requirements(texts, Record.load(store.locate(pins[path])), {})
+        return not unmet_message(check_requirements(bound, record.metrics))
+    return False
 
 
 def program_digest(step: Step) -> str:

@@ -26,6 +26,7 @@ from runner.pipelines.request import (
     program_digest,
     program_of,
     settings_of,
+    still_passes,
 )
 from runner.pipelines.trace import (
     CurrentState,
@@ -103,7 +104,8 @@ class StepRunner:
         if request.pending or forbids_reuse(request):
             return None
         same = self._traces(request, arguments=arguments_digest(request))
-        return self._first_unchanged(same, request)
+        record = self._first_unchanged(same, request)
+        return record if record and still_passes(record, request, self._store, self._pins) else None
 
     def decide(self, request: StepRequest, check_only: bool = False) -> Decision:
         for dep in (with_runs(each, request.step_folders) for each in request.step.deps):

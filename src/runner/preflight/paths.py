@@ -16,6 +16,8 @@ from runner.storage.working_folder import real_path
 
 _LONGEST_PATH = 4096
 _FRAGMENT = re.compile(r"""(?:\$\{step:[\w-]+\}|[^\s,=:;&|<>'"()\[\]])+""")
+SEPARATOR = re.compile(r"((?:[,:;|]\s*|\s+(?=[-/]))+)(?![^{\[]*[}\]])")
+"""What stands between two paths in one word, as in `a,b` or `-v a:/data`, outside any braces."""
 _SYSTEM_FOLDER = re.compile(
     r"/+|~/?|(/var)?/tmp/?|/(bin|dev|etc|lib\d*|opt|proc|run|sbin|sys|usr)(/.*)?"
 )
@@ -36,15 +38,20 @@ def path_like(values: Mapping[str, Any]) -> dict[str, str]:
 
 def paths_in_runs(values: Mapping[str, Any]) -> dict[str, Input]:
     """Returns each value that names a path inside a run, as an input."""
-    paths = {name: text for name, text in path_like(values).items() if run_holding(text)}
-    # A checkpoint may be named by the start of its files' names.
-    starts = {
-        text
-        for text in paths.values()
-        if not os.path.lexists(text)
-        and any(Path(text).parent.glob(f"{glob.escape(Path(text).name)}*"))
-    }
-    return {name: RunPath(f"{text}*" if text in starts else text) for name, text in paths.items()}
+    inputs: dict[str, Input] = {}
+    for name, text in path_like(values).items():
+        if run_holding(text):
+            parts = [text] if _as_pattern(text) else SEPARATOR.split(text)[::2]
+            paths = list(filter(run_holding, filter(None, parts))) or [text]
+            inputs[name] = RunPath([_as_pattern(path) or path for path in paths])
+    return inputs
+
+
+def _as_pattern(text: str) -> str | None:
+    """Returns what names these files, if any is there. A checkpoint may be named by its start."""
+    if os.path.lexists(text):
+        return text
+    return f"{text}*" if glob.glob(f"{glob.escape(text)}*") else None  # noqa: PTH207
 
 
 def runs_named_in(values: Mapping[str, Any], folder: Path = Path()) -> dict[str, list[Path]]:

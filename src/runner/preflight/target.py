@@ -22,7 +22,7 @@ from runner.inputs.input import Input
 from runner.plugins.fields import Key
 from runner.plugins.keys import PREFIX, values_of
 from runner.plugins.registry import Plugins
-from runner.preflight.paths import path_like
+from runner.preflight.paths import SEPARATOR, path_like
 from runner.secrets import Secrets
 from runner.storage.record import Record, RecordedProgram
 from runner.storage.store import pin
@@ -38,6 +38,9 @@ class Code(Protocol):
     """The user's own code, which needs its working folder before it loads."""
 
     resumes: Record | None
+
+    @property
+    def loading_s(self) -> float: ...
 
     def working_folder(self, outputs: Path, resumes: Record | None) -> WorkingFolder: ...
 
@@ -138,7 +141,8 @@ class Pins(dict[str, str]):
     """What each path through `latest` or a tag means. The first answer holds for a whole sweep."""
 
     def __missing__(self, text: str) -> str:
-        self[text] = "::".join(map(pin, text.split("::"))) if "/" in text else text
+        parts = [text] if os.path.lexists(text) else SEPARATOR.split(text)
+        self[text] = "".join(pin(part) if "/" in part else part for part in parts)
         return self[text]
 
     def changes(self, values: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[str, str]:

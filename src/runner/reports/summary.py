@@ -6,12 +6,19 @@ from runner.storage.rows import csv_text
 from runner.storage.sweep import Sweep
 from runner.terminal import format_value
 
+_OWN_COLUMNS = ("best", "runs_ok", "runs_failed", "runs", "unmet")
 _MARKS = {"best": "*", "tied": "=", "ruled out": "x", "": ""}
 
 
 def setting_keys(sweep: Sweep) -> list[str]:
     """Returns the swept keys that tell its points apart, which leaves out the seeds."""
     return [key for key in sweep.keys if all(key in point.values for point in sweep.points)]
+
+
+def setting_titles(sweep: Sweep) -> list[str]:
+    """Returns the columns of `setting_keys`: `settings.NAME` where another has that name."""
+    taken = {*_OWN_COLUMNS, *(name for point in sweep.points for name in point.metrics)}
+    return [f"settings.{key}" if key in taken else key for key in setting_keys(sweep)]
 
 
 def shown_metrics(sweep: Sweep) -> list[str]:
@@ -64,7 +71,7 @@ def summary_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
         ]
         for index, point in enumerate(sweep.points)
     ]
-    return ["", *keys, *metrics, "runs"], rows
+    return ["", *setting_titles(sweep), *metrics, "runs"], rows
 
 
 def summary_csv(sweep: Sweep) -> str:
@@ -75,7 +82,8 @@ def summary_csv(sweep: Sweep) -> str:
     columns = [
         (name, end) for name in dict.fromkeys([*sweep.headlines, *measured]) for end in parts
     ]
-    header = [*keys, *map("".join, columns), "best", "runs_ok", "runs_failed", "runs", "unmet"]
+    names = ("metrics." * (name + end in _OWN_COLUMNS) + name + end for name, end in columns)
+    header = [*setting_titles(sweep), *names, *_OWN_COLUMNS]
     rows: list[list[object]] = [[*header]]
     for index, point in enumerate(sweep.points):
         figures = [getattr(point.metrics.get(name), parts[end], "") for name, end in columns]

@@ -48,6 +48,11 @@ class Code:
         """Whether it loads before its run, and answers questions."""
         return self.program.kind in ("app", "function")
 
+    @property
+    def loading_s(self) -> float:
+        """How long it took to get as far as answering."""
+        return self._process.loading_s if self._process else 0
+
     def load(self) -> CodeProcess:
         """Has an app or a function start loading, unless it has."""
         if self._process is None:

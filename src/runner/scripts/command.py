@@ -14,7 +14,7 @@ from typing import Any
 from runner.config.arguments import name_of
 from runner.config.composer import Composer, ConfigFlags
 from runner.config.stored import absolute, flattened
-from runner.config.validation import split_settings
+from runner.config.validation import refuse_missing, split_settings
 from runner.errors import BadValue, Refused, nearest
 from runner.modules import is_installed
 from runner.plugins.fields import Key
@@ -81,6 +81,7 @@ class Command(ComposedTarget):
 
     def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:
         program = self.code.program
+        refuse_missing("the command", resolved, self.keys)
         values, run_settings = split_settings(resolved, self.keys)
         texts = {name: format_value(value) for name, value in flattened(values, self.keys)}
         template = [flag + self.pins[path] for flag, path in map(split_word, program.words)]

@@ -42,6 +42,7 @@ class CodeProcess:
     ) -> None:
         """Starts a command with the guest. If it `waits`, it answers questions until `go_on`."""
         self.label, self.started = label, time.time()
+        self.loading_s = 0.0
         self.environment = {**os.environ, **environment}
         self.status: int | None = None
         self.failure = ""
@@ -84,6 +85,7 @@ class CodeProcess:
         if not self.failure:
             self.send(question, *arguments)
             kind, value = self._answer()
+            self.loading_s = self.loading_s or time.time() - self.started
             if kind == "answer":
                 return value
             if kind == "refused":

@@ -2,12 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeVar, cast
 
 import msgspec
 
@@ -22,18 +23,24 @@ MAX_NAMES = 10_000
 MAX_LINE_BYTES = 1 << 20
 _ENDING_BYTES = 256
 _BLOCK_BYTES = 1 << 18
-_FLAT_ROW = msgspec.json.Decoder(dict[str, Number])
+_Row = dict[str, Number | None]
+"""One line. None stands for a value that is no number."""
+
+_FLAT_ROW = msgspec.json.Decoder(_Row)
+_NOT_FINITE = re.compile(rb"(?i)(: *)\+?(-?)(?:(nan)(?:\(\w*\))?|inf(?:inity)?)(?= *[,}])")
+_WORD = re.compile(r""""([^"]*)"|'([^']*)'|([\w./-]+)""")
 
 
 @dataclass(frozen=True)
 class LastValues:
     """Each name's last value in the first `offset` bytes of a file, which end in `ending`."""
 
-    values: dict[str, Number] = field(default_factory=dict)
+    values: _Row = field(default_factory=dict)
+    """None where a number was followed by something that can't be read."""
     offset: int = 0
     ending: bytes = b""
 
-    def continued(self, file: Path) -> "LastValues":
+    def continued(self, file: Path, has_ended: bool = False) -> "LastValues":
         """Reads what has been appended since, or the whole file if it was written afresh."""
         with file.open("rb") as stream:
             stream.seek(self.offset - len(self.ending))
@@ -42,9 +49,9 @@ class LastValues:
             stream.seek(offset)
             for block in _blocks(stream):
                 # A line that is still being written may be read as another number.
-                whole = block[: block.rfind(b"\n") + 1] if len(block) < MAX_LINE_BYTES else block
-                for row in _rows(whole):
-                    values |= row if len(values) < MAX_NAMES else {}
+                is_whole = has_ended or len(block) >= MAX_LINE_BYTES
+                whole = block if is_whole else block[: block.rfind(b"\n") + 1]
+                _take_last(values, _rows(whole, _unreadable))
                 offset, ending = offset + len(whole), (ending + whole)[-_ENDING_BYTES:]
                 if whole != block:
                     break
@@ -56,7 +63,8 @@ def read_columns(file: Path) -> Iterator[Columns]:
     """Yields each block's columns, and skips torn lines. A missing step counts on by one."""
     step: Number = -1
     with suppress(FileNotFoundError), file.open("rb") as stream:
-        for rows in map(_rows, _blocks(stream)):
+        for block in _blocks(stream):
+            rows = list(map(_numbers, _rows(block)))
             steps = [step := row.pop("step", step + 1) for row in rows]
             yield _columns(steps, rows)
 
@@ -77,10 +85,8 @@ def add_other_ranks(curves: Path) -> None:
         file.unlink()
 
 
-def numbered_rows(
-    file: Path, start: int, end: float = math.inf
-) -> Iterator[tuple[int, dict[str, Number]]]:
-    """Yields each line's offset and its numbers, `step` among them if it has one."""
+def numbered_rows(file: Path, start: int, end: float = math.inf) -> Iterator[tuple[int, _Row]]:
+    """Yields each line's offset and its values, `step` among them if it has one."""
     with file.open("rb") as stream:
         stream.seek(start)
         while (offset := stream.tell()) < end and (line := stream.readline(MAX_LINE_BYTES)):
@@ -103,11 +109,37 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: stream.read(_BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES), b"")
 
 
-def _rows(block: bytes) -> list[dict[str, Number]]:
+def _rows(block: bytes, torn: Callable[[bytes], _Row] | None = None) -> list[_Row]:
     try:
         return _FLAT_ROW.decode_lines(block)
     except ValueError:
-        return [row for line in block.splitlines() if (row := _row(line)) is not None]
+        rows = ((_row(line), line) for line in block.splitlines())
+        if torn:
+            return [torn(line) if row is None else row for row, line in rows]
+        return [row for row, _ in rows if row is not None]
+
+
+def _numbers(row: _Row) -> dict[str, Number]:
+    if None not in row.values():
+        return cast("dict[str, Number]", row)
+    return {name: value for name, value in row.items() if value is not None}
+
+
+def _unreadable(line: bytes) -> _Row:
+    """Returns no value for every name that a line which isn't JSON may have been about."""
+    return dict.fromkeys(map("".join, _WORD.findall(line.decode(errors="replace"))))
+
+
+def _take_last(values: _Row, rows: list[_Row]) -> None:
+    groups: dict[tuple[str, int], list[str]] = {}
+    for row in rows:
+        numbers = _numbers(row)
+        for name in row.keys() - numbers.keys() if numbers is not row else ():
+            if (key := (name, len(values))) not in groups:
+                groups[key] = [each for each in values if f"{each}.".startswith(f"{name}.")]
+            values |= dict.fromkeys(groups[key])
+        has_room = len(values) <= MAX_NAMES + 1
+        values |= numbers if has_room else {k: v for k, v in numbers.items() if k in values}
 
 
 def _columns(steps: list[Number], rows: list[dict[str, Number]]) -> Columns:
@@ -124,16 +156,17 @@ def _columns(steps: list[Number], rows: list[dict[str, Number]]) -> Columns:
     return columns
 
 
-def _row(line: bytes) -> dict[str, Number] | None:
+def _row(line: bytes) -> _Row | None:
     """Reads a line that may have NaN, text, nesting or a BOM, or follow another's torn end."""
     try:
         return _FLAT_ROW.decode(line)
     except ValueError:
+        line = _NOT_FINITE.sub(lambda m: m[1] + (b"NaN" if m[3] else m[2] + b"Infinity"), line)
         for text in (line, line[line.rfind(b'{"step"') :]):
             with suppress(ValueError, RecursionError):
                 if isinstance(parsed := json.loads(text), dict):
-                    row = numbers_in(parsed)[0]
-                    if not abs(row.get("step", 0)) < math.inf:
-                        del row["step"]
-                    return row
+                    numbers, others = numbers_in(parsed)
+                    if not abs(numbers.get("step", 0)) < math.inf:
+                        del numbers["step"]
+                    return {**dict.fromkeys(others), **numbers}
     return None

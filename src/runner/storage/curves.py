@@ -28,12 +28,14 @@ Number = Union[int, float]
 def log_metrics(metrics: Mapping[str, Any], step: Any = None) -> None:
     """Adds a point to the run's curves. Outside a run it does nothing.
 
-    Nested names are joined with a dot. Values that aren't one number are left out.
+    Nested names are joined with a dot. A value that isn't one number makes no point, and is
+    written as null so that no earlier one passes for the last.
     """
     if file := CURVES_FILE.get(None) or os.environ.get(METRICS):
         if not is_main_rank():
             file = f"{os.path.realpath(file)}.rank{rank()}"
-        values, _ = numbers_in(metrics)
+        numbers, others = numbers_in(metrics)
+        values = {**numbers, **dict.fromkeys(others)}
         line = json.dumps(values if step is None else {"step": _as_number(step), **values})
         # One write of a whole line, so that the lines of many processes never mix.
         descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)

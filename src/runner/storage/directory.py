@@ -23,6 +23,8 @@ def default_outputs() -> str:
 def claim_version(parent: Path) -> Path:
     """Creates the next version directory. `mkdir` settles a race between processes or hosts."""
     try:
+        if not parent.exists():
+            _hide_from_git(parent.parent)
         make_folder(parent)
         for folder in (parent, parent / ".scratch", parent / ".index"):
             if folder.is_dir() and folder.stat().st_uid != os.geteuid():
@@ -38,6 +40,14 @@ def claim_version(parent: Path) -> Path:
         raise Refused(
             f"can't make a directory in {parent}: {error.strerror}; choose another outputs="
         ) from None
+
+
+def _hide_from_git(outputs: Path) -> None:
+    """Has a root that holds nothing yet ignore itself."""
+    outputs.mkdir(parents=True, exist_ok=True)
+    is_new = {*os.listdir(outputs)} <= {".work", ".lock", ".steps.lock"}  # noqa: PTH208
+    if is_new and not outputs.samefile("."):
+        (outputs / ".gitignore").write_text("*\n")
 
 
 def make_folder(folder: Path) -> None:

@@ -80,7 +80,7 @@ def drop_superseded(curves: Path, inherited_bytes: int) -> None:
     cuts: dict[str, int] = {}
     for offset, row in numbered_rows(curves, 0, inherited_bytes):
         for name in row.keys() & first_steps.keys() - cuts.keys():
-            if "step" in row and row["step"] >= first_steps[name]:
+            if (step := row.get("step")) is not None and step >= first_steps[name]:
                 cuts[name] = offset
     if not cuts:
         return

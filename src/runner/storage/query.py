@@ -14,7 +14,7 @@ from runner.storage.requirements import (
     parse_requirement,
     split_comparison,
 )
-from runner.terminal import format_value
+from runner.terminal import format_value, warn
 
 MISSING = object()
 OWN_COLUMNS = ("user", "commit", "tag", "started")
@@ -107,6 +107,8 @@ def _values_of(name: str, table: Table) -> tuple[list[Any], bool]:
     filled = [column for column in columns if column.count(MISSING) < len(column)]
     if not filled and (own := name.removeprefix("runner.")) in OWN_COLUMNS:
         return table.columns[own], True
+    if all(column.count(MISSING) < len(column) for column in columns[:2]):
+        warn(f"{name} means the metric here; for the setting of that name, write settings.{name}")
     values, *others = filled or columns[:1]
     for other in others:
         values = [b if a is MISSING else a for a, b in zip(values, other, strict=True)]

@@ -1,7 +1,7 @@
 """Groups the jobs of a sweep into points, and finds the best of them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal
@@ -124,44 +124,78 @@ def sweep_failed(jobs: Sequence[Job]) -> bool:
 
 
 def rank(
-    points: Sequence[Point], objective: Objective | None, deterministic: bool = True
+    points: Sequence[Point],
+    objective: Objective | None,
+    deterministic: bool = True,
+    planned: int | None = None,
+    declared: Collection[str] = (),
 ) -> Verdict:
-    """Returns the verdict. A point wins only if its worst run beats every other's best."""
+    """Returns the verdict. A point wins only if its worst run beats every other's best.
+
+    `planned` is given for a sweep that has jobs left: the number of its points, or 0 if unknown.
+    """
+    ended = sum(bool(point.succeeded or point.failed) for point in points)
+    among = "" if planned is None else " so far"
+    if planned and ended < planned:
+        among = f" of the {ended} of {planned} points that ended"
     ruled_out = sum(bool(point.unmet) for point in points)
     unmet = ", ".join(dict.fromkeys(text for point in points for text in point.unmet))
     if points and ruled_out == len(points):
-        return Verdict(f"No winner: every point is ruled out by {unmet}.")
-    verdict = _leader(points, objective, deterministic)
+        return Verdict(f"No winner{among}: every point is ruled out by {unmet}.")
+    verdict = _leader(points, objective, deterministic, among, declared)
     note = f" Ruled out by {unmet}: {ruled_out} of {len(points)} points." if ruled_out else ""
     return Verdict(verdict.text + note, verdict.best, verdict.tied)
 
 
-def _leader(points: Sequence[Point], objective: Objective | None, deterministic: bool) -> Verdict:
+def is_unmeasured(points: Sequence[Point], objective: Objective) -> bool:
+    """Tells whether jobs succeeded, and yet no point has the objective."""
+    has_it = any(objective.metric in point.metrics for point in points)
+    return any(point.succeeded for point in points) and not has_it
+
+
+def _how_to_measure(name: str, points: Sequence[Point], declared: Collection[str]) -> str:
+    if name in declared:
+        return "If it is a rate, which counts computed units only, add reuse=false."
+    measured = list(dict.fromkeys(each for point in points for each in point.metrics))
+    others = f" The metrics are {', '.join(measured[:8])}." * bool(
+        measured and name not in measured
+    )
+    line = json.dumps({name: 0.9})
+    return f"Return {line}, give it to log_metrics, or append it to $RUNNER_METRICS.{others}"
+
+
+def _leader(
+    points: Sequence[Point],
+    objective: Objective | None,
+    deterministic: bool,
+    among: str,
+    declared: Collection[str],
+) -> Verdict:
     if objective is None:
         return Verdict("No ranking: name a metric with objective=min:NAME or objective=max:NAME.")
     name, sign = objective.metric, 1 if objective.better == "higher" else -1
     sound = [index for index, point in enumerate(points) if point.succeeded and not point.failed]
     spreads = {i: points[i].metrics[name] for i in sound if name in points[i].metrics}
     if len(spreads) < len(sound):
-        return Verdict(
-            f"No winner: {len(sound) - len(spreads)} of the points didn't measure {name}. "
-            "If it is a rate, which counts computed units only, add reuse=false."
-        )
+        who = f"{len(sound) - len(spreads)} of the points didn't measure"
+        who = "no point measured" if is_unmeasured(points, objective) else who
+        return Verdict(f"No winner{among}: {who} {name}. {_how_to_measure(name, points, declared)}")
     if not spreads:
-        return Verdict("No winner: no point succeeded every time.")
+        return Verdict(f"No winner{among}: no point succeeded every time.")
 
     first = max(spreads, key=lambda index: sign * spreads[index].median)
     worst = min(sign * spreads[first].low, sign * spreads[first].high)
     tied = [i for i, each in spreads.items() if max(sign * each.low, sign * each.high) >= worst]
     if len(tied) > 1:
         labels = "; ".join(points[index].label for index in tied[:4]) + "; ..." * (len(tied) > 4)
-        return Verdict(
-            f"No clear winner on {name}: these are level or within noise: {labels}.", None, tied
-        )
+        text = f"No clear winner on {name}{among}: these are level or within noise: {labels}."
+        return Verdict(text, None, tied)
     if not points[first].values and len(points) == 1:
         return Verdict(f"No setting was swept: {name} is {spreads[first]}.", first)
-    text = f"Best: {points[first].label}, with {name} {format_number(spreads[first].median)}."
-    if len(points) == 1:
+    text = (
+        f"Best{among}: {points[first].label}, with {name} {format_number(spreads[first].median)}."
+    )
+    if len(points) == 1 and not among:
         text += " No other point ran."
     elif len(spreads) > 1 and points[first].succeeded == 1:
         text += (

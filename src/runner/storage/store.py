@@ -218,7 +218,9 @@ class Store:
             earlier = index.get(key, run.id, LastValues) or LastValues()
             if (last := earlier.continued(file)) != earlier:
                 index.put(key, run.id, last)
-            finite = {name: v for name, v in last.values.items() if abs(v) < math.inf}
+            finite = {
+                name: v for name, v in last.values.items() if v is not None and abs(v) < math.inf
+            }
             return replace(run, metrics=finite | run.metrics)
         return run
 

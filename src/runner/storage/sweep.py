@@ -48,6 +48,8 @@ class Sweep:
     """What each path through `latest` or a tag meant when it started."""
     cwd: str | None = None
     resumed_from: str | None = None
+    planned_points: int = 0
+    """How many points its grid has; 0 where the sweeper decides as it goes."""
 
     @classmethod
     def load(cls, path: Path) -> "Sweep":
@@ -59,7 +61,7 @@ class Sweep:
             with suppress(FileNotFoundError):  # The jobs' files go when it ends.
                 return sweep.with_jobs()
         sweep = read_record(cls, sweep.path, "sweep.json")  # it may have ended meanwhile
-        return sweep if sweep.ended else replace(sweep.with_jobs(), status="interrupted")
+        return sweep if sweep.ended else replace(sweep, status="interrupted").with_jobs()
 
     @property
     def name(self) -> str:
@@ -84,7 +86,9 @@ class Sweep:
         files = sorted((self.path / JOBS).glob("*.json"))
         jobs = [self._current(msgspec.convert(json.loads(f.read_bytes()), Job)) for f in files]
         points = points_of(jobs)
-        verdict = rank(points, self.objective, self.deterministic)
+        has_jobs_left = self.status in ("running", "interrupted") or self.error
+        planned = self.planned_points if has_jobs_left else None
+        verdict = rank(points, self.objective, self.deterministic, planned, self.declared_metrics)
         return replace(self, jobs=jobs, points=points, verdict=verdict)
 
     def _current(self, job: Job) -> Job:

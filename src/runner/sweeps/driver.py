@@ -23,11 +23,12 @@ from runner.signals import Signals, signal_of
 from runner.storage.directory import claim_version, group_writable, point_link, prune_lock
 from runner.storage.files import write_atomically
 from runner.storage.liveness import keep_alive, this_process
-from runner.storage.ranking import Job, Objective, sweep_failed
+from runner.storage.ranking import Job, Objective, is_unmeasured, sweep_failed
 from runner.storage.record import now, write_record
 from runner.storage.sweep import JOBS, Sweep, write_job
 from runner.sweeps.job import JobFunction, Launcher, job_key
 from runner.sweeps.plan import SweepPlan, check
+from runner.sweeps.stdin import shared_input
 from runner.terminal import warn
 
 _DIRECTION = "hydra.sweeper.direction"
@@ -45,18 +46,20 @@ def run_sweep(
     _check_launcher(plan, config)
 
     with Signals(held=True) as signals, group_writable(plan.outputs), ExitStack() as stack:
+        stdin = stack.enter_context(shared_input())
         sweep = _begin(target, plan, command, resumes, stack)
         try:
             try:
                 signals.release()
-                _launch(target, overrides, plan, sweep, resumes)
+                _launch(target, overrides, replace(plan, stdin=stdin), sweep, resumes)
+                sweep = replace(sweep, error=stdin.fault())
             finally:
                 signals.held = True
         except KeyboardInterrupt as stop:
             signals.received = signal_of(stop)
         except Exception as error:
             sweep = replace(sweep, error=plan.secrets.text(describe(error)))
-        return _end(sweep, interrupted=bool(signals.received)), signals.received
+        return _end(sweep, plan, interrupted=bool(signals.received)), signals.received
 
 
 def _optimised(plan: SweepPlan, overrides: Sequence[str], config: DictConfig) -> Objective:
@@ -115,6 +118,7 @@ def _begin(
         command=plan.secrets.words(command),
         keys=plan.keys,
         repeat=plan.repeat,
+        planned_points=plan.distinct_points,
         objective=plan.objective,
         declared_metrics=plan.metrics,
         deterministic=plan.deterministic,
@@ -183,9 +187,12 @@ def _by_key(sweep: Sweep | None, plan: SweepPlan) -> dict[tuple[str, int], Job]:
     return jobs
 
 
-def _end(sweep: Sweep, interrupted: bool) -> Sweep:
-    sweep = sweep.with_jobs()
-    failed = sweep.error or sweep_failed(sweep.jobs)
+def _end(sweep: Sweep, plan: SweepPlan, interrupted: bool) -> Sweep:
+    sweep = replace(sweep, status="interrupted" if interrupted else "succeeded").with_jobs()
+    wanted = plan.objective if plan.needs_objective else None
+    failed = (
+        sweep.error or sweep_failed(sweep.jobs) or (wanted and is_unmeasured(sweep.points, wanted))
+    )
     sweep = replace(
         sweep,
         status="interrupted" if interrupted else "failed" if failed else "succeeded",

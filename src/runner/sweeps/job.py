@@ -79,7 +79,7 @@ class JobFunction:
         """Runs a point's rounds. Returns the jobs, and the signal that stopped them if one did."""
         jobs = []
         for round_ in self.rounds:
-            with group_writable(self.plan.outputs):
+            with group_writable(self.plan.outputs), self.plan.stdin.as_stdin():
                 job, result = self._run(request, round_)
                 if not (result and result.has_joined):
                     self.store(request, round_, job)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Target
 from runner.progress import progress
 from runner.secrets import Secrets
-from runner.storage.ranking import Job, Objective, objective_of, point_of
+from runner.storage.ranking import Job, Objective, is_seed, objective_of, point_of
+from runner.sweeps.stdin import SharedInput
 from runner.task.outputs import Metric
 from runner.task.settings import Role, keys_that
 
@@ -33,9 +34,13 @@ class SweepPlan:
     keys: list[str]
     points: int | None
     """The jobs of one round. None where the sweeper decides as it goes."""
+    distinct_points: int
+    """How many of those differ in more than a seed; 0 where that isn't known."""
     repeat: int
     jobs: int
     objective: Objective | None
+    needs_objective: bool
+    """Whether the sweep has failed without it. A task's default may be a rate that reuse omits."""
     metrics: dict[str, Metric]
     deterministic: bool
     timed: bool
@@ -46,6 +51,7 @@ class SweepPlan:
     secrets: Secrets
     choices: dict[str, list[str]]
     """The overrides that each swept key was checked with."""
+    stdin: SharedInput = field(default_factory=SharedInput)
 
     def job(self, overrides: Sequence[str], number: int) -> Job:
         """Returns the job for what the sweeper has chosen, as it is shown and stored."""
@@ -90,7 +96,9 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         outputs=first.outputs,
         keys=list(swept),
         points=len(points) if is_grid else None,
+        distinct_points=is_grid * math.prod(len({*v}) for k, v in swept.items() if not is_seed(k)),
         repeat=ours.repeat,
+        needs_objective=bool(ours.objective) or not is_grid,
         jobs=ours.jobs,
         objective=objective_of(ours.objective, metrics),
         metrics=metrics,

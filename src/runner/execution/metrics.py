@@ -1,0 +1,45 @@
+"""The metrics that a run ended with: what it returned, and else the last that it logged."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.preflight.plan import Plan
+from runner.storage.columns import MAX_NAMES, LastValues
+from runner.storage.curves import Number, numbers_in
+
+
+@dataclass(frozen=True)
+class FinalMetrics:
+    values: dict[str, Number]
+    """The finite ones."""
+    warnings: list[str]
+    error: str | None
+
+
+def final_metrics(plan: Plan, returned: object, curves: Path | None) -> FinalMetrics:
+    """A last value that is no finite number is left out, and no earlier one takes its place."""
+    given, unreadable = numbers_in(returned)
+    logged = LastValues().continued(curves, has_ended=True).values if curves else {}
+    warnings = [f"the metric {name} is left out, since it is not one number" for name in unreadable]
+    if len(logged) > MAX_NAMES:
+        warnings.append(f"over {MAX_NAMES} names were logged, so the metrics stop there")
+    final = dict(given)
+    for name, value in list(logged.items())[:MAX_NAMES]:
+        if name in given or any(f"{name}.".startswith(f"{each}.") for each in unreadable):
+            continue
+        if value is None:
+            warnings.append(f"the metric {name} is left out, since its last value is not a number")
+        else:
+            final[name] = value
+    bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}
+    finite = {name: value for name, value in final.items() if name not in bad}
+    objective = (plan.configuration.run_settings.objective or "").rpartition(":")[2]
+    if objective in finite or given:
+        wanted = {*given, objective, *(each.metric for each in plan.requirements)}
+        wanted |= {name for name, each in plan.configuration.task.metrics.items() if each.headline}
+        for name in [name for name in bad if name not in wanted]:
+            warnings.append(f"the metric {name} is left out, since it ended as {bad.pop(name)}")
+    fault = "; ".join(f"the metric {name} is {value}" for name, value in bad.items())
+    error = f"{fault}; a final value must be a finite number" if bad else None
+    return FinalMetrics(finite, warnings, error)
