@@ -22,13 +22,13 @@ def project_for(name: str, then: Path, words: Sequence[str], beside_outputs: Pat
         return any((folder / each).is_file() for each in scripts)
 
     top = _git_top(here)
-    is_authors = then.is_dir() and (top == _git_top(then) if top else here.is_relative_to(then))
+    is_authors = here.is_relative_to(then) and top == _git_top(then)
     candidates = [] if is_authors else list(filter(has_script, _counterparts(then, here, top)))
     if beside_outputs and beside_outputs.is_dir():
         is_it = has_script(beside_outputs) or here.is_relative_to(beside_outputs)
         candidates += [beside_outputs] * (is_it or not then.exists())
     if not (folder := next(iter(candidates), then)).is_dir():
-        fix = f"type this in a project that has {scripts[0]}" if scripts else "type its command"
+        fix = "type this in a copy of its project, or start it by its command"
         raise Refused(f"{name} ran in {then}, which is gone; {fix}")
     echo(f"Running in {folder}" + f"; {name} ran in {then}" * (folder != then))
     return folder

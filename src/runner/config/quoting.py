@@ -44,7 +44,7 @@ def overrides_from(arguments: Iterable[str], keys: Mapping[str, Key], sweep: boo
             value = _text(value, key, whole=name == key.name, sweep=sweep)
         elif "any" in key.kinds and is_odd_path(value):
             value = _quoted(value)
-        elif not sweep and len(_split(value)) > 1:
+        elif not sweep and len(parts_of(value)) > 1:
             fix = f"write {name}=[{value}]" if key.takes_list else "add -m to run each in turn"
             raise Refused(f"{name} has several values; {fix}")
         is_new = key.takes_mapping or key.in_absent_group
@@ -56,7 +56,7 @@ def swept_word(word: str) -> str | None:
     """Returns the value of an override for a script's word, if that sweeps. `a\\,b` doesn't."""
     if _SWEEP_FUNCTION.fullmatch(word) or _NUMBER_SWEEP.fullmatch(word):
         return word
-    choices = [each.replace("\0", ",") for each in _split(word.replace("\\,", "\0"))]
+    choices = [each.replace("\0", ",") for each in parts_of(word.replace("\\,", "\0"))]
     if len(choices) == 1 or is_path(word):
         return None
     # As in `--set lr=0.1,0.2`, where the name holds for each value.
@@ -151,7 +151,7 @@ def _text(value: str, key: Key, whole: bool, sweep: bool) -> str:
     if sweep and _SWEEP_FUNCTION.fullmatch(value):
         return value
     choices = []
-    for choice in _split(value) if sweep else [value]:
+    for choice in parts_of(value) if sweep else [value]:
         if whole and key.takes_list and _is_list(choice):
             choices.append(f"[{','.join(_items(choice))}]")
         elif whole and key.takes_mapping and choice.startswith("{"):
@@ -176,7 +176,7 @@ def _is_list(value: str) -> bool:
 def _items(value: str) -> list[str]:
     if not _is_list(value):
         return [_quoted(value)]
-    return [_quoted(item.strip()) for item in _split(value[1:-1]) if item.strip()]
+    return [_quoted(item.strip()) for item in parts_of(value[1:-1]) if item.strip()]
 
 
 def _quoted(value: str) -> str:
@@ -185,7 +185,7 @@ def _quoted(value: str) -> str:
     return value if value == "null" or _QUOTED.fullmatch(value) else literal(value)
 
 
-def _split(value: str) -> list[str]:
+def parts_of(value: str) -> list[str]:
     """Returns the parts between commas that lie outside all brackets and quotes."""
     parts, start, depth, position = [], 0, 0, 0
     while position < len(value):

@@ -4,34 +4,49 @@ import copy
 import graphlib
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from omegaconf import OmegaConf
 
 from runner.config.arguments import merge_overrides, name_of, parent_of
-from runner.config.hydra_internals import config_errors, parse_override
-from runner.config.quoting import escape_interpolation, literal
+from runner.config.hydra_internals import config_errors
+from runner.config.quoting import escape_interpolation, is_path
 from runner.config.stored import flattened
 from runner.errors import Refused, nearest
+from runner.pipelines.document import read_document
+from runner.pipelines.values import (
+    YAML_NULL,
+    Written,
+    as_typed,
+    as_word,
+    each_text,
+    each_value,
+    for_system,
+    from_argument,
+)
 from runner.plugins.fields import REQUIRED
-from runner.plugins.keys import values_of
+from runner.plugins.keys import PREFIX, values_of
+from runner.task.settings import RunSettings
 
-MAX_BYTES = 1 << 20
 MAX_STEPS = 1000
-MAX_VALUES = 100_000
-"""With every YAML alias written out."""
-MAX_DEPTH = 32
+
+RUN_KEYS = "runner's keys"
+"""Where the content has those of runner's keys that stand above `steps:`."""
 
 REFERENCE = re.compile(r"\$\{step:\s*([^${}]*?)\s*\}")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _STEP_KEYS = ("task", "command", "deps")
 """What a step has besides its task's keys. A plain script's `args` are taken out of those later."""
-_SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"}
+_SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>", "2>&1", "&", "#"}
+# A quoted or escaped part, a break after which the command goes on, or one before another command.
+_LINE_BREAK = re.compile(
+    r"""('[^']*'|"(?:[^"\\]|\\.)*")|(\\[ \t]*\n|(?<=\s)\\[ \t]+|\n(?=[ \t]+-))|\\.|(\n)""",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -57,18 +72,30 @@ class Step:
     @property
     def script_arguments(self) -> list[str]:
         """Its `args`, which are the words after a plain script."""
-        typed = [parse_override(each).value() for each in self.typed if name_of(each) == "args"]
-        words = [self.values.get("args"), *typed][-1] or []
-        if isinstance(words, list):
-            return [word if isinstance(word, str) else literal(word) for word in words]
-        return _words(self.name, words if isinstance(words, str) else literal(words))
+        given = self.values.get("args") or []
+        words = given if isinstance(given, list) else _words(self.name, as_word(given))
+        return [for_system(as_word(word)) for word in words]
 
     def arguments(self, runs: Mapping[str, str]) -> list[str]:
         """Returns its keys as they would be typed, given the directory of each step it needs."""
         escaped = {name: escape_interpolation(path) for name, path in runs.items()}
-        values = _each_text(self.values, lambda text: with_runs(text, escaped))
-        given = [k if k[0] == "~" and v is None else f"{k}={literal(v)}" for k, v in values.items()]
+        values = each_text(self.values, lambda text: with_runs(text, escaped))
+        given = [
+            name
+            if name[0] == "~" and as_typed(value) in ("null", "'???'")
+            else f"{name}={as_typed(value)}"
+            for name, value in values.items()
+        ]
         return merge_overrides(given, self.typed)
+
+    def refuse_missing(self) -> None:
+        typed = set(map(name_of, self.typed))
+        given = {"task": self.task, "command": self.command, "deps": self.deps, **self.values}
+        for key, value in given.items():
+            is_missing = any(each == REQUIRED for _, each in values_of(value))
+            if is_missing and key[0] != "~" and (name := name_of(key)) not in typed:
+                fix = f"write one, or null, or add {self.name}.{name}=..."
+                raise Refused(f"step {self.name}: {name} is missing a value; {fix}")
 
 
 def with_runs(text: str, runs: Mapping[str, str]) -> str:
@@ -77,23 +104,7 @@ def with_runs(text: str, runs: Mapping[str, str]) -> str:
 
 def read_file(file: Path) -> dict[str, Any]:
     """Returns the file's content, with each step's keys dotted and its command split into words."""
-    try:
-        if file.stat().st_size > MAX_BYTES:
-            raise Refused(f"it is over {MAX_BYTES >> 20} MB; is it a pipeline?")
-        text = file.read_text(encoding="utf-8-sig")
-        _check_size(yaml.compose(text, yaml.SafeLoader), 0, {})
-        with config_errors():
-            content = OmegaConf.to_container(OmegaConf.create(text))
-    except UnicodeError:
-        raise Refused("it is not UTF-8; save it as that") from None
-    except OSError as error:
-        raise Refused(f"can't read it: {error.strerror}") from None
-    except RecursionError:
-        raise Refused(f"it is nested over {MAX_DEPTH} deep") from None
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise Refused(f"line {mark.line + 1}: {problem}" if mark else problem) from None
+    content, aliased = read_document(file)
     if not isinstance(content, dict) or not isinstance(content.get("steps"), dict):
         keys = map(str, content if isinstance(content, dict) else ())
         near = nearest("steps", keys, "").replace("did you mean", "it has").rstrip("?")
@@ -101,8 +112,10 @@ def read_file(file: Path) -> dict[str, Any]:
     steps = content["steps"]
     if not 0 < len(steps) <= MAX_STEPS:
         raise Refused(f"a pipeline has 1 to {MAX_STEPS:,} steps, and this has {len(steps):,}")
-    own = {str(name): value for name, value in content.items() if name != "steps"}
-    return {**own, "steps": {name: _step_keys(name, steps[name], own) for name in steps}}
+    own = {name: value for name, value in content.items() if name != "steps"}
+    ours = _take_run_keys(own, aliased | _names_referred_to(content))
+    steps = {name: _step_keys(name, steps[name], own) for name in steps}
+    return {**own, RUN_KEYS: ours, "steps": steps}
 
 
 def with_overrides(
@@ -116,17 +129,20 @@ def with_overrides(
         name = name_of(override)
         prefix, (step, _, key) = override[: override.index(name)], name.partition(".")
         if step in typed and key:
-            if (key in _STEP_KEYS and not prefix) or "${" in override:
-                value = parse_override(override).value()
+            if (key in (*_STEP_KEYS, "args") and not prefix) or "${" in override:
+                value = from_argument(override)
                 keys = _step_keys(step, {**content["steps"][step], prefix + key: value}, {})
                 content["steps"][step] = keys
             else:
                 typed[step].append(prefix + override.removeprefix(f"{prefix}{step}."))
         elif name in own or (prefix.startswith("+") and step not in (*typed, "steps")):
-            if (parsed := parse_override(override)).is_sweep_override():
-                raise Refused(f"{name} has several values; add -m to run each in turn")
+            if single := next(
+                (each for each in own if name.startswith(f"{each}.") and own[each] != {}), None
+            ):
+                raise Refused(f"{name} can't be added, since {single} is one value")
             holder, last = (content, name) if name in content else parent_of(name, content)
-            holder[last] = parsed.value()
+            holder[last] = from_argument(override)
+            own = own_keys(content)
         else:
             known = [*own, *(f"{each}.{key}" for each in typed if key)]
             known += [f"{each}.{k}" for each, keys in content["steps"].items() for k in keys]
@@ -138,32 +154,27 @@ def with_overrides(
 
 
 def own_keys(content: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(flattened({name: content[name] for name in content if name != "steps"}, {}))
+    return dict(flattened({k: v for k, v in content.items() if k not in ("steps", RUN_KEYS)}, {}))
 
 
 def resolve(content: dict[str, Any]) -> dict[str, Any]:
     """Returns the content with every `${...}` filled in, except `${step:NAME}`."""
-    for name, value in own_keys(content).items():
-        if value == REQUIRED:
+    for name, value in {**content[RUN_KEYS], **own_keys(content)}.items():
+        if any(each == REQUIRED for _, each in values_of(value)):
             raise Refused(f"it needs {name}; add {name}=...")
     if "${" not in REFERENCE.sub("", repr(content)):
         return content
-    kept = _each_text(content, lambda text: REFERENCE.sub(r"\\\g<0>", text))
+    kept = each_text(content, lambda text: REFERENCE.sub(r"\\\g<0>", text))
     with config_errors():
-        resolved: Any = OmegaConf.to_container(OmegaConf.create(kept), resolve=True)
+        resolved: Any = OmegaConf.to_container(
+            OmegaConf.create(kept, flags={"allow_objects": True}), resolve=True
+        )
     return dict(resolved)
 
 
 def steps_of(content: dict[str, Any], typed: Mapping[str, Sequence[str]]) -> dict[str, Step]:
     """Returns the steps of resolved content, each after those that it needs."""
-    steps = {}
-    for name, keys in content["steps"].items():
-        values = {key: value for key, value in keys.items() if key not in _STEP_KEYS}
-        command = tuple(
-            word if isinstance(word, str) else literal(word) for word in keys.get("command", ())
-        )
-        deps = tuple(map(str, keys.get("deps", ())))
-        steps[name] = Step(name, keys.get("task"), command, values, tuple(typed[name]), deps)
+    steps = {name: _step(name, keys, typed[name]) for name, keys in content["steps"].items()}
     for step in steps.values():
         for needed in filter(lambda name: name not in steps, step.needs):
             advice = nearest(needed, steps, f"the steps are {', '.join(steps)}")
@@ -187,6 +198,52 @@ def up_to(last: str, steps: Mapping[str, Step]) -> dict[str, Step]:
     return {name: step for name, step in steps.items() if name in wanted}
 
 
+def _take_run_keys(own: dict[str, Any], used: set[str]) -> dict[str, Any]:
+    """Takes runner's keys out of those above `steps:`. One that the file uses is its own."""
+    group = own.get(PREFIX[:-1])
+    if isinstance(group, dict) and PREFIX[:-1] not in used:
+        own |= {PREFIX + name: value for name, value in own.pop(PREFIX[:-1]).items()}
+    names = [
+        name
+        for name, value in own.items()
+        if name.removeprefix(PREFIX) in RunSettings.model_fields
+        and not (name in used or isinstance(value, dict))
+    ]
+    return {name.removeprefix(PREFIX): own.pop(name) for name in names}
+
+
+def _names_referred_to(content: dict[str, Any]) -> set[str]:
+    """Returns the top keys that any `${...}` starts from."""
+    texts = "\n".join(str(value) for _, value in values_of(content))
+    return {*re.findall(r"(?<!\\)\$\{\s*(?:oc\.select:\s*)?(?:\.\.+)?([\w-]+)\s*[.,\[}]", texts)}
+
+
+def _step(name: str, keys: Mapping[str, Any], typed: Sequence[str]) -> Step:
+    task = keys.get("task")
+    if task is not None and not isinstance(task, str):
+        raise Refused(f"step {name}: its task must be a name or a script")
+
+    def as_given(value: Any) -> Any:
+        if task is None and isinstance(value, Written) and value.text == YAML_NULL:
+            return YAML_NULL  # which to a command is the home folder
+        # Python code takes any text, but a path must be in the file system's encoding.
+        is_argument = isinstance(value, str) and (
+            task is None or REFERENCE.search(value) or _starts_in_folder(for_system(value))
+        )
+        return for_system(value) if is_argument else value
+
+    values = each_value({k: v for k, v in keys.items() if k not in _STEP_KEYS}, as_given)
+    if any(isinstance(word, dict) for word in keys.get("command", ())):
+        raise Refused(f"step {name}: a word of its command is a mapping; put it in quotes")
+    command = tuple(for_system(as_word(word)) for word in keys.get("command", ()))
+    deps = tuple(for_system(as_word(each)) for _, each in values_of(keys.get("deps", ())))
+    return Step(name, task and for_system(task), command, values, tuple(typed), deps)
+
+
+def _starts_in_folder(text: str) -> bool:
+    return is_path(text) or ("/" in text and is_path(text.partition("/")[0] or "/"))
+
+
 def _step_keys(name: object, given: object, own: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(name, str) or not _NAME.fullmatch(name) or name in ("hydra", "runner"):
         raise Refused(f"a step can't be named {name!r}; use letters, digits, _ and -")
@@ -195,61 +252,31 @@ def _step_keys(name: object, given: object, own: Mapping[str, Any]) -> dict[str,
     keys = dict(flattened(given, {})) if isinstance(given, dict) else {}
     if ("task" in keys) == ("command" in keys) or not (keys.get("task") or keys.get("command")):
         raise Refused(f"step {name}: give it either `task:` or `command:`")
-    if not isinstance(keys.get("task", ""), str):
-        raise Refused(f"step {name}: its task must be a name or a script")
-    if isinstance(command := keys.get("command", []), str):
-        keys["command"] = _words(name, command)
+    if isinstance(command := keys.get("command", []), str | Written):
+        keys["command"] = _words(name, str(command))
     elif not isinstance(command, list):
         raise Refused(f"step {name}: its command must be a line or a list of words")
     if not isinstance(deps := keys.get("deps", []), list):
-        keys["deps"] = [] if deps is None else [deps]
+        keys["deps"] = [] if as_typed(deps) in ("null", "'???'") else [deps]
     return keys
 
 
 def _words(step: str, command: str) -> list[str]:
+    def joined(found: re.Match[str]) -> str:
+        if found[3]:
+            fix = "end a line with \\ to carry it on, or put several commands in sh -c '...'"
+            raise Refused(f"step {step}: its command has several lines; {fix}")
+        return " " * (not found[2].startswith("\\")) if found[2] else found[0]
+
+    command = _LINE_BREAK.sub(joined, command.strip())
     try:
         words, unquoted = shlex.split(command), shlex.split(command, posix=False)
     except ValueError as error:
         raise Refused(f"step {step}: can't read its command: {str(error).lower()}") from None
     for word in _SHELL_WORDS.intersection(unquoted):
-        raise Refused(f"step {step}: a command has no shell for {word}; put it in a script")
+        raise Refused(
+            f"step {step}: a command has no shell for {word}; use sh -c '...' or a script"
+        )
     if not words:
         raise Refused(f"step {step}: its command is empty")
     return words
-
-
-def _check_size(node: yaml.Node | None, depth: int, sizes: dict[int, int]) -> int:
-    """Returns how many values a node stands for, and refuses too many or a repeated key."""
-    if depth > MAX_DEPTH:
-        raise Refused(f"it is nested over {MAX_DEPTH} deep, or an alias contains itself")
-    if id(node) not in sizes:
-        sizes[id(node)] = 1 + sum(_check_size(each, depth + 1, sizes) for each in _children(node))
-    if sizes[id(node)] > MAX_VALUES:
-        raise Refused(f"with its aliases written out it has over {MAX_VALUES:,} values")
-    return sizes[id(node)]
-
-
-def _children(node: yaml.Node | None) -> Iterator[yaml.Node]:
-    if isinstance(node, yaml.SequenceNode):
-        yield from node.value
-    elif isinstance(node, yaml.MappingNode):
-        seen = set()
-        for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise Refused(
-                    f"line {key.start_mark.line + 1}: put a value that starts with {{ in quotes"
-                )
-            if key.value in seen:
-                raise Refused(
-                    f"line {key.start_mark.line + 1}: {key.value} is there twice; rename one"
-                )
-            seen.add(key.value)
-            yield value
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _each_text(item, change) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

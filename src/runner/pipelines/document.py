@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from runner.errors import Refused
-from runner.pipelines.values import unquoted
+from runner.pipelines.values import YAML_NULL, Written, unquoted
 from runner.plugins.fields import REQUIRED
 
 MAX_BYTES = 1 << 20
@@ -71,6 +71,8 @@ def _value_of(node: yaml.Node) -> Any:
         _Loader("").flatten_mapping(node)
         return {key.value: _value_of(value) for key, value in node.value}
     if node.tag in (_UNQUOTED, *_TYPED):
+        if node.value == YAML_NULL:
+            return Written(YAML_NULL)
         return unquoted(node.value) if node.value else REQUIRED
     if node.tag != _TEXT and node.value != "<<":
         raise Refused(f"line {node.start_mark.line + 1}: put a value that starts with ! in quotes")

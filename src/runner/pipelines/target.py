@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,13 +13,14 @@ from omegaconf import OmegaConf
 
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.hydra_internals import parse_override
-from runner.config.quoting import is_odd_path, literal, path_literal
+from runner.config.quoting import is_odd_path, literal, parts_of, path_literal
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.pipelines import definition
-from runner.pipelines.definition import Step
+from runner.pipelines.definition import RUN_KEYS, Step
 from runner.pipelines.schedule import PipelineSettings, run_pipeline
 from runner.pipelines.steps import StepRunner
+from runner.pipelines.values import Written, as_stored, as_typed, as_word, from_argument, unquoted
 from runner.plugins.keys import PREFIX, key_for, values_of
 from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
@@ -29,9 +31,10 @@ from runner.scripts.program import Program
 from runner.scripts.task import record_program
 from runner.task.declaration import Task
 from runner.task.settings import Config, Role, RunSettings, keys_that
-from runner.terminal import concealing, format_value
+from runner.terminal import concealing, format_value, warn
 
 _TASK = Task("pipeline", run_pipeline, Config, check=PipelineSettings.decisions)  # type: ignore[arg-type]
+_CHOICE = re.compile(r"choice\((.*)\)")
 _ONLY_FOR_STEPS = keys_that(Role.ONLY_FOR_STEPS)
 
 
@@ -43,6 +46,14 @@ class Pipeline(ForwardingTarget):
             self._content = content or definition.read_file(self._file)
         super().__init__(plugins, program, self._content)
         self._runner: StepRunner | None = None
+        self._spellings: dict[tuple[str, str], str] = {}
+        """How each swept value was typed, by its key and by the value that the sweeper gives."""
+        if content is None:
+            _warn_of_switches(self._program, self._content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        reopen, arguments, state = super().__reduce__()
+        return reopen, arguments, {**state, "_spellings": self._spellings}
 
     def own_names(self, arguments: Sequence[str]) -> Collection[str]:
         return [*definition.own_keys(self._content), *self._content["steps"]]
@@ -51,7 +62,9 @@ class Pipeline(ForwardingTarget):
         return "hydra.mode=MULTIRUN" in arguments
 
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
-        return [_readable(each) for each in super().overrides(arguments, sweep)]
+        overrides = [_readable(each) for each in super().overrides(arguments, sweep)]
+        own = [each for each in self.split(overrides)[0] if sweep and not is_hydra_setting(each)]
+        return [self._for_sweeper(each) if each in own else each for each in overrides]
 
     def configure(
         self,
@@ -59,18 +72,25 @@ class Pipeline(ForwardingTarget):
         values: Mapping[str, Any] | None = None,
         check_only: bool = False,
     ) -> Configuration:
-        task_overrides, texts = self.split(
+        task_overrides, typed_texts = self.split(
             [each for each in overrides if not is_hydra_setting(each)]
         )
-        run_values, run_settings = self.run_settings(texts)
+        task_overrides = list(map(self._as_spelled, task_overrides))
         with self._naming_the_file():
             content, typed = definition.with_overrides(self._content, task_overrides)
+            for name in typed_texts:
+                content[RUN_KEYS].pop(name, None)
             self.session  # noqa: B018 (it registers resolvers such as `now`)
             resolved = definition.resolve(content)
+            texts = self._texts_in_file(resolved) | typed_texts
+            run_values, run_settings = self.run_settings(texts)
             steps = definition.steps_of(resolved, typed)
             if run_settings.until:
                 steps = definition.up_to(run_settings.until, steps)
-        if (python := run_settings.python) and Path(python).exists() and python[0] != "/":
+            for step in steps.values():
+                step.refuse_missing()
+        python = run_settings.python if "python" in typed_texts else None
+        if python and Path(python).exists() and python[0] != "/":
             # It was typed here, and the steps run in the file's folder.
             texts["python"] = path_literal(f"./{os.path.relpath(python, self._file.parent)}")
         passed = [name for name in keys_that(Role.PASSES_TO_STEPS) if name in texts]
@@ -81,6 +101,7 @@ class Pipeline(ForwardingTarget):
             self._runner = StepRunner(self.plugins, outputs, self.pins)
         own, every_value = _with_typed(content, typed), _with_typed(resolved, typed)
         config, keys = self.with_run_values(own, list(own), run_values)
+        ours = [f"{PREFIX}{n}={literal(run_values[n])}" for n in typed_texts if n != "outputs"]
         here = {name: RunSettings.model_fields[name].default for name in _ONLY_FOR_STEPS}
         configuration = Configuration(
             task=_TASK,
@@ -95,9 +116,7 @@ class Pipeline(ForwardingTarget):
             passed_secrets=self._declared_secrets(every_value, steps),
             changed=list(map(name_of, task_overrides)),
             sources=[str(self._file)],
-            program=record_program(
-                self._program, self.stored_overrides(task_overrides, run_values)
-            ),
+            program=record_program(self._program, [*task_overrides, *ours]),
             in_process=False,
         )
         self.check_name(configuration)
@@ -111,7 +130,8 @@ class Pipeline(ForwardingTarget):
             return self.session.show(flags, list(filter(is_hydra_setting, overrides)))
         with self._naming_the_file():
             content, typed = definition.with_overrides(self._content, self.split(overrides)[0])
-            shown = _with_typed(definition.resolve(content) if flags.resolve else content, typed)
+            content = definition.resolve(content) if flags.resolve else content
+        shown = as_stored(content[RUN_KEYS]) | _with_typed(content, typed)
         with suppress(Refused):  # as while a value is missing
             configuration = self.configure(overrides)
             for step in configuration.settings.steps.values():
@@ -132,6 +152,31 @@ class Pipeline(ForwardingTarget):
     def close(self) -> None:
         if self._runner:
             self._runner.clear_caches()
+
+    def _texts_in_file(self, content: Mapping[str, Any]) -> dict[str, str]:
+        """Returns the text of each of runner's keys above `steps:`, as if it had been typed."""
+        values = dict(content[RUN_KEYS])
+        if isinstance(root := values.get("outputs"), str | Written):
+            values["outputs"] = str(self._file.parent / Path(str(root)).expanduser())
+        arguments = [f"{PREFIX}{name}={as_typed(value)}" for name, value in values.items()]
+        return self.split(self.overrides(arguments, sweep=False))[1]
+
+    def _for_sweeper(self, override: str) -> str:
+        """Keeps the spelling of swept values, which a sweeper would turn from 3.10 into 3.1."""
+        key, _, text = override.partition("=")
+        choices = parts_of(listed[1] if (listed := _CHOICE.fullmatch(text)) else text)
+        if len(choices) == 1:
+            return override
+        for place, choice in enumerate(choices):
+            if isinstance(written := unquoted(choice.strip()), Written):
+                self._spellings[key, repr(written.stored)] = written.text
+                choices[place] = literal(written.stored)
+        return f"{key}={','.join(choices)}"
+
+    def _as_spelled(self, override: str) -> str:
+        key = override.partition("=")[0]
+        text = self._spellings and self._spellings.get((key, repr(_value_of(override))))
+        return f"{key}={text}" if text else override
 
     def _declared_secrets(self, values: Mapping[str, Any], steps: Mapping[str, Step]) -> list[str]:
         """Returns what the steps give to those keys of plugins' tasks that are declared secret."""
@@ -174,13 +219,27 @@ def _readable(override: str) -> str:
 
 def _with_typed(content: dict[str, Any], typed: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """Returns the pipeline's keys and its steps' side by side, as they are typed: `STEP.KEY`."""
-    values = {name: value for name, value in content.items() if name != "steps"}
+    values = {name: value for name, value in content.items() if name not in ("steps", RUN_KEYS)}
     for step, keys in content["steps"].items():
         values[step] = {name.lstrip("+"): value for name, value in keys.items()}
+        if isinstance(words := keys.get("command"), list):
+            values[step]["command"] = list(map(as_word, words))
         values[step] |= {name_of(each): _value_of(each) for each in typed[step]}
-    return values
+    stored: dict[str, Any] = as_stored(values)
+    return stored
+
+
+def _warn_of_switches(program: Program, content: Mapping[str, Any]) -> None:
+    """YAML takes `no` for false, and an app that is given it as if typed takes it for text."""
+    for step, keys in content["steps"].items():
+        for name, value in keys.items() if str(keys.get("task")).endswith(".py") else ():
+            own = re.fullmatch(r"\$\{(.+)\}", str(value))
+            text = str(content.get(own[1]) if own else value)
+            if name != "args" and text.lower() in ("yes", "no", "on", "off"):
+                fix = "for a switch, write true or false"
+                warn(f"{program}: {step}.{name} is the text {text!r}; {fix}")
 
 
 def _value_of(override: str) -> Any:
-    parsed = parse_override(override)
-    return override.partition("=")[2] if parsed.is_sweep_override() else parsed.value()
+    is_several = parse_override(override).is_sweep_override()
+    return override.partition("=")[2] if is_several else as_stored(from_argument(override))

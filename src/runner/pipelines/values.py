@@ -8,21 +8,24 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from runner.config.hydra_internals import parse_override
 from runner.config.quoting import literal, parts_of
 from runner.errors import Refused
 
-_PLAIN_TEXT = re.compile(r"[\w./@+:-]+", re.ASCII)
+YAML_NULL = "~"
+_SURELY_TEXT = re.compile(
+    r"(?!(?:null|true|false|inf|nan)$)[a-z/][\w./-]*", re.ASCII | re.IGNORECASE
+)
+_NEEDS_QUOTES = re.compile(r"""[,'"()\[\]{}]|^\s|[\s\\]$|^$""")
 
 
-@dataclass(frozen=True, repr=False)
 class Written:
     """A value without quotes that Hydra doesn't read as this very text, such as `3.10`."""
 
-    text: str
+    def __init__(self, text: str) -> None:  # OmegaConf would take a dataclass for a config.
+        self.text = text
 
     def __repr__(self) -> str:
         return self.text
@@ -30,6 +33,8 @@ class Written:
     @property
     def stored(self) -> Any:
         """What a record shows: the value, unless that would lose something of what was written."""
+        if self.text == YAML_NULL:
+            return None
         value = parse_override(f"key={self.text}").value()
         is_exponent = type(value) is float and "e" in self.text.lower() and math.isfinite(value)
         return value if is_exponent or literal(value) == self.text.lower() else self.text
@@ -38,7 +43,7 @@ class Written:
 def unquoted(text: str) -> Written | str:
     """Returns the value for a text that stands without quotes."""
     with suppress(Refused):  # What Hydra can't read as one value is text.
-        if "${" not in text and text[:1] not in "[{'\"":
+        if "${" not in text and text[:1] not in "[{'\"" and not _SURELY_TEXT.fullmatch(text):
             parsed = parse_override(f"key={text}")
             if not parsed.is_sweep_override() and parsed.value() != text:
                 return Written(text)
@@ -68,13 +73,18 @@ def as_typed(value: Any) -> str:
     if isinstance(value, dict):
         pairs = (literal({name: 0})[1:-2] + as_typed(item) for name, item in value.items())
         return f"{{{','.join(pairs)}}}"
-    is_bare = isinstance(value, str) and _PLAIN_TEXT.fullmatch(value) and unquoted(value) == value
-    return str(value) if is_bare or isinstance(value, Written) else literal(value)
+    if isinstance(value, Written):
+        return "null" if value.text == YAML_NULL else value.text
+    if isinstance(value, str) and not _NEEDS_QUOTES.search(value):
+        with suppress(Refused):
+            if _SURELY_TEXT.fullmatch(value) or parse_override(f"key={value}").value() == value:
+                return value
+    return literal(value)
 
 
 def as_word(value: Any) -> str:
     """Writes a value as one word of a command."""
-    return value if isinstance(value, str) else as_typed(value)
+    return str(value) if isinstance(value, str | Written) else as_typed(value)
 
 
 def as_stored(values: Any) -> Any:

@@ -52,7 +52,9 @@ def run_sweep(
             try:
                 signals.release()
                 _launch(target, overrides, replace(plan, stdin=stdin), sweep, resumes)
-                sweep = replace(sweep, error=stdin.fault())
+                sweep = replace(
+                    sweep, error=stdin.fault() if plan.points != 1 or plan.repeat > 1 else None
+                )
             finally:
                 signals.held = True
         except KeyboardInterrupt as stop:

@@ -74,7 +74,7 @@ def shared_input() -> Iterator[SharedInput]:
 def _peek() -> bytes:
     """Returns all that the pipe holds, and leaves it there."""
     reader, writer = os.pipe()
-    with open(reader, "rb") as stream:
+    with os.fdopen(reader, "rb") as stream:
         size = fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, fcntl.fcntl(0, fcntl.F_GETPIPE_SZ))
         count = ctypes.CDLL(None).tee(0, writer, ctypes.c_size_t(size), 0)
         os.close(writer)

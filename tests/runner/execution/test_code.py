@@ -1,10 +1,12 @@
 """A run records the commit and the uncommitted changes of its code. git itself checks the patch."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from runner import Record
 from tests.support.watching import record_in
 
 
@@ -91,3 +93,35 @@ def test_when_git_fails_the_code_is_unknown(typed, repository, write, monkeypatc
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     run = typed("--", "true").stdout.strip()
     assert "unknown, since git failed: detected dubious ownership" in typed("show", run).stdout
+
+
+def test_a_new_root_ignores_itself(typed, repository):
+    typed("outputs=runs", "--", "true")
+    assert git("status", "--short") == ""
+
+
+def test_a_run_starts_before_its_code_loads(typed, write):
+    write({"slow.py": "import time\nLOADED = time.time()\ndef main(): return LOADED"})
+    write({"flow.yaml": "steps: {a: {task: 'slow.py:main'}}"})
+    flow = Record.load(typed("flow.yaml").stdout.strip())
+    step = Record.load(flow.path / "steps/a")
+    assert flow.started.timestamp() < step.metrics["result"]
+    alone = Record.load(typed("slow.py:main").stdout.strip())
+    assert alone.started.timestamp() < alone.metrics["result"]
+
+
+def test_a_colleague_runs_their_own_project_again(typed, write, tmp_path, monkeypatch):
+    write({"ann/exp/fit.py": "def main(): return 1", "bob/exp/fit.py": "def main(): return 2"})
+    monkeypatch.setenv("RUNNER_OUTPUTS", str(tmp_path / "shared"))
+    monkeypatch.chdir("ann/exp")
+    typed(f"{tmp_path}/ann/exp/fit.py:main")
+
+    def again(folder, verb="rerun"):
+        monkeypatch.chdir(tmp_path / folder)
+        done = typed(verb, "fit_main/v0001")
+        return record_in(done.stdout)["metrics"]["result"], done.stderr.split()[2].rstrip(";")
+
+    assert again("bob") == (2, f"{tmp_path}/bob/exp")
+    assert again("shared") == (1, f"{tmp_path}/ann/exp")
+    shutil.rmtree(tmp_path / "ann")
+    assert again("bob/exp", "resume") == (2, f"{tmp_path}/bob/exp")
