@@ -81,9 +81,7 @@ class Step:
         escaped = {name: escape_interpolation(path) for name, path in runs.items()}
         values = each_text(self.values, lambda text: with_runs(text, escaped))
         given = [
-            name
-            if name[0] == "~" and as_typed(value) in ("null", "'???'")
-            else f"{name}={as_typed(value)}"
+            name if name[0] == "~" and _is_nothing(value) else f"{name}={as_typed(value)}"
             for name, value in values.items()
         ]
         return merge_overrides(given, self.typed)
@@ -240,6 +238,10 @@ def _step(name: str, keys: Mapping[str, Any], typed: Sequence[str]) -> Step:
     return Step(name, task and for_system(task), command, values, tuple(typed), deps)
 
 
+def _is_nothing(value: Any) -> bool:
+    return value == REQUIRED or as_typed(value) == "null"
+
+
 def _starts_in_folder(text: str) -> bool:
     return is_path(text) or ("/" in text and is_path(text.partition("/")[0] or "/"))
 
@@ -257,7 +259,7 @@ def _step_keys(name: object, given: object, own: Mapping[str, Any]) -> dict[str,
     elif not isinstance(command, list):
         raise Refused(f"step {name}: its command must be a line or a list of words")
     if not isinstance(deps := keys.get("deps", []), list):
-        keys["deps"] = [] if as_typed(deps) in ("null", "'???'") else [deps]
+        keys["deps"] = [] if _is_nothing(deps) else [deps]
     return keys
 
 
