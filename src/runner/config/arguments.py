@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..errors import Refused
+
 
 def name_of(argument: str) -> str:
     """Returns the key or group that an argument sets."""
@@ -42,5 +44,6 @@ def parent_of(name: str, nested: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """Returns the dict that holds a dotted name, made if need be, and the name's last part."""
     *groups, last = name.split(".")
     for group in groups:
-        nested = nested.setdefault(group, {})
+        if not isinstance(nested := nested.setdefault(group, {}), dict):
+            raise Refused(f"{name} can't be set, since {group} is one value")
     return nested, last

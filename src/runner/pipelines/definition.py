@@ -81,7 +81,7 @@ class Step:
         escaped = {name: escape_interpolation(path) for name, path in runs.items()}
         values = each_text(self.values, lambda text: with_runs(text, escaped))
         given = [
-            name if name[0] == "~" and _is_nothing(value) else f"{name}={as_typed(value)}"
+            name if name[:1] == "~" and _is_nothing(value) else f"{name}={as_typed(value)}"
             for name, value in values.items()
         ]
         return merge_overrides(given, self.typed)
@@ -91,7 +91,7 @@ class Step:
         given = {"task": self.task, "command": self.command, "deps": self.deps, **self.values}
         for key, value in given.items():
             is_missing = any(each == REQUIRED for _, each in values_of(value))
-            if is_missing and key[0] != "~" and (name := name_of(key)) not in typed:
+            if is_missing and key[:1] != "~" and (name := name_of(key)) not in typed:
                 fix = f"write one, or null, or add {self.name}.{name}=..."
                 raise Refused(f"step {self.name}: {name} is missing a value; {fix}")
 
@@ -134,13 +134,8 @@ def with_overrides(
             else:
                 typed[step].append(prefix + override.removeprefix(f"{prefix}{step}."))
         elif name in own or (prefix.startswith("+") and step not in (*typed, "steps")):
-            if single := next(
-                (each for each in own if name.startswith(f"{each}.") and own[each] != {}), None
-            ):
-                raise Refused(f"{name} can't be added, since {single} is one value")
             holder, last = (content, name) if name in content else parent_of(name, content)
             holder[last] = from_argument(override)
-            own = own_keys(content)
         else:
             known = [*own, *(f"{each}.{key}" for each in typed if key)]
             known += [f"{each}.{k}" for each, keys in content["steps"].items() for k in keys]
@@ -207,6 +202,9 @@ def _take_run_keys(own: dict[str, Any], used: set[str]) -> dict[str, Any]:
         if name.removeprefix(PREFIX) in RunSettings.model_fields
         and not (name in used or isinstance(value, dict))
     ]
+    for name in (each for each in own if each.startswith(PREFIX) and each not in names):
+        advice = nearest(name, [PREFIX + each for each in RunSettings.model_fields], "remove it")
+        raise Refused(f"there is no key {name!r}; {advice}")
     return {name.removeprefix(PREFIX): own.pop(name) for name in names}
 
 
@@ -231,8 +229,6 @@ def _step(name: str, keys: Mapping[str, Any], typed: Sequence[str]) -> Step:
         return for_system(value) if is_argument else value
 
     values = each_value({k: v for k, v in keys.items() if k not in _STEP_KEYS}, as_given)
-    if any(isinstance(word, dict) for word in keys.get("command", ())):
-        raise Refused(f"step {name}: a word of its command is a mapping; put it in quotes")
     command = tuple(for_system(as_word(word)) for word in keys.get("command", ()))
     deps = tuple(for_system(as_word(each)) for _, each in values_of(keys.get("deps", ())))
     return Step(name, task and for_system(task), command, values, tuple(typed), deps)
@@ -258,6 +254,8 @@ def _step_keys(name: object, given: object, own: Mapping[str, Any]) -> dict[str,
         keys["command"] = _words(name, str(command))
     elif not isinstance(command, list):
         raise Refused(f"step {name}: its command must be a line or a list of words")
+    elif any(isinstance(word, dict) for word in command):
+        raise Refused(f"step {name}: a word of its command is a mapping; put it in quotes")
     if not isinstance(deps := keys.get("deps", []), list):
         keys["deps"] = [] if _is_nothing(deps) else [deps]
     return keys

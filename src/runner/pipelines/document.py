@@ -57,7 +57,9 @@ def _problem_of(error: yaml.YAMLError) -> str:
         return problem
     if "\\t" in problem:
         problem = "it has a tab; use spaces"
-    elif "\\x00" not in problem and "{" in mark.buffer.split("\n")[mark.line]:
+    elif "another document" in problem:
+        problem = "a second document starts here; remove the ---"
+    elif "{" in mark.buffer.split("\n")[mark.line]:
         problem += "; put a value with { in quotes"
     return f"line {mark.line + 1}: {problem}"
 
