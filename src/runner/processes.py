@@ -215,7 +215,9 @@ class ForgivingStream(io.FileIO):
     @classmethod
     def text(cls, descriptor: int) -> io.TextIOWrapper:
         raw = io.BufferedWriter(cls(descriptor, "w", closefd=False))
-        return io.TextIOWrapper(raw, errors="backslashreplace", line_buffering=True)
+        return io.TextIOWrapper(
+            raw, sys.stderr.encoding, errors="backslashreplace", line_buffering=True
+        )
 
 
 @contextmanager

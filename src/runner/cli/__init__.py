@@ -44,8 +44,10 @@ def _prepare_streams() -> None:
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
             os.set_inheritable(descriptor, True)
             setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding != "utf-8":
+            encoding = "utf-8" if stream.encoding == "ascii" else None  # which it is a part of
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def _starts_runs(arguments: list[str]) -> bool:

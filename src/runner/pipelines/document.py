@@ -1,5 +1,6 @@
 """Reads a pipeline's file as YAML, within limits, and leaves each value as it was written."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,9 @@ def _problem_of(error: yaml.YAMLError) -> str:
         return problem
     if "\\t" in problem:
         problem = "it has a tab; use spaces"
+    elif (odd := re.search(r"[:-]\xa0|\n *\xa0", mark.buffer)) and odd.start() <= mark.pointer:
+        line = mark.buffer.count("\n", 0, odd.end()) + 1
+        return f"line {line}: it has a no-break space; type a plain one"
     elif "another document" in problem:
         problem = "a second document starts here; remove the ---"
     elif "{" in mark.buffer.split("\n")[mark.line]:

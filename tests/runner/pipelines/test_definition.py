@@ -101,6 +101,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ),
         (FLOW + "  b:\n    command: [a, {x: 1}]", [], "is a mapping"),
         ("runner: {sede: 1}\n" + FLOW, [], "did you mean runner.seed?"),
+        (FLOW.replace("task: ", "task:\xa0"), [], "line 6: it has a no-break space"),
         (BOMB + FLOW, [], "aliases written out"),
         ("a: &a [*a]\n" + FLOW, [], "contains itself"),
         ("a: " + "[" * 5000, [], "nested"),

@@ -147,7 +147,5 @@ def test_accents_arrive_in_an_ascii_locale(cli, tmp_path, flags):
     done = cli("flow.yaml", *flags, env=os.environ | ascii_only)
     assert done.returncode == 0, done.stderr
     assert (
-        "v: \\xfc" in done.stdout
-        if flags
-        else Path(done.stdout.strip(), "steps/a/files/éü").exists()
+        "v: ü" in done.stdout if flags else Path(done.stdout.strip(), "steps/a/files/éü").exists()
     )

@@ -90,7 +90,10 @@ def test_returned_metrics_win_over_the_last_logged(typed):
     record = runner.run("score:figures")
     assert record.metrics == {"val.acc": 0.75, "loss": 1}
     lines = (record.path / "metrics.jsonl").read_text().splitlines()
-    assert lines == ['{"step": 0, "loss": 2, "val.acc": 0.5}', '{"step": 1, "loss": 1}']
+    assert lines == [
+        '{"step": 0, "loss": 2, "val.acc": 0.5, "note": null}',
+        '{"step": 1, "loss": 1}',
+    ]
 
 
 def test_a_parameter_gets_the_run_and_its_units_are_reused(typed, write):
