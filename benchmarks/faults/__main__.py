@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.faults.disk import fill
 from benchmarks.timing import DATA
 from tests.support.oracles.crashes import run_crashes
+from tests.support.oracles.forks import start_with_observer
 from tests.support.oracles.jobs import TASKS, Job
 from tests.support.oracles.kills import kill
 
@@ -46,6 +47,7 @@ if __name__ == "__main__":
         # The small disks are mounted where nothing else sees them.
         private = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
         os.execvpe(private[0], private, os.environ | {_INSIDE: "1"})
+    start_with_observer("benchmarks.faults")
     DATA.mkdir(parents=True, exist_ok=True)
     for kind in sys.argv[1:2] or TRIALS:
         with tempfile.TemporaryDirectory(dir=DATA) as scratch:

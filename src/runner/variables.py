@@ -17,3 +17,8 @@ PATH = "RUNNER_PATH"
 
 SECRET = "RUNNER_SECRET_"
 """Starts the name of each credential that the code was given under an ordinary name."""
+OBSERVER = "RUNNER_OBSERVER"
+"""The shared memory into which accesses are noted, or `FALLBACK`; empty with `observe=false`."""
+FALLBACK = "fallback"
+OVERLAY = "RUNNER_OVERLAY"
+"""While code runs from a snapshot: lines with the project's folder, the tree, and who kept it."""

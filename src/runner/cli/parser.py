@@ -18,6 +18,8 @@ COMMANDS = {
     "compare": "set the settings and code that differ beside the metrics",
     "report": "write one HTML page for a run, a sweep, several runs, or all",
     "rerun": "start a new run from a stored config",
+    "reproduce": "run a run's own code and settings again, and say what came out the same",
+    "why": "name the run that wrote a file, and the runs that read it",
     "resume": "carry on from a run's files, or finish the jobs of a sweep",
     "tag": "give a run a name, such as prod, that works wherever a run or a path does",
     "verify": "check a run's outputs against their checksums",
@@ -110,16 +112,22 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     ls.add_argument("--baseline", metavar="RUN", help="for --where 'accuracy>baseline'")
     ls.add_argument("--csv", action="store_true", help="print every metric and setting as CSV")
     command("show").add_argument("run", **run)
-    command("compare").add_argument("runs", nargs="+", **run)
+    compare = command("compare")
+    compare.add_argument("runs", nargs="+", **run)
+    compare.add_argument("--diff", action="store_true", help="print how two runs' code differs")
+    command("why").add_argument("file", type=Path, metavar="FILE")
     report = command("report")
     report.add_argument("runs", nargs="*", **run)
     report.add_argument("-o", "--to", type=Path, metavar="FILE", help="default: in OUTPUTS/reports")
-    for name, metavar in {"rerun": "RUN", "resume": "RUN|SWEEP"}.items():
+    for name, metavar in {"rerun": "RUN", "resume": "RUN|SWEEP", "reproduce": "RUN"}.items():
         again = command(name, prints=False)
         again.add_argument("run", metavar=metavar, help=run["help"])
         again.add_argument("overrides", nargs="*", metavar="key=value", help="such as lr=0.2")
         if name == "resume":
             again.epilog = "A script or a command also gets any words after --."
+        if name == "reproduce":
+            allowed = "how far a metric may differ, as a share of it (default: 1e-6)"
+            again.add_argument("--rtol", type=float, default=1e-6, help=allowed)
     tag = command("tag")
     tag.add_argument("run", **run)
     tag.add_argument("name", nargs="?", metavar="NAME", help="it moves here from any other run")

@@ -34,6 +34,11 @@ def project_for(name: str, then: Path, words: Sequence[str], beside_outputs: Pat
     return folder
 
 
+def project_now(root: str, then: str | Path, folder: Path) -> Path:
+    """Returns where a project's folder is, given that what ran in `then` now runs in `folder`."""
+    return (folder / os.path.relpath(root, then)).resolve()
+
+
 def moved_words(words: Sequence[str], then: Path, folder: Path) -> list[str]:
     """Points the scripts that were typed with their whole path at this project's."""
     inside = (next(_files_for(word, then), None) if word[:1] == "/" else None for word in words)

@@ -3,13 +3,14 @@
 import argparse
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import chdir
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from runner.cli.project import moved_words, project_for
+from runner.cli.project import moved_words, project_for, project_now
 from runner.cli.start import start_run
 from runner.cli.stdout import load_plugins
 from runner.config.arguments import name_of
@@ -26,6 +27,11 @@ from runner.storage.record import Record, now
 from runner.storage.store import Store
 from runner.targets import open_target
 from runner.terminal import concealing, warn
+from runner.traces.places import Places
+from runner.traces.state import CurrentState
+from runner.traces.trace import Trace
+
+_MOST_CHANGES = 5
 
 
 def main(options: argparse.Namespace) -> int:
@@ -34,37 +40,45 @@ def main(options: argparse.Namespace) -> int:
 
 def run_again(record: Record, arguments: list[str], resume: bool, added: Sequence[str] = ()) -> int:
     """Starts a run with the stored settings and these arguments, where the earlier one started."""
+    with chdir(folder_of(record)):
+        return run_here(record, arguments, "resume" if resume else "rerun", added)
+
+
+def run_here(
+    record: Record,
+    arguments: list[str],
+    verb: str,
+    added: Sequence[str] = (),
+    on_start: Callable[[Record], None] | None = None,
+) -> int:
+    """Does so in the current folder. `verb` is the command that was typed."""
     what: Program | list[str] = [str(read_config(record).get("task", record.task))]
-    started = now()
-    with chdir(folder := _folder_of(record)):
-        if stored := record.program:
-            kind: Any = stored["kind"]
-            words = moved_words(stored["words"], Path(stored["cwd"]), folder)
-            what = Program(kind, tuple(words), tuple(stored["flags"]))
-            if kind in ("command", "script"):
-                added = (added or stored.get("added", ())) if resume else ()
-                what = replace(what, words=(*what.words, *added), added=len(added))
-            else:
-                what = Program.named(str(what), what.flags)
-        if added and not (isinstance(what, Program) and what.added):
-            raise Refused(
-                f"words after -- are for a script or a command; give {record.name} key=value"
-            )
-        early = [*_early_keys(record), *arguments]
-        with (
-            open_target(what, load_plugins, early, resumes=record if resume else None) as target,
-            concealing(target.secrets_in(arguments)),
-        ):
-            overrides, values = target.restore(record, arguments)
-            _refuse_masked(what, overrides, values)
-            configuration = target.configure(overrides, values)
+    started, resumes = now(), record if verb == "resume" else None
+    if stored := record.program:
+        kind: Any = stored["kind"]
+        words = moved_words(stored["words"], Path(stored["cwd"]), Path.cwd())
+        what = Program(kind, tuple(words), tuple(stored["flags"]))
+        if kind in ("command", "script"):
+            added = (added or stored.get("added", ())) if resumes else ()
+            what = replace(what, words=(*what.words, *added), added=len(added))
+        else:
+            what = Program.named(str(what), what.flags)
+    if added and not (isinstance(what, Program) and what.added):
+        raise Refused(f"words after -- are for a script or a command; give {record.name} key=value")
+    early = [*_early_keys(record), *arguments]
+    with (
+        open_target(what, load_plugins, early, resumes=resumes) as target,
+        concealing(target.secrets_in(arguments)),
+    ):
+        overrides, values = target.restore(record, arguments)
+        _refuse_masked(what, overrides, values)
+        configuration = target.configure(overrides, values)
+        if verb != "reproduce":
             _warn_if_code_changed(record, configuration)
-            verb = "resume" if resume else "rerun"
-            command = ["runner", verb, record.name, *arguments]
-            origin = Origin(
-                command, resumes=record if resume else None, may_join=True, started=started
-            )
-            return start_run(target, configuration, origin)
+            _warn_if_files_changed(record)
+        command = ["runner", verb, record.name, *arguments]
+        origin = Origin(command, resumes=resumes, may_join=True, started=started, on_start=on_start)
+        return start_run(target, configuration, origin)
 
 
 def masked_names(arguments: Iterable[str]) -> set[str]:
@@ -101,7 +115,7 @@ def _early_keys(record: Record) -> list[str]:
     ]
 
 
-def _folder_of(record: Record) -> Path:
+def folder_of(record: Record) -> Path:
     if not record.program:
         return Path.cwd()
     then, moved = Path(record.program["cwd"]), None
@@ -112,6 +126,15 @@ def _folder_of(record: Record) -> Path:
     return project_for(
         record.name, then, record.program["words"][: None if is_command else 1], moved
     )
+
+
+def _warn_if_files_changed(record: Record) -> None:
+    if record.program and (trace := Trace.of(record)):
+        project = project_now(trace.root, record.program["cwd"], Path.cwd())
+        changes = CurrentState(Places(project, record.path.parents[1])).changed_inputs(trace)
+        if shown := list(islice(changes, _MOST_CHANGES + 1)):
+            listed = "; ".join(shown[:_MOST_CHANGES]) + "; and more" * (len(shown) > _MOST_CHANGES)
+            warn(f"of what {record.name} read, {listed}")
 
 
 def _warn_if_code_changed(record: Record, configuration: Configuration) -> None:

@@ -6,14 +6,17 @@ from pathlib import Path
 
 from runner import ranks
 from runner.cli.command_line import CommandLine
-from runner.cli.project import moved_words, project_for
+from runner.cli.project import moved_words, project_for, project_now
 from runner.cli.rerun import masked_names, missing_credential, run_again
 from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.errors import Refused
+from runner.observer import watcher
+from runner.overlay import folders
 from runner.plugins.keys import PREFIX
 from runner.storage.store import Store
 from runner.storage.sweep import Sweep
+from runner.sweeps.code import SweepCode
 from runner.task.settings import Role, keys_that
 
 
@@ -51,8 +54,15 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
     then = Path(sweep.cwd or ".").absolute()
     scripts = [each.removeprefix("task=") for each in sweep.command[1:]]
     folder = project_for(sweep.name, then, scripts, None)
-    with chdir(folder):
+    code = SweepCode(sweep.path)
+    with chdir(folder), code.running(code.root and project_now(code.root, then, folder)):
+        if folders()[1]:
+            watcher.watch()  # so that a plugin's code comes from the snapshot here too
         line = CommandLine.parse(moved_words(sweep.command[1:], then, folder))
+        return _start_again(sweep, line, arguments)
+
+
+def _start_again(sweep: Sweep, line: CommandLine, arguments: list[str]) -> int:
     words, command = line.words, line.rest
     masked = masked_names(words)
     typed = set(map(name_of, arguments))
@@ -66,7 +76,4 @@ def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
         raise missing_credential(None)
     ours = {*typed, f"{PREFIX}outputs"}
     kept = [word for word in words if name_of(word) not in ours]
-    with chdir(folder):
-        return start(
-            [*kept, *arguments, f"{PREFIX}outputs={sweep.path.parents[1]}", *command], sweep
-        )
+    return start([*kept, *arguments, f"{PREFIX}outputs={sweep.path.parents[1]}", *command], sweep)

@@ -4,7 +4,10 @@ import argparse
 import shlex
 from collections.abc import Sequence
 
+import msgspec
+
 from runner.cli.printing import print_heading, print_json, print_line, print_table
+from runner.reports.accesses import Folder, by_folder, read_by_folder
 from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
 from runner.reports.summary import failures_of, repeats_note, summary_rows
@@ -13,13 +16,15 @@ from runner.storage.requirements import outcome_of
 from runner.storage.store import Store, tags_of
 from runner.storage.sweep import Sweep
 from runner.terminal import format_duration, format_extent, format_number, format_time, format_value
+from runner.traces.trace import Trace
 
 
 def main(options: argparse.Namespace) -> int:
     found = Store(options.outputs).get(options.run)
     tags = [] if isinstance(found, Sweep) else tags_of([found]).get(found.path, [])
     if options.json:
-        print_json(as_json(found) | ({} if isinstance(found, Sweep) else {"tags": tags}))
+        more = {} if isinstance(found, Sweep) else {"tags": tags, **_accesses(found)}
+        print_json(as_json(found) | msgspec.to_builtins(more))
     elif isinstance(found, Sweep):
         print_sweep(found)
     else:
@@ -38,7 +43,13 @@ def print_sweep(sweep: Sweep) -> None:
         print_line(f"error: {sweep.error}", "red")
 
 
+def _accesses(run: Record) -> dict[str, list[Folder]]:
+    trace = Trace.of(run) or Trace()
+    return {"read": read_by_folder(trace), "written": by_folder(trace.written)}
+
+
 def _print_run(run: Record, tags: list[str]) -> None:
+    accesses = _accesses(run)
     took = "" if run.seconds is None else f", took {format_duration(run.seconds)}"
     facts = {
         "run": run.name,
@@ -65,6 +76,8 @@ def _print_run(run: Record, tags: list[str]) -> None:
             )
             for name, given in run.inputs.items()
         ],
+        "Read": [each.cells for each in accesses["read"]],
+        "Written outside the run": [each.cells for each in accesses["written"]],
         "Outputs": [
             (out["path"], format_extent(out), out["description"]) for out in run.outputs.values()
         ],

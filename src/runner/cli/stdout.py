@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 def load_plugins() -> "Plugins":
     """Loads the plugins, and only then the libraries that they need."""
-    from runner.libraries.loaded import watch_imports
+    from runner.observer.watcher import load_current_code
     from runner.plugins.registry import Plugins
 
-    watch_imports()
+    load_current_code()
     return Plugins.load()
 
 

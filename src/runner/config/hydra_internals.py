@@ -41,6 +41,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from ..errors import Refused, nearest
+from ..overlay import overlaid
 from .arguments import is_hydra_setting, name_of
 
 if TYPE_CHECKING:
@@ -361,6 +362,8 @@ class _TolerantFileSource(FileConfigSource):
         return "saved"
 
     def load_config(self, config_path: str) -> ConfigResult:
+        if (kept := overlaid(self.path)) != self.path:
+            return type(self)(self.provider, f"saved://{kept}").load_config(config_path)
         file = Path(self.path, self._normalize_file_name(config_path))
         try:
             result = super().load_config(config_path)

@@ -10,6 +10,7 @@ from typing import Any
 from runner.errors import Refused
 from runner.hooks.parts import load_part
 from runner.inputs.input import Input
+from runner.observer.region import preloading
 from runner.units.work import Work
 
 
@@ -29,6 +30,12 @@ class Resources:
     """The module of the task's function, which every node must have as it is here."""
     libraries: dict[str, str]
     """The versions of the task's package and of what it depends on."""
+    observe: bool = True
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that a worker starts with, or only what Python opens in it is seen."""
+        return preloading() if self.observe else {}
 
 
 class Engine(ABC):

@@ -18,7 +18,7 @@ _ATTEMPTS = 2
 
 class LocalEngine(Engine):
     def __init__(self, resources: Resources) -> None:
-        environment = worker_environment(resources.unit_cpus)
+        environment = worker_environment(resources.unit_cpus) | resources.environment
         environments = [environment] * max(1, resources.workers // resources.unit_cpus)
         if resources.unit_gpus and (gpus := usable_gpus() * int(1 / resources.unit_gpus)):
             gpus = gpus[: len(environments)]

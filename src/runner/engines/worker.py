@@ -8,7 +8,6 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from runner.libraries.loaded import watch_imports
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import Outcome, UnitFailure, run_unit
 
@@ -17,7 +16,6 @@ _REPORT_S = 0.2
 
 def serve(connection: "Connection[Any, Any]") -> None:
     """Computes the units that the driver sends, until it kills this process."""
-    watch_imports()
     channel = _Channel(connection)
     threading.Thread(target=channel.listen, daemon=True).start()
     ACTIVITY.set(channel.activity)
@@ -29,7 +27,7 @@ def serve(connection: "Connection[Any, Any]") -> None:
             continue
         channel.begin()
         try:
-            call = call or pickle.loads(pickled_call)  # imports the task's code, which can fail
+            call = call or pickle.loads(pickled_call)
             outcome = run_unit(call, pickle.loads(pickled))
         except Exception as error:
             outcome = UnitFailure.of(error)

@@ -95,6 +95,11 @@ class WorkTree:
         except GitError as error:
             self._unknown = str(error)
 
+    def may_ignore(self, file: str) -> bool:
+        """Says whether git ignores a file that `add_untracked` was given, or can't tell."""
+        name = os.path.relpath(os.path.realpath(file), self._top)
+        return name in self._ignored or bool(self._unknown and (self._top / ".gitignore").exists())
+
     def diff(self) -> bytes:
         """Returns the patch. `git apply` passes over the notes at its top."""
         changes = sorted((name, self._judged(name, each)) for name, each in self._changes.items())
@@ -226,3 +231,14 @@ def _git(folder: Path, *arguments: str) -> bytes:
     if done.returncode not in (0, 1) or (done.returncode and faults):
         raise GitError("; ".join(faults[:2]) or f"git {describe_exit(done.returncode)}")
     return done.stdout
+
+
+def files_of_work_tree(folder: Path) -> list[str] | None:
+    """Returns the files below a folder that git doesn't ignore; None where git can't tell."""
+    try:
+        names = _names(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    except GitError:
+        return None
+    inner = [name.rstrip("/") for name in names if os.path.lexists(f"{folder}/{name}/.git")]
+    below = (f"{each}/{name}" for each in inner for name in files_of_work_tree(folder / each) or ())
+    return [*names, *below]

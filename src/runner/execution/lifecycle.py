@@ -18,8 +18,11 @@ from runner.execution.mapping import Mapper
 from runner.execution.metrics import final_metrics
 from runner.execution.recorder import LiveRun, Origin, Recorder
 from runner.execution.rendezvous import Rendezvous
+from runner.execution.tracing import Tracing
 from runner.leases import lease_gpus
 from runner.machine import gpu_variables
+from runner.observer.region import observing
+from runner.observer.watcher import MUTE, PROBE, UNMUTE, note
 from runner.plugins.registry import Plugins
 from runner.preflight.plan import Plan, Resolver
 from runner.preflight.target import Configuration
@@ -149,16 +152,34 @@ def _surroundings(recorder: Recorder) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _observed(recorder: Recorder) -> Iterator[None]:
+    """Traces what a plugin's task does in this process, if that is a step's."""
+    if not (observation := recorder.origin.observation):
+        yield
+        return
+    tracing, observe = Tracing(recorder, observation), recorder.plan.resources.observe
+    note(UNMUTE)
+    try:
+        with env_override(observing(observation.accesses.region, observe)):
+            yield
+    finally:
+        note(PROBE)
+        note(MUTE)
+        tracing.finish(has_succeeded=False)
+
+
 def _call(
     plan: Plan, run: LiveRun, mapper: Mapper, signals: Signals, rendezvous: Rendezvous | None
 ) -> _Outcome:
     try:
         try:
             signals.release()
-            with rendezvous.leading(run.path) if rendezvous else nullcontext():
-                returned = plan.function(plan.configuration.settings, run)
-            outcome = _Outcome("succeeded", returned=returned)
-            mapper.finish()
+            with _observed(run.recorder):
+                with rendezvous.leading(run.path) if rendezvous else nullcontext():
+                    returned = plan.function(plan.configuration.settings, run)
+                outcome = _Outcome("succeeded", returned=returned)
+                mapper.finish()
         finally:
             signals.held = True
     except Failed as error:
@@ -180,7 +201,7 @@ def _call(
 def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Logger) -> None:
     # A failed unit comes first: it is the likely cause of whatever the task then ran into.
     errors = [mapper.failure(), outcome.error]
-    recorder.sources |= mapper.imports
+    recorder.sources |= mapper.sources
     try:
         recorder.close_files(outcome.whole)
     except OSError as error:
@@ -201,8 +222,8 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
     units = {name: count + mapper.counts[name] for name, count in recorder.record.units.items()}
     path = recorder.record.path
     try:
-        if status == "succeeded" and recorder.origin.on_success:
-            recorder.origin.on_success(recorder)
+        if status == "succeeded" and recorder.origin.step:
+            recorder.origin.step.settle(recorder)
         recorder.update(
             status=status,
             error=message or None,

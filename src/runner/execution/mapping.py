@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import pickle
 import reprlib
 import sys
 import time
@@ -10,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import GEN_CLOSED, getgeneratorstate
 from pathlib import Path
@@ -20,16 +21,22 @@ from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
+from runner import variables
 from runner.engines.engine import Engine, Resources, engine_named
 from runner.errors import Failed
 from runner.execution.done import Done
 from runner.execution.outputs import OutputFiles
 from runner.inputs.file import File
+from runner.observer import accesses
+from runner.observer.watcher import muted, note
 from runner.progress import ProgressUpdate, progress
-from runner.storage.journal import UnitCache, folder_of, mark_not_reusable
+from runner.storage.journal import UnitCache, UnitRecord, folder_of, mark_not_reusable
 from runner.terminal import format_number
-from runner.units.changes import changed_data, has_same_imports
-from runner.units.keys import ModuleCode, UnitKeys
+from runner.traces.sources import is_source
+from runner.units.changes import PathState
+from runner.units.fingerprint import files_among
+from runner.units.keys import UnitKeys
+from runner.units.traces import UnitTraces
 from runner.units.work import Outcome, Unit, UnitFailure, Work
 
 T = TypeVar("T")
@@ -93,6 +100,9 @@ class _Map:
     """One call of `run.map`, and how far the task has read it."""
 
     keys: UnitKeys
+    traces: UnitTraces
+    is_observed: bool
+    """Whether this process has a trace, which must count all that the units do."""
     total: int | None
     is_started: bool = False
     is_exhausted: bool = False
@@ -113,12 +123,12 @@ class Mapper:
         log: logging.Logger,
     ) -> None:
         self.counts = Counter(computed=0, reused=0, failed=0)
-        self.imports: set[str] = set()
-        """The files of the project's modules that units loaded though no source names them."""
+        self.sources: set[str] = set()
+        """The project's code and config that units read."""
         self._resources, self._reuse = resources, reuse
         self._run, self._outputs, self._log = run, outputs, log
         self._engine: Engine | None = None
-        self._code = ModuleCode(resources.libraries)
+        self._unobserved: set[str] = set()
         self._maps: list[tuple[_Map, Generator[Any, None, None]]] = []
         self._first_failure = ""
         self._errors: list[str] = []
@@ -127,10 +137,14 @@ class Mapper:
         self, function: Callable[..., T], units: Iterable[Any], arguments: dict[str, Any]
     ) -> Iterator[Done[T]]:
         device = "gpu" if self._resources.unit_gpus else "cpu"
-        keys = UnitKeys(function, units, arguments, device, self._run, self._code)
-        if files := sorted({path for reach in keys.call.code for _, path in reach.data}):
-            self._log.debug("%s is computed again if one changes: %s", function.__name__, files)
-        state = _Map(keys, len(units) if isinstance(units, Sized) else None)
+        with muted():
+            keys = UnitKeys(function, arguments, device, self._run, self._resources.observe)
+        total = len(units) if isinstance(units, Sized) else None
+        state = _Map(
+            keys, UnitTraces(self._run, self._log), variables.OBSERVER in os.environ, total
+        )
+        if state.is_observed:
+            _note_declared(arguments, keys.paths)
         self._maps.append((state, results := self._results(state, units)))
         return results
 
@@ -144,7 +158,7 @@ class Mapper:
             if state.is_exhausted or state.total == 0 or getgeneratorstate(results) == GEN_CLOSED:
                 results.close()
                 continue
-            call = f"run.map({state.keys.call.function.__name__}, ...)"
+            call = f"run.map({state.keys.function.__name__}, ...)"
             if state.total is not None:
                 self._log.warning("the task didn't read %s to its end; finishing its units", call)
                 deque(results, maxlen=0)
@@ -153,12 +167,6 @@ class Mapper:
                 results.close()
             else:
                 self._errors.append(f"{call} computed nothing, as the task never iterated over it")
-        for file in set(changed_data([r for state, _ in self._maps for r in state.keys.call.code])):
-            self._log.warning(
-                "%s changed during the run, and the units' code names it, so the next run computes "
-                "them again; if the task writes it, write under run.files instead",
-                os.path.normpath(file),
-            )
 
     def failure(self) -> str | None:
         """Returns why the run must fail, whatever its task returned."""
@@ -178,10 +186,11 @@ class Mapper:
         return UnitCache(self._run, self._log)
 
     def _results(self, state: _Map, units: Iterable[Any]) -> Generator[Done[Any], None, None]:
-        state.is_started, function = True, state.keys.call.function
+        state.is_started, function = True, state.keys.function
         kind, name = _return_type(function), function.__name__
         with progress(name, state.total) as update, self._checking_paths(state):
-            for each in self._in_order(state, enumerate(map(state.keys.unit, units)), update):
+            keyed = map(muted()(state.keys.unit), units)
+            for each in self._in_order(state, enumerate(keyed), update):
                 outcome = _outcome_of(each.outcome)
                 if isinstance(outcome, UnitFailure):
                     self._fail(each, outcome)
@@ -193,15 +202,30 @@ class Mapper:
                     self._fail(each, UnitFailure(message))
                     continue
                 self.counts["reused" if each.reused else "computed"] += 1
-                self.imports.update(outcome.imports)
-                if not outcome.reusable:
-                    self._log.debug(
-                        "%s won't be reused: its inputs couldn't be verified as unchanged",
-                        _name_of(each),
-                    )
+                self._take_in(state, each, outcome)
                 folder, files = folder_of(self._run, each.unit.key), outcome.files
                 yield Done(
                     each.unit.value, each.index, value, each.reused, folder, files, self._outputs
+                )
+
+    @muted()
+    def _take_in(self, state: _Map, each: _Pending, entry: UnitRecord) -> None:
+        """Makes what a unit rests on part of what its run does."""
+        if not entry.reusable:
+            self._log.debug("%s won't be reused: what it read may have changed", _name_of(each))
+        if state.is_observed:
+            _note_declared(each.unit.value, each.unit.paths)
+            if entry.trace is None:
+                note(accesses.DOUBT, "what a unit read changed while it ran")
+        for trace, current in state.traces.newly_used(entry.trace):
+            own = (name for name, _ in trace.read if name[0] != "/" and is_source(name))
+            self.sources.update(map(current.places.path_of, own))
+            if state.is_observed:
+                current.replay(trace)
+            for program in {*trace.unobserved} - self._unobserved:
+                self._unobserved.add(program)
+                self._log.warning(
+                    "%s can't be observed; give the unit what it reads as a File or a Path", program
                 )
 
     @contextmanager
@@ -245,18 +269,20 @@ class Mapper:
             for outcome in running.outcomes.values():
                 outcome.cancel()
 
+    @muted()
     def _start(self, state: _Map, index: int, unit: Unit, running: _Running) -> _Pending:
         if unit.key in running.outcomes:
             return _Pending(unit, index, running.outcomes[unit.key], reused=True)
         entry = self._cache.own(unit.key)
         if entry is None and self._reuse:
-            entry = self._cache.reuse(unit.key, has_same_imports)
+            entry = self._cache.reuse(unit.key, state.traces)
         if entry:
             (found := Future[Outcome]()).set_result(entry)
             return _Pending(unit, index, found, reused=True)
         self._engine = self._engine or engine_named(self._resources.engine)(self._resources)
         to_come = None if state.total is None else state.total - index - 1
-        running.add(unit.key, outcome := self._engine.submit(Work(state.keys.call, unit, to_come)))
+        work = Work(state.keys.call, replace(unit, value=pickle.dumps(unit.value)), to_come)
+        running.add(unit.key, outcome := self._engine.submit(work))
         if state.keys.unchecked_paths.files:
             state.computed.append(unit.key)
         return _Pending(unit, index, outcome, reused=False)
@@ -271,6 +297,14 @@ class Mapper:
         self._log.log(level, "%s", line)
         if failure.traceback:
             self._log.debug("%s", failure.traceback)
+
+
+def _note_declared(value: object, paths: PathState) -> None:
+    for file in (*files_among(value), *paths.files):
+        if file.location.startswith("/"):
+            note(accesses.READ, file.location)
+    for path, modified in paths.times.items():
+        note(accesses.MISSING if modified is None else accesses.LISTED, path)
 
 
 def _return_type(function: Callable[..., Any]) -> Any:

@@ -3,7 +3,7 @@
 import codecs
 import os
 import select
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -37,15 +37,23 @@ class JobPool(Generic[A, R]):
     def is_busy(self) -> bool:
         return bool(self._busy)
 
-    def submit(self, ticket: Hashable, label: str, argument: A, isolated: bool = False) -> None:
+    def submit(
+        self,
+        ticket: Hashable,
+        label: str,
+        argument: A,
+        isolated: bool = False,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         """Starts a job. Call it only while the pool has room.
 
         An `isolated` job gets a process to itself, since one that has used a GPU can't change it.
+        With an `environment`, that process is no fork, and starts with these variables.
         """
         if self._idle and not isolated:
             worker = self._idle.pop()
         else:
-            worker = _Worker(self._function, self._size, isolated)
+            worker = _Worker(self._function, self._size, isolated, environment)
         self._busy[worker] = ticket
         worker.begin(label, argument)
 
@@ -87,15 +95,22 @@ class JobPool(Generic[A, R]):
 
 
 class _Worker:
-    def __init__(self, function: object, size: int, isolated: bool) -> None:
+    def __init__(
+        self, function: object, size: int, isolated: bool, environment: Mapping[str, str] | None
+    ) -> None:
         self.isolated = isolated
         self.output, theirs = os.pipe()
         threads = os.environ.get("OMP_NUM_THREADS", str(max(1, usable_cpus() // size)))
         variables = {"OMP_NUM_THREADS": threads} if size > 1 else {}
-        self._unsent = [] if can_fork() else [function]
+        variables |= environment or {}
+        self._unsent = [] if environment is None and can_fork() else [function]
         serving = f"{__name__}:serve" if self._unsent else partial(serve, function=function)
-        self.process = WorkerProcess(serving, variables, output=theirs)
-        os.close(theirs)
+        # Alone, it may draw its progress on the terminal.
+        is_direct = size == 1 and os.isatty(2)
+        self.process = WorkerProcess(serving, variables, output=None if is_direct else theirs)
+        self._unused = [theirs] if is_direct else []
+        if not is_direct:
+            os.close(theirs)
         os.set_blocking(self.output, False)
         self._is_alone = size == 1
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -131,7 +146,8 @@ class _Worker:
     def stop(self) -> None:
         self._line.close()
         self.process.stop()
-        os.close(self.output)
+        for descriptor in (self.output, *self._unused):
+            os.close(descriptor)
 
 
 def serve(connection: "Connection[Any, Any]", function: Any = None) -> None:

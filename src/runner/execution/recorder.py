@@ -3,12 +3,11 @@
 import os
 import platform
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from omegaconf import OmegaConf
 
@@ -16,8 +15,10 @@ from runner.errors import Refused
 from runner.execution.context import Run
 from runner.execution.git import WorkTree
 from runner.execution.outputs import OutputFiles
+from runner.execution.snapshot import code_of_snapshot
 from runner.libraries.installed import DISTRIBUTION, own_version
 from runner.modules import imported_modules
+from runner.overlay import in_project
 from runner.preflight.plan import Plan
 from runner.secrets import Secrets
 from runner.storage.columns import add_other_ranks
@@ -29,9 +30,25 @@ from runner.storage.record import Record, RecordedCode, now, write_record
 from runner.storage.working_folder import WorkingFolder, settle
 from runner.terminal import warn
 
+if TYPE_CHECKING:
+    from runner.traces.observation import Observation
+    from runner.traces.trace import Trace
+    from runner.traces.tracer import Tracer
+
 CURVES = "metrics.jsonl"
 # Freed at the end, so that a run that filled the disk can still say so.
 _RESERVE_BYTES = 128 * 1024
+
+
+class Step(Protocol):
+    """A pipeline's part in the trace of one of its steps."""
+
+    def start(self, tracer: "Tracer") -> None: ...
+
+    def end(self, tracer: "Tracer", sees_all: bool) -> None: ...
+
+    def settle(self, recorder: "Recorder") -> None:
+        """Is called when the task has succeeded, before its record says so."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +68,9 @@ class Origin:
     started: datetime = field(default_factory=now)
     """When it was asked for, which may be long before its code has loaded."""
     on_start: Callable[[Record], None] | None = None
-    on_success: Callable[["Recorder"], None] | None = None
-    """Called when the task has succeeded, before its record says so."""
+    step: Step | None = None
+    observation: "Observation | None" = None
+    """Of this process, where it was started to run a plugin's task as a step."""
 
 
 class Recorder:
@@ -63,8 +81,8 @@ class Recorder:
         self.outputs = OutputFiles(path, configuration.task.outputs)
         self.sources = {*configuration.sources}
         """The files of the task's code and config. A task adds those that it learns of."""
-        self.loaded_at = time.time()
-        """When the task's code was first read."""
+        self.trace: Trace | None = None
+        """What the run read and wrote, once its observed processes have ended."""
         self.secrets = configuration.secrets
         """The credentials to keep out of all that is stored. The code's settings may add some."""
         self.plan, self.origin = plan, replace(origin, command=self.secrets.words(origin.command))
@@ -73,7 +91,8 @@ class Recorder:
         self.folder: WorkingFolder | None = None
         self.outputs.make_files = self.open_files
         self._config, settings, changed = configuration.stored()
-        self._work_tree = WorkTree.holding(configuration.sources, self.secrets)
+        self._work_tree = WorkTree.holding([*map(in_project, configuration.sources)], self.secrets)
+        self._snapshot = code_of_snapshot()
         self._diff = self.outputs.free_name("code.diff")
         ours = {} if configuration.own_code else {"python": platform.python_version()}
         ours[DISTRIBUTION] = own_version()
@@ -156,6 +175,13 @@ class Recorder:
             self.change(warnings=[*self.record.warnings, text])
             warn(text)
 
+    def without_ignored(self, files: list[str]) -> list[str]:
+        """Takes in further files of the code, and returns those that git doesn't ignore."""
+        if not (tree := self._work_tree):
+            return files
+        tree.add_untracked(files)
+        return [file for file in files if not tree.may_ignore(file)]
+
     def close_files(self, whole: bool) -> None:
         """Puts the run's files in their final places and records their checksums."""
         path, is_published = self.record.path, False
@@ -181,15 +207,20 @@ class Recorder:
             self._work_tree.add_untracked([*self.sources, *here])
             self._write_diff()
         code = self._code()
-        names = (partial, self.record.curves, self.record.environment, code and code["diff"])
+        kept = self.record.curves, self.record.environment, self.record.sources, self.record.trace
+        names = (partial, *kept, code and code["diff"])
         others = (name for name in names if isinstance(name, str))
         self.record = replace(self.record, code=code, outputs=self.outputs.record(others))
 
     def _code(self) -> RecordedCode | None:
+        if self._snapshot:
+            code, patch = self._snapshot
+            return code and code | {"diff": self._diff if patch else None}
         return self._work_tree.state(self._diff) if self._work_tree else None
 
     def _write_diff(self) -> None:
-        if self._work_tree and (diff := self._work_tree.diff()):
+        diff = self._snapshot[1] if self._snapshot else self._work_tree and self._work_tree.diff()
+        if diff:
             with replacing(self.record.path / self._diff) as draft:
                 draft.write_bytes(diff)
 

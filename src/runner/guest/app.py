@@ -16,6 +16,7 @@ from itertools import count, takewhile
 from .. import variables
 from ..config.arguments import is_hydra_setting, leaves_of, name_of
 from ..modules import imported_modules, project_files
+from ..observer.watcher import muted
 from ..ranks import is_main_rank, launch
 from ..secrets import Secrets
 from .channel import Channel, report_error, report_result
@@ -51,7 +52,7 @@ def hold_app(hydra: Any, channel: Channel) -> None:
         # The script may have put overrides of its own into `sys.argv`, before or after ours.
         before = list(takewhile(lambda each: each not in given, parsed)) if given else []
         after = [each for each in parsed[len(before) :] if each not in given]
-        with suppress(Exception):  # while runner is still loading; its questions report any fault
+        with suppress(Exception), muted():  # while runner loads; its questions report any fault
             session.compose_groups(parsed)
         overrides, ours, secrets = channel.answer(_Questions(session, before, after))
         sys.argv[:] = [script, *flags, *overrides]
@@ -146,7 +147,7 @@ def _reporting(
 ) -> Callable[[Any], Any]:
     @functools.wraps(main)
     def reporting(config: Any) -> Any:
-        with suppress(Exception):
+        with suppress(Exception), muted():
             _mask_hydras_files(secrets_of(config))
         pid = os.getpid()
         try:

@@ -12,6 +12,7 @@ import sys
 
 from .. import variables
 from ..errors import describe, is_expected
+from ..observer.watcher import muted
 from .events import emit, plain
 from .imports import NeedsRunner
 
@@ -42,7 +43,8 @@ class Channel:
                     self._is_running = True
                     return arguments
                 try:
-                    self._send("answer", getattr(questions, question)(*arguments))
+                    with muted():  # They may be about another run, which is only being checked.
+                        self._send("answer", getattr(questions, question)(*arguments))
                 except Exception as error:
                     self._send("refused", describe(error))
         os._exit(1)  # Runner is gone.

@@ -7,12 +7,10 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 
-from ..modules import drop_stale_bytecode, is_own
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType, ModuleType
+    from types import ModuleType
     from typing import Any
 
 
@@ -96,15 +94,3 @@ def source_of_runner() -> str:
         url = re.sub(r"(?<=://)[^/]+@", "", origin["url"])  # without a password
         return f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
     return str(site.parent)  # a checkout
-
-
-def load_current_code() -> None:
-    """Has the project's modules load from their source where their bytecode may be stale."""
-    get_code = SourceFileLoader.get_code
-
-    def current_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-        if is_own(file := str(loader.path)):
-            drop_stale_bytecode(file)
-        return get_code(loader, fullname)
-
-    SourceFileLoader.get_code = current_code  # type: ignore[assignment, method-assign]

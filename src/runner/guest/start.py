@@ -8,9 +8,11 @@ import sys
 from contextlib import suppress
 
 from .. import variables
-from ..modules import imported_modules, is_installed, project_files
+from ..observer import watcher
+from ..observer.accesses import IMPORTED
+from ..overlay import overlaid_file
 from .events import emit
-from .imports import StandIn, Watcher, load_current_code
+from .imports import StandIn, Watcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def start() -> None:
+    _start_from_snapshot()
     kind = os.environ[variables.KIND]
     watchers = {"hydra": _lazily("app", "join_apps")}
     if kind in ("script", "command"):
@@ -33,27 +36,37 @@ def start() -> None:
         watchers["hydra"] = _lazily("app", "hold_app", Channel(sys.argv[0]))
     sys.meta_path.insert(0, Watcher(watchers))
     sys.meta_path.append(StandIn())
-    load_current_code()
+    _observe()
     version = ".".join(map(str, sys.version_info[:3]))
     emit("started", python=version, path=sys.path)
-    atexit.register(_report_end, os.getpid())
+
+
+def _observe() -> None:
+    if not watcher.note(watcher.PROBE):
+        from ..observer.fallback import Fallback
+
+        sees_files = bool(os.environ.get(variables.OBSERVER))
+        Fallback(lambda access: emit("accessed", access=access), sees_files).install()
+        atexit.register(watcher.note_loaded_modules)
+        if os.path.isfile(sys.argv[0]):
+            watcher.note(IMPORTED, os.path.abspath(sys.argv[0]))
+    watcher.watch()
+
+
+def _start_from_snapshot() -> None:
+    """Starts Python again with the snapshot's script, where a shell script named the project's."""
+    if sys.argv[0][:1] != "-" and (script := overlaid_file(sys.argv[0])) != sys.argv[0]:
+        words = getattr(sys, "orig_argv", [sys.executable, *sys.argv])
+        options = words[1 : len(words) - len(sys.argv)]
+        os.execv(sys.executable, [sys.executable, *options, script, *sys.argv[1:]])
 
 
 def _lazily(module: str, name: str, *arguments: object) -> Callable[[Any], None]:
-    def watcher(imported: Any) -> None:
+    def watch(imported: Any) -> None:
         ours = __import__(f"{__package__}.{module}", fromlist=[name])
         getattr(ours, name)(imported, *arguments)
 
-    return watcher
-
-
-def _report_end(pid: int) -> None:
-    if os.getpid() != pid:
-        return  # a fork of the code, on its way out
-    with suppress(Exception):
-        modules = imported_modules()
-        installed = {name.partition(".")[0] for name in modules if is_installed(modules[name])}
-        emit("ended", path=sys.path, installed=sorted(installed), sources=project_files(modules))
+    return watch
 
 
 def _let_rmtree_take_files(shutil: Any) -> None:

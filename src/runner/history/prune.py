@@ -3,19 +3,22 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from runner.storage.directory import prune_lock, reserve_highest_version, scratch_of
+from runner.errors import Refused
+from runner.storage import code_store
+from runner.storage.directory import VERSION, prune_lock, reserve_highest_version, scratch_of
 from runner.storage.journal import tidy_index
 from runner.storage.lineage import sources_of, steps_of
 from runner.storage.record import Record, now
 from runner.storage.scratch import clear_dead_scratch
 from runner.storage.store import Store, tags_of
 from runner.storage.working_folder import WORK, remove_abandoned, settle
+from runner.terminal import warn
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def choose(
     own = {folder.resolve() for folder in _own_folders(outputs)}
     selected = selection.among(run for run in runs if run.path.parent in own)
     by_name = {run.name: run for run in runs}
-    reasons = _protected(outputs, runs)
+    reasons = _protected(outputs, runs, quiet)
     for name in [name for name in reasons if name in by_name]:
         # Not a baseline's baseline, or `baseline=TASK/latest` would keep every run for good.
         reached = _reachable(sources_of(by_name[name]), by_name, _made_from)
@@ -113,6 +116,7 @@ def finish_deleting(outputs: Path) -> None:
             for each in hidden:
                 _remove_tree(each)
     remove_abandoned(outputs)
+    code_store.tidy(outputs)
 
 
 def _folders_of(run: Path) -> list[Path]:
@@ -127,7 +131,7 @@ def _own_folders(outputs: Path) -> list[Path]:
     return [folder for folder in folders if not folder.is_symlink()]
 
 
-def _protected(outputs: Path, runs: Sequence[Record]) -> dict[str, str]:
+def _protected(outputs: Path, runs: Sequence[Record], quiet: bool) -> dict[str, str]:
     """Returns the reason for each run that stays in its own right."""
     folders = {run.path.parent for run in runs}
     latest = {Store(each.parent).latest(each.name) for each in folders}
@@ -138,7 +142,13 @@ def _protected(outputs: Path, runs: Sequence[Record]) -> dict[str, str]:
         if sweep.status == "running":
             needed = [*sweep.reads, *(job.run for job in sweep.jobs if job.run)]
             reasons |= dict.fromkeys(needed, f"{sweep.name} is running and needs it")
+    copied = {each.id: each.path for folder in folders for each in _copied_tags(folder)}
     for run in runs:
+        if run.id in copied and run.path not in tags:
+            reasons[run.name] = f"{copied[run.id].name} is a copy of it"
+            if not quiet:
+                fix = f"`rm -r {copied[run.id]}` and `runner tag {run.name} {copied[run.id].name}`"
+                warn(f"{copied[run.id]} is a folder, as `cp -rL` makes of a tag; {fix} mend it")
         if run.status == "running":
             reasons[run.name] = "it is running"
         elif run.path in tags:
@@ -146,6 +156,16 @@ def _protected(outputs: Path, runs: Sequence[Record]) -> dict[str, str]:
         elif run.path in latest:
             reasons[run.name] = f"it is {run.task}/latest"
     return reasons
+
+
+def _copied_tags(folder: Path) -> Iterator[Record]:
+    """Yields the runs in a task's folder that stand where a tag's link should."""
+    with os.scandir(folder) as entries:
+        others = [each for each in entries if not VERSION.fullmatch(each.name)]
+    for entry in others:
+        if entry.name[0] != "." and entry.name != "latest" and not entry.is_symlink():
+            with suppress(Refused):
+                yield Record.load(entry.path)
 
 
 def _made_from(run: Record) -> list[str]:

@@ -34,7 +34,14 @@ class RunFolder:
             return set()
         record = self.record
         partial = record.partial or (None if record.ended else PARTIAL)  # if it was killed
-        named = (record.curves, record.environment, partial, record.code and record.code["diff"])
+        named = (
+            record.curves,
+            record.environment,
+            record.sources,
+            record.trace,
+            partial,
+            record.code and record.code["diff"],
+        )
         return {*RUN_FILES, ".units", ALIVE, *(name.rstrip("/") for name in named if name)}
 
 

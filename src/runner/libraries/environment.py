@@ -3,16 +3,12 @@
 import json
 import os
 import re
-import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from runner.libraries.installed import DISTRIBUTION, canonical, site_at, version_of
-
-# Not `~orch`, which pip leaves when an uninstall fails.
-_METADATA = re.compile(r"(\w[^-]*)-([^-]+).*\.(?:dist|egg)-info")
+from runner.libraries.installed import DISTRIBUTION, METADATA, canonical
 
 
 def requirements_at(path: Sequence[str], python: str) -> str:
@@ -31,22 +27,10 @@ def listed_in(requirements: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^([\w-]+)(?:==| @ )(.+)$", lines))
 
 
-def versions_at(path: Sequence[str], modules: Collection[str]) -> dict[str, str]:
-    """Returns the version of each library there that holds one of these top-level modules."""
-    wanted, versions = set(modules) - sys.stdlib_module_names, dict[str, str]()
-    for folder in filter(None, path):
-        with suppress(OSError):
-            entries = os.listdir(folder)  # noqa: PTH208
-            if found := wanted & {entry.partition(".")[0] for entry in entries}:
-                for name, library in site_at(folder).owners_of_any(found).items():
-                    versions.setdefault(canonical(name), version_of(library))
-    return dict(sorted(versions.items()))
-
-
 def _installed(path: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     for folder in filter(None, path):
         with suppress(OSError):
-            for match in filter(None, map(_METADATA.fullmatch, os.listdir(folder))):  # noqa: PTH208
+            for match in filter(None, map(METADATA.fullmatch, os.listdir(folder))):  # noqa: PTH208
                 yield canonical(match[1]), match[2], f"{folder}/{match[0]}"
 
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
 DISTRIBUTION = "hydra-task-runner"
-_NAME = re.compile(r"[\w.-]+")
-_EXTRA = re.compile(r"""extra *== *['"]([^'"]+)""")
-_DEVELOPMENT_EXTRA = re.compile(r"^(?:all|ci)$|bench|build|check|dev|doc|lint|quality|test|typ")
+METADATA = re.compile(r"(\w[^-]*)-([^-]+).*\.(?:dist|egg)-info")
+"""The folder that describes an installed library, and not the `~orch` that a failed pip leaves."""
 
 
 def version_of(library: metadata.Distribution) -> str:
@@ -75,76 +74,51 @@ def files_below(root: str) -> Iterator[str]:
 
 
 class Site:
-    """A folder on `sys.path`, which knows the libraries that were installed into it."""
+    """A folder of installed libraries, as it is now."""
 
     def __init__(self, folder: str) -> None:
-        # `metadata.packages_distributions` parses every listing, which takes about a second.
-        self._listings = []
-        is_site = folder.endswith("-packages")  # elsewhere, an egg-info describes a working copy
-        for library in metadata.distributions(path=[folder]):
-            if listing := library.read_text("RECORD"):
-                self._listings.append((library, f"\n{listing}"))
-            elif is_site and (names := library.read_text("top_level.txt")):
-                self._listings.append((library, "".join(f"\n{n}/\n{n}." for n in names.split())))
-
-    def owners(self, start: str) -> list[str]:
-        """Returns the libraries that installed a file whose path begins so, as in "PIL/"."""
-        return _names(each for each, listing in self._listings if f"\n{start}" in listing)
-
-    def owners_of_any(self, modules: Iterable[str]) -> dict[str, metadata.Distribution]:
-        """Returns the libraries that installed any of these top-level modules, by name."""
-        search = re.compile(f"\n(?:{'|'.join(map(re.escape, modules))})[./]").search
-        owners = (each for each, listing in self._listings if search(listing))
-        return {name: each for each in owners for name in _names([each])}
-
-
-def site_at(folder: str) -> Site:
-    """Returns the folder's libraries, which are read again only after an installation."""
-    return _site(folder, Path(folder).stat().st_mtime_ns)
-
-
-@lru_cache(maxsize=16)
-def _site(folder: str, _modified: int) -> Site:
-    return Site(folder)
-
-
-def installed_versions(path: Iterable[str]) -> dict[str, str]:
-    """Returns the version number of every library in these folders, by its canonical name."""
-    versions: dict[str, str] = {}
-    for folder in path:
+        self.folders: dict[str, str] = {}
+        """Each library's metadata folder, by its canonical name."""
         with suppress(OSError):
-            for entry in os.listdir(folder or "."):  # noqa: PTH208
-                if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(?:dist|egg)-info", entry):
-                    versions.setdefault(canonical(match[1]), match[2])
-    return versions
+            for match in filter(None, map(METADATA.fullmatch, os.listdir(folder))):  # noqa: PTH208
+                self.folders[canonical(match[1])] = f"{folder.rstrip('/')}/{match[0]}"
+        self._owners: dict[str, list[str]] = {}
+        self._listings: dict[str, bytes] = {}
 
+    def version(self, library: str) -> str:
+        return version_of(metadata.PathDistribution(Path(self.folders[library])))
 
-def versions_with_dependencies(names: Iterable[str], leave_out: str) -> dict[str, str]:
-    """Returns the versions of these libraries and of all the installed ones that they need.
+    def owners(self, file: str) -> list[str]:
+        """Returns the libraries that installed a file, such as "PIL/Image.py"."""
+        top, slash, rest = file.partition("/")
+        if match := METADATA.fullmatch(top):
+            return [name] if (name := canonical(match[1])) in self.folders else []
+        owners = self._owning(top + slash, self.folders)
+        # Several share a namespace package, such as `google` or `nvidia`.
+        inner = f"{top}/{''.join(rest.partition('/')[:2])}"
+        return (self._owning(inner, owners) or owners) if owners[1:] else owners
 
-    What they can use through an extra counts too, as pandas does pyarrow.
-    """
-    named = set(map(canonical, names))
-    waiting, seen, versions = list(named), {leave_out}, {}
-    while waiting:
-        if (name := waiting.pop()) in seen:
-            continue
-        seen.add(name)
-        with suppress(metadata.PackageNotFoundError):
-            library = metadata.distribution(name)
-            versions[name] = version_of(library)
-            is_wheel = library.read_text("WHEEL")
-            for requirement in (
-                _fields(library, "Requires-Dist") if is_wheel else library.requires or ()
-            ):
-                extra = _EXTRA.search(requirement)
-                if not extra or (name in named and not _DEVELOPMENT_EXTRA.search(extra[1])):
-                    waiting += map(canonical, _NAME.findall(requirement)[:1])
-    return versions
+    def _owning(self, start: str, candidates: Iterable[str]) -> list[str]:
+        # `metadata.packages_distributions` parses every listing, which takes about a second.
+        if start not in self._owners:
+            named = [each for each in candidates if each.startswith(canonical(start.rstrip("/")))]
+            package = os.fsencode(f"\n{start}__init__.py,")
+            owners = [each for each in named if package in self._listing(each)]
+            sought = os.fsencode(f"\n{start}")
+            self._owners[start] = owners or [c for c in candidates if sought in self._listing(c)]
+        return self._owners[start]
 
-
-def _names(libraries: Iterable[metadata.Distribution]) -> list[str]:
-    return [name for library in libraries for name in _fields(library, "Name")]
+    def _listing(self, library: str) -> bytes:
+        if library not in self._listings:
+            self._listings[library] = b""
+            folder = Path(self.folders[library])
+            with suppress(OSError):
+                if folder.suffix == ".dist-info" and (folder / "RECORD").exists():
+                    self._listings[library] = b"\n" + (folder / "RECORD").read_bytes()
+                else:
+                    names = (folder / "top_level.txt").read_bytes().split()
+                    self._listings[library] = b"".join(b"\n%s/\n%s.py" % (n, n) for n in names)
+        return self._listings[library]
 
 
 def _fields(library: metadata.Distribution, name: str) -> list[str]:

@@ -4,8 +4,9 @@ import copy
 import graphlib
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from runner.pipelines.values import (
 )
 from runner.plugins.fields import REQUIRED
 from runner.plugins.keys import PREFIX, values_of
+from runner.scripts.program import is_program
 from runner.task.settings import RunSettings
 
 MAX_STEPS = 1000
@@ -64,10 +66,18 @@ class Step:
     secrets: frozenset[str] = frozenset()
     """The pipeline's credentials that it is given, under whatever names."""
 
-    @property
+    after: tuple[str, ...] = ()
+    """The steps whose files it reads in the project: its `needs`, and those that it was seen to."""
+
+    @cached_property
     def needs(self) -> list[str]:
         texts = values_of([self.task, self.command, self.values, self.deps])
-        return list(dict.fromkeys(n for _, text in texts for n in REFERENCE.findall(str(text))))
+        named = (name for _, text in texts for name in REFERENCE.findall(str(text)))
+        return list(dict.fromkeys([*named, *self.after]))
+
+    @property
+    def is_plugin(self) -> bool:
+        return self.task is not None and not is_program(self.task)
 
     @property
     def script_arguments(self) -> list[str]:
@@ -168,16 +178,39 @@ def resolve(content: dict[str, Any]) -> dict[str, Any]:
 def steps_of(content: dict[str, Any], typed: Mapping[str, Sequence[str]]) -> dict[str, Step]:
     """Returns the steps of resolved content, each after those that it needs."""
     steps = {name: _step(name, keys, typed[name]) for name, keys in content["steps"].items()}
+    steps = {name: _with_needs(step, steps) for name, step in steps.items()}
     for step in steps.values():
         for needed in filter(lambda name: name not in steps, step.needs):
             advice = nearest(needed, steps, f"the steps are {', '.join(steps)}")
             raise Refused(f"step {step.name}: there is no step {needed!r}; {advice}")
+    return in_order(steps)
+
+
+def in_order(steps: Mapping[str, Step]) -> dict[str, Step]:
+    """Returns the steps in their own order, as far as each then comes after those that it needs."""
+    order = graphlib.TopologicalSorter({name: each.needs for name, each in steps.items()})
     try:
-        order = graphlib.TopologicalSorter({name: each.needs for name, each in steps.items()})
-        return {name: steps[name] for name in order.static_order()}
+        order.prepare()
     except graphlib.CycleError as error:
         cycle = " needs ".join(reversed(error.args[1]))
         raise Refused(f"the steps form a cycle: {cycle}; remove a ${{step:...}}") from None
+    places, ready, ordered = {name: n for n, name in enumerate(steps)}, list[str](), {}
+    while ready := sorted([*ready, *order.get_ready()], key=places.__getitem__):
+        order.done(name := ready.pop(0))
+        ordered[name] = steps[name]
+    return ordered
+
+
+def _with_needs(step: Step, steps: Collection[str]) -> Step:
+    """Takes `needs` out of a step's keys, unless it names no step and so is the task's own."""
+    given = step.values.get("needs")
+    names = [as_word(each) for _, each in values_of(given)] if given else []
+    is_ours = any(nearest(name, steps, "") for name in names)
+    is_ours |= step.task is None and "{needs}" not in " ".join(step.command)
+    if isinstance(given, dict) or not (is_ours and "needs" in step.values):
+        return step
+    values = {key: value for key, value in step.values.items() if key != "needs"}
+    return replace(step, values=values, after=tuple(names))
 
 
 def up_to(last: str, steps: Mapping[str, Step]) -> dict[str, Step]:

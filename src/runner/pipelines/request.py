@@ -12,7 +12,6 @@ from runner.config.hydra_internals import parse_override
 from runner.config.stored import flattened
 from runner.errors import Refused
 from runner.execution.recorder import Origin
-from runner.pipelines.content import digest
 from runner.pipelines.definition import Step, with_runs
 from runner.plugins.keys import PREFIX, values_of
 from runner.preflight.target import Configuration, Pins
@@ -27,6 +26,7 @@ from runner.storage.requirements import (
 from runner.storage.store import Store
 from runner.task.settings import Role, RunSettings, keys_that
 from runner.terminal import format_value
+from runner.traces.readings import digest
 
 _KEYS_WITHOUT_EFFECT = RunSettings.model_fields.keys() - keys_that(Role.COUNTS_FOR_REUSE)
 NOT_YET = "/step-that-has-not-run"
@@ -47,6 +47,11 @@ class StepRequest:
     @property
     def pending(self) -> list[str]:
         return [name for name in self.step.needs if name not in self.runs]
+
+    @property
+    def awaits_files(self) -> bool:
+        """Whether a step has yet to run that writes, in the project, what this one reads."""
+        return any(name not in self.runs for name in self.step.after)
 
     @property
     def step_folders(self) -> dict[str, str]:
@@ -83,11 +88,10 @@ def arguments_of(request: StepRequest) -> list[str]:
     return [*(each for each in request.shared if name_of(each) not in given), *own]
 
 
-def forbids_reuse(request: StepRequest) -> bool:
-    values = [
-        a.lower() for a in arguments_of(request) if name_of(a).removeprefix(PREFIX) == "reuse"
-    ]
-    return bool(values) and not values[-1].endswith("=true")
+def is_on(request: StepRequest, key: str) -> bool:
+    """Says whether one of runner's switches is on, as far as the step's arguments tell."""
+    values = [a.lower() for a in arguments_of(request) if name_of(a).removeprefix(PREFIX) == key]
+    return not values or values[-1].endswith("=true")
 
 
 def still_passes(record: Record, request: StepRequest, store: Store, pins: Pins) -> bool:

@@ -1,7 +1,6 @@
 """The task of a pipeline's run: starts each step once those that it needs have succeeded."""
 
 import graphlib
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, suppress
 from dataclasses import dataclass
@@ -10,8 +9,10 @@ from pathlib import Path
 from runner.errors import Failed, Refused
 from runner.execution.pool import JobPool
 from runner.execution.recorder import LiveRun, Origin
+from runner.execution.tracing import keep_file
+from runner.observer.region import preloading
 from runner.pipelines.definition import Step
-from runner.pipelines.request import StepRequest
+from runner.pipelines.request import StepRequest, is_on
 from runner.pipelines.steps import Decision, StepResult, StepRunner, link_step
 from runner.signals import Interrupted
 from runner.storage.directory import prune_lock
@@ -47,19 +48,21 @@ def run_pipeline(settings: PipelineSettings, run: LiveRun) -> dict[str, float]:
     schedule = _Schedule(settings, run)
     with chdir(settings.file.parent):
         try:
+            keep_file(run.recorder, settings.file)
             schedule.run()
+            misordered = schedule.misordered()
         finally:
             settings.runner.clear_caches()
             schedule.store(final=True)
     failed = {name: each for name, each in schedule.results.items() if not _succeeded(each)}
-    if failed:
+    if failed or misordered:
         lines = [
             f"the step {name} failed: {each.error}".partition("\n")[0]
             for name, each in failed.items()
         ]
         if skipped := [name for name in settings.steps if name not in schedule.results]:
             lines.append(f"skipped: {', '.join(skipped)}")
-        raise Failed("\n".join(lines), schedule.metrics)
+        raise Failed("\n".join([*lines, *misordered]), schedule.metrics)
     return schedule.metrics
 
 
@@ -68,6 +71,8 @@ class _Schedule:
         self.results: dict[str, StepResult] = {}
         self._settings, self._recorder = settings, run.recorder
         self._running: set[str] = set()
+        self._finished_before: dict[str, int] = {}
+        """For each step, how many had finished when its turn came."""
         # Where a sweep's jobs already run side by side, each takes its steps in turn.
         self._jobs = 1 if run.recorder.origin.sweep else settings.jobs
         self._order = graphlib.TopologicalSorter({n: s.needs for n, s in settings.steps.items()})
@@ -82,12 +87,13 @@ class _Schedule:
         return {f"{step}.{k}": v for step, each in records if each for k, v in each.metrics.items()}
 
     def run(self) -> None:
-        runner, ready = self._settings.runner, deque[str]()
+        runner, ready = self._settings.runner, list[str]()
+        places = {name: number for number, name in enumerate(self._settings.steps)}
         self._order.prepare()
         with JobPool(runner.run, self._jobs) as pool:
             try:
                 while True:
-                    ready.extend(self._order.get_ready())
+                    ready = sorted([*ready, *self._order.get_ready()], key=places.__getitem__)
                     if not (ready or pool.is_busy):
                         return
                     if not (ready and pool.has_room):
@@ -95,16 +101,20 @@ class _Schedule:
                         self._finish(*pool.next_result())
                         runner.clear_caches()
                         continue
-                    request = self._request(name := ready.popleft())
+                    request = self._request(name := ready.pop(0))
+                    self._finished_before[name] = len(self.results)
                     if record := self._reusable(request):
                         self._finish(name, StepResult(record, reused=True))
                         continue
                     self._running.add(name)
                     self.store()
-                    isolated = runner.needs_new_process(request)
-                    if self._jobs > 1 or isolated:
+                    if request.step.is_plugin:
                         runner.clear_caches()
-                        pool.submit(name, name, request, isolated)
+                        environment = preloading() if is_on(request, "observe") else {}
+                        pool.submit(name, name, request, True, environment)
+                    elif self._jobs > 1:
+                        runner.clear_caches()
+                        pool.submit(name, name, request)
                     else:
                         self._finish(name, runner.run(request))
             except KeyboardInterrupt as stop:
@@ -112,6 +122,18 @@ class _Schedule:
                     with suppress(KeyboardInterrupt):
                         self._finish(name, result)
                 raise
+
+    def misordered(self) -> list[str]:
+        """Returns each case of a step that had its turn before another wrote what it reads."""
+        runs = {name: each.record for name, each in self.results.items() if each.record}
+        computed = [(n, name) for n, (name, r) in enumerate(self.results.items()) if not r.reused]
+        if not computed:
+            return []
+        early = {
+            reader: {name for number, name in computed if number >= count}
+            for reader, count in self._finished_before.items()
+        }
+        return self._settings.runner.misordered(self._settings.steps, runs, early)
 
     def store(self, final: bool = False) -> None:
         """Writes the steps into the pipeline's record, which keeps `prune` from their runs."""

@@ -1,10 +1,11 @@
 """Decides for one step whether an earlier run can stand for it, and otherwise starts it."""
 
 import fcntl
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,22 @@ from runner.config.stored import absolute
 from runner.errors import BadValue, Refused
 from runner.execution.lifecycle import launch
 from runner.inputs.input import Input
-from runner.pipelines.content import digest
-from runner.pipelines.definition import with_runs
+from runner.pipelines.definition import Step, with_runs
+from runner.pipelines.order import misordered
+from runner.pipelines.plugin_step import observe_plugin
 from runner.pipelines.request import (
     StepRequest,
     arguments_digest,
     arguments_of,
-    forbids_reuse,
+    is_on,
     is_pending,
     program_digest,
     program_of,
     settings_of,
     still_passes,
 )
-from runner.pipelines.trace import (
-    CurrentState,
-    Trace,
-    differing,
-    ended_traces,
-    intact_run,
-)
-from runner.pipelines.trace_writer import Tracer
+from runner.pipelines.step_key import StepKey, StepState, differing, ended_steps, is_intact
+from runner.pipelines.step_tracing import StepTracing
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
 from runner.preflight.composed import PluginTarget
@@ -48,6 +44,8 @@ from runner.storage.files import replacing
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.terminal import echo
+from runner.traces.readings import digest
+from runner.traces.trace import Trace
 
 _OPEN_TARGETS = 4
 
@@ -78,14 +76,20 @@ class StepResult:
 class StepRunner:
     """Checks, reuses and runs steps, in the current folder, which is the pipeline's."""
 
-    def __init__(self, plugins: Plugins, outputs: Path, pins: Pins) -> None:
-        self._plugins, self.outputs, self._pins = plugins, outputs, pins
+    def __init__(self, plugins: Plugins | None, outputs: Path, pins: Pins) -> None:
+        """Without `plugins`, it loads them for its first step."""
+        self._loaded, self.outputs, self._pins = plugins, outputs, pins
         self._store, self._resolver = Store(outputs), Resolver()
-        self._state = CurrentState(outputs, pins)
+        self._state = StepState(outputs, pins)
         self._targets: dict[Program | str, Target] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.outputs, self._pins)
+        return StepRunner, (None, self.outputs, self._pins)
+
+    @property
+    def _plugins(self) -> Plugins:
+        self._loaded = self._loaded or Plugins.load()
+        return self._loaded
 
     def check(self, request: StepRequest) -> Decision:
         """Decides, and refuses a step that can't start, as far as that can be known yet."""
@@ -101,15 +105,15 @@ class StepRunner:
 
     def reusable(self, request: StepRequest) -> Record | None:
         """Returns an earlier run with the same arguments, without loading the step's code."""
-        if request.pending or forbids_reuse(request):
+        if request.pending or not is_on(request, "reuse"):
             return None
-        same = self._traces(request, arguments=arguments_digest(request))
+        same = self._earlier(request, arguments=arguments_digest(request))
         record = self._first_unchanged(same, request)
         return record if record and still_passes(record, request, self._store, self._pins) else None
 
     def decide(self, request: StepRequest, check_only: bool = False) -> Decision:
         for dep in (with_runs(each, request.step_folders) for each in request.step.deps):
-            if not is_pending(dep):
+            if not (is_pending(dep) or request.awaits_files):
                 _check_dep(dep)
         if record := self.reusable(request):
             return Decision(record)
@@ -119,32 +123,28 @@ class StepRunner:
         if not configuration.run_settings.reuse:
             return Decision(None, "reuse=false", configuration)
         settings = settings_of(configuration, request)
-        same = self._traces(request, settings=settings)
+        same = self._earlier(request, settings=settings)
         if not request.pending and (record := self._first_unchanged(same, request)):
             return Decision(record)
         return replace(self._why(request, settings), configuration=configuration)
 
-    def needs_new_process(self, request: StepRequest) -> bool:
-        """Says whether the step is a plugin's task with `gpus`. A script has its own process."""
-        with suppress(Refused):  # Running the step says what is wrong.
-            is_plugin = isinstance(program_of(request.step, request.step_folders), str)
-            return is_plugin and self._configure(request, check_only=True).needs_new_process
-        return False
-
     def run(self, request: StepRequest) -> StepResult:
-        """Reuses or runs a step whose needs have all been met."""
+        """Reuses or runs a step whose needs have all been met. A plugin's needs a new process."""
+        observation = None
+        if request.step.is_plugin:
+            task, observe = str(request.step.task), is_on(request, "observe")
+            self._loaded, observation = observe_plugin(task, self.outputs, observe)
         with self._step_lock(request):
-            self._state = CurrentState(self.outputs, self._pins)
+            self._state = StepState(self.outputs, self._pins)
             try:
                 decision = self.decide(request)
                 if decision.reused or not decision.configuration:
                     return StepResult(decision.reused, reused=True)
                 echo(f"{request.step.name}: runs; {decision.reason}", "bold")
-                tracer = Tracer(decision.configuration, request, self._state)
+                step = StepTracing(decision.configuration, request, self._state, self._pins)
+                on_start = partial(_on_start, request.link, step)
                 origin = replace(
-                    request.origin,
-                    on_start=partial(_on_start, request.link, tracer),
-                    on_success=tracer.finish,
+                    request.origin, on_start=on_start, step=step, observation=observation
                 )
                 result = launch(decision.configuration, self._plugins, origin)
             except Refused as refusal:
@@ -154,9 +154,24 @@ class StepRunner:
                 self.clear_caches()
         return StepResult(result.record, False, result.record.error, result.signal_number)
 
+    def last_traces(self, steps: Iterable[Step]) -> dict[str, Trace]:
+        """Returns the trace of each step's newest run, however that ended."""
+        traces: dict[str, Trace] = {}
+        for step in steps:
+            with suppress(Refused):
+                for run, _ in islice(self._earlier(StepRequest(step, (), {}), step=step.name), 1):
+                    traces |= {step.name: trace} if (trace := self._state.trace(run)) else {}
+        return traces
+
+    def misordered(
+        self, steps: Mapping[str, Step], runs: Mapping[str, Record], early: Mapping[str, set[str]]
+    ) -> list[str]:
+        traces = {name: trace for name in runs if (trace := self._state.trace(runs[name]))}
+        return list(misordered(steps, traces, early, self._state.state(".").listing))
+
     def clear_caches(self) -> None:
         """Drops what was loaded or looked at, since a step may have changed any file."""
-        self._state = CurrentState(self.outputs, self._pins)
+        self._state = StepState(self.outputs, self._pins)
         while self._targets:
             self._targets.popitem()[1].close()
 
@@ -188,7 +203,7 @@ class StepRunner:
         named = {**configuration.named_runs, **runs_named_in({f"{PREFIX}deps": deps})}
         return replace(configuration, named_runs=named, passed_secrets=request.step.secrets)
 
-    def _traces(self, request: StepRequest, **fields: Any) -> Iterator[tuple[Path, Trace]]:
+    def _earlier(self, request: StepRequest, **fields: Any) -> Iterator[tuple[Record, StepKey]]:
         what = program_of(request.step, request.step_folders)
         names = [what if isinstance(what, str) else what.name]
         names += [
@@ -197,36 +212,34 @@ class StepRunner:
             if name_of(a) in ("name", f"{PREFIX}name")
         ]
         tasks = [name for name in names if "/" not in name]
-        return ended_traces(self._store, tasks, program=program_digest(request.step), **fields)
+        return ended_steps(self._store, tasks, program=program_digest(request.step), **fields)
 
     def _first_unchanged(
-        self, traces: Iterable[tuple[Path, Trace]], request: StepRequest
+        self, earlier: Iterable[tuple[Record, StepKey]], request: StepRequest
     ) -> Record | None:
-        unchanged = (
-            run for run, each in traces if not self._state.change_since(each, request.runs)
-        )
-        return next(filter(None, map(intact_run, unchanged)), None)
+        sound = ((run, key) for run, key in earlier if run.status == "succeeded")
+        same = (run for run, key in sound if not self._state.change_since(run, key, request.runs))
+        return next(filter(is_intact, same), None)
 
     def _why(self, request: StepRequest, settings: dict[str, str]) -> Decision:
         """Says how the step differs from the earlier run that is most like it."""
         same, own = {"settings": settings}, {"step": request.step.name}
         alike: list[dict[str, Any]] = [{**same, **own}, same, own, {}]
-        found = next((pair for each in alike for pair in self._traces(request, **each)), None)
+        found = next((pair for each in alike for pair in self._earlier(request, **each)), None)
         if not found:
             return Decision(reason="it has no earlier run with this task or command")
-        run, trace = found
-        if keys := differing(trace.settings, settings):
+        run, key = found
+        if keys := differing(key.settings, settings):
             old, new = (
-                each.get(keys[0], "nothing").partition("\0")[0]
-                for each in (trace.settings, settings)
+                each.get(keys[0], "nothing").partition("\0")[0] for each in (key.settings, settings)
             )
             more = f", and {len(keys) - 1} more" if keys[1:] else ""
             return Decision(reason=f"{keys[0]} changed from {old} to {new}{more}")
-        if change := self._state.change_since(trace, request.runs):
+        if change := self._state.change_since(run, key, request.runs):
             return Decision(reason=change)
-        if request.pending and intact_run(run):
+        if request.pending and is_intact(run):
             return _waiting(request)
-        return Decision(reason=f"{run.parent.name}/{run.name} is damaged or unfinished")
+        return Decision(reason=f"{run.name} is damaged or unfinished")
 
     @contextmanager
     def _step_lock(self, request: StepRequest) -> Iterator[None]:
@@ -239,15 +252,15 @@ class StepRunner:
                 try:
                     fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, place)
                 except (BlockingIOError, PermissionError):
-                    if not forbids_reuse(request):
+                    if is_on(request, "reuse"):
                         echo(f"{request.step.name}: waiting for another job that is computing it")
                         fcntl.lockf(file, fcntl.LOCK_EX, 1, place)
             yield
 
 
-def _on_start(link: Path | None, tracer: Tracer, record: Record) -> None:
+def _on_start(link: Path | None, step: StepTracing, record: Record) -> None:
     link_step(link, record)
-    tracer.start(record)
+    step.write_key(record)
 
 
 def link_step(link: Path | None, record: Record) -> None:
@@ -275,8 +288,5 @@ def _as_far_as_known(configuration: Configuration, request: StepRequest) -> Conf
         return configuration
     given = configuration.inputs.items()
     inputs = {name: each for name, each in given if not any(map(is_pending, each.specs))}
+    inputs = {} if request.awaits_files else inputs
     return replace(configuration, inputs=inputs, task=replace(configuration.task, check=None))
-
-
-def _reopen(outputs: Path, pins: Pins) -> StepRunner:
-    return StepRunner(Plugins.load(), outputs, pins)

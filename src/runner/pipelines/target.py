@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ from runner.config.hydra_internals import parse_override
 from runner.config.quoting import is_odd_path, literal, parts_of, path_literal
 from runner.config.stored import absolute
 from runner.errors import Refused
+from runner.overlay import overlaid_file
 from runner.pipelines import definition
 from runner.pipelines.definition import RUN_KEYS, Step
+from runner.pipelines.order import with_learned_needs
 from runner.pipelines.schedule import PipelineSettings, run_pipeline
 from runner.pipelines.steps import StepRunner
 from runner.pipelines.values import Written, as_stored, as_typed, as_word, from_argument, unquoted
@@ -43,7 +45,7 @@ class Pipeline(ForwardingTarget):
         """All jobs of a sweep get the `content` that the file had when the sweep started."""
         self._program, self._file = program, absolute(program.words[0])
         with self._naming_the_file():
-            self._content = content or definition.read_file(self._file)
+            self._content = content or definition.read_file(Path(overlaid_file(str(self._file))))
         super().__init__(plugins, program, self._content)
         self._runner: StepRunner | None = None
         self._spellings: dict[tuple[str, str], str] = {}
@@ -85,6 +87,11 @@ class Pipeline(ForwardingTarget):
             texts = self._texts_in_file(resolved) | typed_texts
             run_values, run_settings = self.run_settings(texts)
             steps = definition.steps_of(resolved, typed)
+            outputs = absolute(run_settings.outputs)
+            if self._runner is None or self._runner.outputs != outputs:
+                self._runner = StepRunner(self.plugins, outputs, self.pins)
+            with chdir(self._file.parent):
+                steps = with_learned_needs(steps, self._runner.last_traces(steps.values()))
             if run_settings.until:
                 steps = definition.up_to(run_settings.until, steps)
             for step in steps.values():
@@ -96,9 +103,6 @@ class Pipeline(ForwardingTarget):
         passed = [name for name in keys_that(Role.PASSES_TO_STEPS) if name in texts]
         # A bare `seed` reaches a step's own key of that name too.
         shared = [f"{PREFIX * (name != 'seed')}{name}={texts[name]}" for name in passed]
-        outputs = absolute(run_settings.outputs)
-        if self._runner is None or self._runner.outputs != outputs:
-            self._runner = StepRunner(self.plugins, outputs, self.pins)
         own, every_value = _with_typed(content, typed), _with_typed(resolved, typed)
         config, keys = self.with_run_values(own, list(own), run_values)
         ours = [f"{PREFIX}{n}={literal(run_values[n])}" for n in typed_texts if n != "outputs"]

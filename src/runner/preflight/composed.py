@@ -78,7 +78,7 @@ class ComposedTarget(Target):
         self.check_name(configuration)
         with config_errors():
             environment = {str(k): str(v) for k, v in config.hydra.job.env_set.items()}
-        sources = () if check_only else [*configuration.sources, *self.session.config_files()]
+        sources = [*configuration.sources, *(() if check_only else self.session.config_files())]
         unpinned = configuration.unpinned | {k: unpinned[k] for k in configuration.values}
         return replace(configuration, environment=environment, sources=sources, unpinned=unpinned)
 

@@ -59,7 +59,10 @@ class ForwardingTarget(Target):
         assert record.program
         root = path_literal(record.path.parents[1])
         stored = [*record.program["overrides"], f"{PREFIX}outputs={root}", f"{PREFIX}repeat=1"]
-        return merge_overrides(stored, self.overrides(arguments, sweep=False)), {}
+        # With the run's own groups, since a snapshot of its code has no other configs.
+        own = [each for each in stored if not each.startswith(PREFIX)]
+        typed = self.overrides([*own, *arguments], sweep=False)[len(own) :]
+        return merge_overrides(stored, typed), {}
 
     def split(self, overrides: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """Returns the task's overrides, and the text of each of runner's values by its key."""

@@ -18,6 +18,7 @@ _LONGEST_PATH = 4096
 _FRAGMENT = re.compile(r"""(?:\$\{step:[\w-]+\}|[^\s,=:;&|<>'"()\[\]])+""")
 SEPARATOR = re.compile(r"((?:[,:;|]\s*|\s+(?=[-/]))+)(?![^{\[]*[}\]])")
 """What stands between two paths in one word, as in `a,b` or `-v a:/data`, outside any braces."""
+_PATTERN_OF_RUNS = re.compile(r"[^*?\[\s]*/(\*/)?v?\d*[*?\[][^/\s]*(?=/|$)")
 _SYSTEM_FOLDER = re.compile(
     r"/+|~/?|(/var)?/tmp/?|/(bin|dev|etc|lib\d*|opt|proc|run|sbin|sys|usr)(/.*)?"
 )
@@ -58,10 +59,17 @@ def runs_named_in(values: Mapping[str, Any], folder: Path = Path()) -> dict[str,
     """Returns the runs that each value, or any part of it, names a path in, from `folder`."""
     named = {}
     for name, text in path_like(values).items():
-        runs = (run_holding(part, folder) for part in (text, *path_fragments(text)))
+        parts = (each for part in (text, *path_fragments(text)) for each in _matches(part, folder))
+        runs = (run_holding(part, folder) for part in parts)
         if found := list(dict.fromkeys(filter(None, runs))):
             named[name] = found
     return named
+
+
+def _matches(text: str, folder: Path) -> list[str]:
+    """Returns a path, and what it matches as far as a pattern's first wildcard can name a run."""
+    start = _PATTERN_OF_RUNS.match(text)
+    return [text, *(glob.glob(start[0], root_dir=folder) if start else ())]  # noqa: PTH207
 
 
 def run_holding(text: str, folder: Path = Path()) -> Path | None:

@@ -100,6 +100,7 @@ class Resolver:
             unit_gpus=task.unit_gpus if device == "gpu" else 0,
             module=function.__module__,
             libraries=configuration.libraries,
+            observe=ours.observe,
         )
         if resources not in self._checked:
             engine.check(resources, outputs, configuration.inputs.values())

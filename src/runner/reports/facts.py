@@ -20,6 +20,7 @@ def facts_of(run: Record) -> dict[str, str]:
     facts = {
         "user": run.user,
         "code": code,
+        "sources": run.sources and f"{run.sources}/",
         "resumed from": run.resumed_from,
         "sweep": run.sweep,
         "python": run.versions.get("python"),

@@ -29,7 +29,7 @@ def shown_metrics(sweep: Sweep) -> list[str]:
 
 def standing_of(sweep: Sweep, index: int) -> str:
     """Returns "best", "tied", "ruled out" or "" for a point."""
-    if sweep.points[index].unmet:
+    if sweep.points[index].unmet or sweep.points[index].other_code:
         return "ruled out"
     return "best" if index == sweep.verdict.best else "tied" if index in sweep.verdict.tied else ""
 
@@ -49,6 +49,8 @@ def runs_of(point: Point) -> str:
         notes.append(f"(misses {', '.join(point.unmet)})")
     elif point.failed:
         notes.append(f"({point.failed} failed)")
+    if point.other_code:
+        notes.append(f"(read another {', '.join(point.other_code[:3])})")
     if len(point.runs) > point.succeeded + point.failed:
         notes.append("(interrupted)")
     return " ".join(notes)

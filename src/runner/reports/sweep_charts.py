@@ -32,7 +32,7 @@ def sweep_cards(sweep: Sweep) -> Iterator[Card]:
 
 
 def _metric_cards(sweep: Sweep, keys: list[str]) -> Iterator[Card]:
-    ruled_out = any(point.unmet for point in sweep.points)
+    ruled_out = any(point.unmet or point.other_code for point in sweep.points)
     hollow = "A hollow point misses a requirement." * ruled_out
     for name in shown_metrics(sweep)[:_MOST_CHARTED]:
         if not (points := [point for point in sweep.points if name in point.metrics]):
@@ -123,7 +123,7 @@ def _grouped(points: Sequence[Point], keys: list[str]) -> dict[str, list[Point]]
 
 
 def _ruled_out(points: Iterable[Point]) -> set[int]:
-    return {index for index, point in enumerate(points) if point.unmet}
+    return {index for index, point in enumerate(points) if point.unmet or point.other_code}
 
 
 def _place(point: Point, key: str) -> Any:

@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 from runner import ranks, variables
 from runner.errors import Refused
+from runner.overlay import overlaid_word
 from runner.scripts.interpreter import Interpreter, find_interpreter
+from runner.scripts.observed import Observed
 from runner.scripts.process import CodeProcess
-from runner.scripts.program import Program
+from runner.scripts.program import Program, start_of
 from runner.storage.directory import default_outputs
 from runner.storage.working_folder import WorkingFolder
 
@@ -39,6 +41,7 @@ class Code:
         self._python: Interpreter | None = None
         self._folder: WorkingFolder | None = None
         self._process: CodeProcess | None = None
+        self._observe: bool | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.program, self.arguments)
@@ -88,6 +91,12 @@ class Code:
             self._stop()
         self._python = wanted
         return wanted
+
+    def observe(self, wanted: bool) -> None:
+        """Settles whether the code is observed, now that the key `observe` is known."""
+        if self._process and self._process.observe != wanted:
+            self._stop()
+        self._observe = wanted
 
     def working_folder(self, outputs: Path, resumes: "Record | None") -> WorkingFolder:
         """Returns the folder that the code has or will be given, for a run with these."""
@@ -147,7 +156,15 @@ class Code:
         if self.waits and self._python and self._python.is_ours:
             environment[variables.PATH] = json.dumps(self._import_path())
         label = self.program.name if self.program.kind == "command" else str(self.program)
-        return CodeProcess(label, words, {**environment, **given}, self.waits, secrets)
+        typed = self._typed("runner.observe") or self._typed("observe") or ""
+        observed = Observed(
+            start_of(self.program.kind, self.program.words),
+            self._folder.path,
+            typed.lower() != "false" if self._observe is None else self._observe,
+            words[0] if self.program.kind != "command" else None,
+        )
+        words = list(map(overlaid_word, words))
+        return CodeProcess(label, words, {**environment, **given}, self.waits, observed, secrets)
 
     def _loading_words(self, python: Interpreter) -> list[str]:
         if self.program.kind == "function":

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.arguments import leaves_of
+from runner.observer.accesses import Access
 from runner.scripts.flags import typed_settings
 
 Event = dict[str, Any]
@@ -27,6 +29,8 @@ class Events:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._listener: Callable[[Any], None] | None = None
+        self.accesses: deque[Access] = deque()
+        """What Python has seen of files, in processes that the library doesn't observe."""
         self.count = 0
         self._by_kind: dict[str, list[Event]] = {}
         self._lock, self._offset = threading.Lock(), 0
@@ -99,6 +103,9 @@ class Events:
         return [each for events in list(self._by_kind.values()) for each in events]
 
     def _add(self, event: Event) -> None:
+        if event["kind"] == "accessed":
+            self.accesses.append(Access(*event["access"]))
+            return
         self._by_kind.setdefault(event["kind"], []).append(event)
         self.count += 1
         if self._listener and event["kind"] == "settings":

@@ -35,6 +35,6 @@ def function_run(
             yield Run(path, log, device, needs.workers, seed, outputs, mapper, frozenset(secrets))
             mapper.finish()
         finally:
-            emit("units", counts=dict(mapper.counts), sources=sorted(mapper.imports))
+            emit("units", counts=dict(mapper.counts))
     if failure := mapper.failure():
         raise Failed(failure)

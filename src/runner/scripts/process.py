@@ -15,12 +15,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner import variables
 from runner.errors import Refused, describe_exit
 from runner.scripts import supervisor
+from runner.scripts.observed import Observed
 from runner.signals import signal_of
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 _GUEST = str(Path(variables.__file__).parent / "guest" / "site")
 _KILL_WAIT_S = 10
-_POLL_S = 0.5
+_FIRST_POLLS_S, _POLL_S = (0.1, 0.15, 0.25), 0.5
 
 
 class CodeProcess:
@@ -38,11 +40,14 @@ class CodeProcess:
         words: Sequence[str],
         environment: Mapping[str, str],
         waits: bool,
+        observed: Observed,
         secrets: "Secrets | None" = None,
     ) -> None:
         """Starts a command with the guest. If it `waits`, it answers questions until `go_on`."""
         self.label, self.started = label, time.time()
         self.loading_s = 0.0
+        self.observe = observed.observe
+        observed.read_ahead(words)
         self.environment = {**os.environ, **environment}
         self.status: int | None = None
         self.failure = ""
@@ -51,7 +56,7 @@ class CodeProcess:
         """The command line of each process that was left when the code ended."""
         self._temporary = Path(tempfile.mkdtemp(prefix="runner-"))
         (events := self._temporary / "events").touch()
-        ours = guest_variables(self.environment, events)
+        ours = guest_variables(self.environment, events) | observed.environment
         reader, writer = _terminal() if os.isatty(2) else os.pipe()
         (self._control, theirs), (self._channel, guests) = socket.socketpair(), socket.socketpair()
         with theirs, guests:
@@ -74,6 +79,7 @@ class CodeProcess:
         secrets = Secrets() if secrets is None else secrets
         self.events.tell_of_settings(secrets.learn)
         self.relay = OutputRelay(reader, write_raw, secrets, before=self.events.read)
+        self.observation = observed.follow(words[0], self.events)
 
     def conceal(self, secrets: "Secrets") -> None:
         """Masks these in what the code prints, and adds those that its settings prove to have."""
@@ -112,7 +118,9 @@ class CodeProcess:
         try:
             with self._passing_on_user_signals():
                 console()  # It takes a moment to load, which is free now.
-                while not self.wait(_POLL_S):
+                for seconds in chain(_FIRST_POLLS_S, repeat(_POLL_S)):
+                    if self.wait(seconds):
+                        break
                     on_poll()
         except KeyboardInterrupt as stop:
             with suppress(KeyboardInterrupt):
@@ -138,6 +146,7 @@ class CodeProcess:
             self._supervisor.kill()
         self._supervisor.wait()
         lines = self.relay.finish()
+        self.observation.stop()
         self.events.read()
         for each in (self._answers, self._channel, self._control):
             each.close()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from runner.errors import BadValue, Refused, nearest
+from runner.overlay import overlaid_file
 
 Kind = Literal["app", "function", "script", "command", "pipeline"]
 
@@ -70,7 +71,7 @@ def asks_for_help(words: Sequence[str]) -> bool:
 
 def check_exists(file: str) -> None:
     path = Path(file)
-    if not path.is_file():
+    if not Path(overlaid_file(file)).is_file():
         others = map(str, path.parent.glob(f"*{path.suffix}"))
         raise BadValue(f"there is no file {file}; {nearest(file, others, 'check its path')}", file)
 
@@ -79,7 +80,7 @@ def _parse(file: str) -> ast.Module:
     """Returns a script's syntax. Its interpreter may know more of it than ours, and has the say."""
     check_exists(file)
     try:
-        source = Path(file).read_bytes()
+        source = Path(overlaid_file(file)).read_bytes()
         return ast.parse(source, file)
     except SyntaxError:
         return ast.parse("hydra.main" if re.search(rb"(?m)^\s*@hydra\.main\b", source) else "")
@@ -99,3 +100,8 @@ def _uses_hydra_main(tree: ast.Module) -> bool:
         return True
     mains = (node for node in nodes if isinstance(node, ast.Attribute) and node.attr == "main")
     return any(isinstance(node.value, ast.Name) and node.value.id in hydra for node in mains)
+
+
+def start_of(kind: str, words: Sequence[str]) -> str:
+    """Returns the script, or else the current folder, that tells which project code belongs to."""
+    return words[0] if kind != "command" and words[0].endswith(".py") else "."

@@ -9,7 +9,9 @@ from typing import Any
 from runner import ranks, variables
 from runner.errors import Failed, describe_exit
 from runner.execution.recorder import LiveRun, Recorder
-from runner.libraries.environment import requirements_at, versions_at
+from runner.execution.tracing import Tracing
+from runner.libraries.environment import requirements_at
+from runner.overlay import in_project
 from runner.plugins.keys import PREFIX
 from runner.preflight.plan import Plan
 from runner.scripts.code import Code
@@ -54,14 +56,17 @@ class OwnCode:
                 warn(f"{active} is active, but {python.program} runs the code; add python={active}")
         own_rank = {ranks.MAIN_RANK: str(ranks.rank())}
         process = self._go_on(plan, recorder.record, folder.path, own_rank)
-        recording = _Recording(recorder, process.events)
+        recording = tracing = None
         try:
+            tracing = Tracing(recorder, process.observation)
+            recording = _Recording(recorder, process.events, tracing)
             process.relay.attach(recorder.record.path)
             process.follow(plan.configuration.run_settings.grace, recording.update)
         finally:
             lines = self.code.finish()
-            recorder.loaded_at = min(recorder.loaded_at, process.started)
-            recording.finish()
+            if recording and tracing:
+                recording.finish()
+                tracing.finish(has_succeeded=not process.status)
         if process.killed:
             shown = "; ".join(line[:80] for line in process.killed[:_MOST_KILLED_SHOWN])
             more = len(process.killed) - _MOST_KILLED_SHOWN
@@ -82,13 +87,15 @@ class OwnCode:
             **more,
         }
         arguments = self.arguments(plan, run.path, files)
+        self.code.observe(plan.configuration.run_settings.observe)
         return self.code.go_on(arguments, environment, plan.configuration.secrets)
 
 
 class _Recording:
     """Puts what the guest has seen into the record."""
 
-    def __init__(self, recorder: Recorder, events: Events) -> None:
+    def __init__(self, recorder: Recorder, events: Events, tracing: Tracing) -> None:
+        self._tracing = tracing
         self._recorder, self._events, self._count = recorder, events, 0
         self._started_with = recorder.record
         self._listed: object = None
@@ -101,22 +108,13 @@ class _Recording:
             with suppress(OSError):
                 self._take_in()
                 self._recorder.update()
+        self._tracing.update()
 
     def finish(self) -> None:
         recorder, events = self._recorder, self._events
         with suppress(OSError):
             self._take_in()
-        versions = dict(recorder.record.versions)
-        installed: dict[tuple[str, ...], set[str]] = {}
-        for each in events.of("ended"):
-            installed.setdefault(tuple(each["path"]), set()).update(each["installed"])
-        for path, modules in installed.items():
-            versions |= {k: v for k, v in versions_at(path, modules).items() if k not in versions}
-        for each in (*events.of("ended"), *events.of("units")):
-            recorder.sources.update(each["sources"])
-        recorder.change(
-            versions=versions, units=events.last("units", "counts") or recorder.record.units
-        )
+        recorder.change(units=events.last("units", "counts") or recorder.record.units)
 
     def _take_in(self) -> None:
         recorder, before = self._recorder, self._started_with
@@ -163,7 +161,7 @@ def record_program(program: Program, overrides: Sequence[str] = ()) -> RecordedP
         words=list(program.words[: len(program.words) - program.added]),
         flags=list(program.flags),
         overrides=list(overrides),
-        cwd=str(Path.cwd()),
+        cwd=in_project(str(Path.cwd())),
     )
     return (
         recorded | {"added": list(program.words[-program.added :])} if program.added else recorded
@@ -187,4 +185,4 @@ def _check_ending(process: CodeProcess, lines: list[str]) -> None:
 def _replaced(value: Any, texts: dict[str, str]) -> Any:
     for old, new in texts.items() if isinstance(value, str) else ():
         value = value.replace(old, new)
-    return value
+    return in_project(value) if isinstance(value, str) else value

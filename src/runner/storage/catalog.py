@@ -21,9 +21,9 @@ from runner.storage.index import Index
 from runner.storage.record import Record, decode_json, read_record
 from runner.storage.stats import fields_of, is_settled
 
-TRACE = ".trace.json"
+STEP = ".step.json"
 STEP_FIELDS = ("step", "program", "arguments", "settings")
-"""The fields of a step's trace by which its run can be looked up."""
+"""The fields of a step's key by which its run can be looked up."""
 
 BLOCK_SIZE = 100
 RECENT_BLOCKS = 100
@@ -114,8 +114,8 @@ def columns_of(run: Record) -> dict[str, Any]:
     }
 
 
-def step_columns(trace: Mapping[str, Any], fields: Collection[str] = STEP_FIELDS) -> dict[str, str]:
-    texts = {name: json.dumps(trace[name], sort_keys=True) for name in fields}
+def step_columns(key: Mapping[str, Any], fields: Collection[str] = STEP_FIELDS) -> dict[str, str]:
+    texts = {name: json.dumps(key[name], sort_keys=True) for name in fields}
     return {f"step.{name}": xxhash.xxh3_64_hexdigest(t.encode()) for name, t in texts.items()}
 
 
@@ -162,7 +162,7 @@ def _read_block(folder: Path, versions: list[str], stat: int) -> Block:
             continue
         values = columns_of(run)
         with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-            values |= step_columns(decode_json((run.path / TRACE).read_bytes()))
+            values |= step_columns(decode_json((run.path / STEP).read_bytes()))
         for column, value in values.items():
             columns.setdefault(column, {})[name] = value
     packed = {

@@ -19,9 +19,8 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -42,8 +41,8 @@ class UnitRecord:
     """False if it may rest on something that its key doesn't tell, so it serves its run alone."""
     links: dict[str, str] = field(default_factory=dict)
     """Where each link to a folder leads. A link to a file has become a copy."""
-    imports: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The name and digest, by file, of each project module that it loaded beyond its key's."""
+    trace: str | None = None
+    """The name of the trace of what its worker had read by its end."""
 
 
 def folder_of(run: Path, key: str) -> Path:
@@ -103,6 +102,14 @@ def tidy_index(parent: Path) -> None:
         _rebuild_index(parent)
 
 
+class Traces(Protocol):
+    """What tells whether the code and files that a unit read are still as they were."""
+
+    def holds(self, run: Path, last: str | None) -> bool: ...
+
+    def may_hold(self, run: Path) -> bool: ...
+
+
 class UnitCache:
     """Brings units that earlier runs finished into this one."""
 
@@ -111,6 +118,7 @@ class UnitCache:
         self._log = log
         self._index = run.parent / ".index"
         self._has_copied = False
+        self._holders: dict[Traces, dict[str, list[str]]] = {}
         (run / ".units").mkdir(exist_ok=True)
         if self._index.is_file():
             self._index.unlink(missing_ok=True)
@@ -122,11 +130,13 @@ class UnitCache:
         """Returns the unit if this run has it already."""
         return read_unit(self._run, key)
 
-    def reuse(self, key: str, is_current: Callable[[UnitRecord], bool]) -> UnitRecord | None:
+    def reuse(self, key: str, traces: Traces) -> UnitRecord | None:
         """Links the unit from an earlier run that has it current and undamaged, if there is one."""
-        for attempt, name in enumerate(self._candidates(key)):
+        for attempt, name in enumerate(self._candidates(key, traces)):
             entry = _read(_entry_of(f"{os.path.dirname(self._run)}/{name}", key))
-            if entry is None or not entry.reusable or not is_current(entry):
+            if not (
+                entry and entry.reusable and traces.holds(self._run.parent / name, entry.trace)
+            ):
                 continue
             try:
                 adopted = self._adopt(key, replace(entry, run=name))
@@ -141,15 +151,13 @@ class UnitCache:
             return adopted
         return None
 
-    def _candidates(self, key: str) -> Iterator[str]:
+    def _candidates(self, key: str, traces: Traces) -> Iterator[str]:
         """Yields the name of the run that the index gives, then of each other that has the unit."""
         if (indexed := _indexed_run(f"{self._index}/{key}")) is not None:
             yield indexed
-            yield from (name for name in self._holders.get(key, ()) if name != indexed)
-
-    @cached_property
-    def _holders(self) -> dict[str, list[str]]:
-        return _holders_in(self._run.parent)
+            if traces not in self._holders:
+                self._holders[traces] = _holders_in(self._run.parent, traces.may_hold)
+            yield from (name for name in self._holders[traces].get(key, ()) if name != indexed)
 
     def _adopt(self, key: str, entry: UnitRecord) -> UnitRecord:
         earlier = f"{os.path.dirname(self._run)}/{entry.run}/.units/{key}"
@@ -188,12 +196,12 @@ def _journal(run: Path, key: str, entry: UnitRecord) -> UnitRecord:
     return entry
 
 
-def _holders_in(parent: Path) -> dict[str, list[str]]:
+def _holders_in(parent: Path, is_wanted: Callable[[Path], bool] = bool) -> dict[str, list[str]]:
     """Returns the names of the runs that hold each unit, newest first."""
     from runner.storage.store import Store  # which a worker never needs
 
     holders: dict[str, list[str]] = {}
-    for run in Store(parent.parent).versions(parent.name):
+    for run in filter(is_wanted, Store(parent.parent).versions(parent.name)):
         for key in keys_in(run):
             holders.setdefault(key, []).append(run.name)
     return holders

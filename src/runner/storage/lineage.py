@@ -2,6 +2,9 @@
 
 from runner.storage.record import Record
 
+READS = "runner.reads"
+"""The input that has the runs which the code read, though no value names them."""
+
 
 def sources_of(record: Record, with_baseline: bool = True, with_resumed: bool = True) -> list[str]:
     """Returns the names of the runs that `record` read, resumed, or has as its steps."""

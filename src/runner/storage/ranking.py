@@ -32,6 +32,8 @@ class Job:
     metrics: dict[str, int | float] = field(default_factory=dict)
     unmet: list[str] = field(default_factory=list)
     """The requirements that it missed, if that is the only reason why it failed."""
+    other_code: list[str] = field(default_factory=list)
+    """The sources that it read in another form than the sweep began with."""
 
     @property
     def label(self) -> str:
@@ -62,6 +64,8 @@ class Point:
     """Over the runs that succeeded or only missed a requirement."""
     unmet: list[str] = field(default_factory=list)
     """The requirements that any of its runs missed, which rule it out."""
+    other_code: list[str] = field(default_factory=list)
+    """The sources that any of its runs read in another form, which rule it out too."""
 
     @property
     def label(self) -> str:
@@ -144,6 +148,8 @@ def rank(
         return Verdict(f"No winner{among}: every point is ruled out by {unmet}.")
     verdict = _leader(points, objective, deterministic, among, declared)
     note = f" Ruled out by {unmet}: {ruled_out} of {len(points)} points." if ruled_out else ""
+    if other := sum(bool(point.other_code) for point in points):
+        note += f" Ruled out for having read edited code: {other} of {len(points)} points."
     return Verdict(verdict.text + note, verdict.best, verdict.tied)
 
 
@@ -174,14 +180,15 @@ def _leader(
     if objective is None:
         return Verdict("No ranking: name a metric with objective=min:NAME or objective=max:NAME.")
     name, sign = objective.metric, 1 if objective.better == "higher" else -1
-    sound = [index for index, point in enumerate(points) if point.succeeded and not point.failed]
+    sound = [i for i, p in enumerate(points) if p.succeeded and not (p.failed or p.other_code)]
     spreads = {i: points[i].metrics[name] for i in sound if name in points[i].metrics}
     if len(spreads) < len(sound):
         who = f"{len(sound) - len(spreads)} of the points didn't measure"
         who = "no point measured" if is_unmeasured(points, objective) else who
         return Verdict(f"No winner{among}: {who} {name}. {_how_to_measure(name, points, declared)}")
     if not spreads:
-        return Verdict(f"No winner{among}: no point succeeded every time.")
+        with_code = " with the sweep's code" * any(point.other_code for point in points)
+        return Verdict(f"No winner{among}: no point succeeded every time{with_code}.")
 
     first = max(spreads, key=lambda index: sign * spreads[index].median)
     worst = min(sign * spreads[first].low, sign * spreads[first].high)
@@ -223,4 +230,5 @@ def _point(jobs: list[Job]) -> Point:
         failed=sum(job.status == "failed" for job in jobs),
         metrics=metrics,
         unmet=list(dict.fromkeys(text for job in jobs for text in job.unmet)),
+        other_code=list(dict.fromkeys(name for job in jobs for name in job.other_code)),
     )

@@ -144,6 +144,10 @@ class Record:
     """How much of its curves the run that it resumed had logged."""
     environment: str | None = None
     """The file in the run that lists the libraries of the interpreter that ran the code."""
+    trace: str | None = None
+    """The file in the run that says what its code read and wrote."""
+    sources: str | None = None
+    """The folder in the run that has the project's code and config, as those were read."""
     warnings: list[str] = field(default_factory=list)
     """What its user should know, though it didn't fail the run."""
     steps: dict[str, RecordedStep] = field(default_factory=dict)

@@ -108,7 +108,7 @@ class Store:
                 self._report(folder, refusal)
 
     def steps(self, task: str, **fields: Any) -> Iterator[Path]:
-        """Yields, newest first, the runs whose traces may have these values in `STEP_FIELDS`."""
+        """Yields, newest first, the runs whose keys may have these values in `STEP_FIELDS`."""
         wanted = catalog.step_columns(fields, fields)
         for block, columns in self._step_blocks(task):
             names: set[str] | None = None

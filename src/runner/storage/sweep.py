@@ -13,7 +13,7 @@ from runner.errors import Refused
 from runner.storage.files import write_atomically
 from runner.storage.liveness import is_live
 from runner.storage.ranking import Job, Objective, Point, Verdict, points_of, rank
-from runner.storage.record import Record, Status, read_record
+from runner.storage.record import Record, RecordedCode, Status, read_record
 from runner.storage.requirements import unmet_message
 from runner.task.outputs import Metric
 
@@ -50,6 +50,8 @@ class Sweep:
     resumed_from: str | None = None
     planned_points: int = 0
     """How many points its grid has; 0 where the sweeper decides as it goes."""
+    code: RecordedCode | None = None
+    """Git's state when its code was kept."""
 
     @classmethod
     def load(cls, path: Path) -> "Sweep":

@@ -26,6 +26,7 @@ from runner.storage.liveness import keep_alive, this_process
 from runner.storage.ranking import Job, Objective, is_unmeasured, sweep_failed
 from runner.storage.record import now, write_record
 from runner.storage.sweep import JOBS, Sweep, write_job
+from runner.sweeps.code import with_snapshot
 from runner.sweeps.job import JobFunction, Launcher, job_key
 from runner.sweeps.plan import SweepPlan, check
 from runner.sweeps.stdin import shared_input
@@ -132,6 +133,7 @@ def _begin(
         **this_process(),
     )
     (path / JOBS).mkdir()
+    sweep = with_snapshot(sweep, plan, resumes)
     with prune_lock(plan.outputs, shared=True):
         write_record(sweep, path / "sweep.json")
     with suppress(OSError):

@@ -31,8 +31,9 @@ from runner.storage.ranking import Job, label_of
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.storage.sweep import read_job, with_record, write_job
+from runner.sweeps.code import SweepCode
 from runner.sweeps.plan import SweepPlan
-from runner.terminal import echo
+from runner.terminal import echo, warn
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class JobFunction:
         if self.plan.objective is None:
             return math.inf
         name = self.plan.objective.metric
-        if all(job.status == "succeeded" and name in job.metrics for job in jobs):
+        if all(j.status == "succeeded" and name in j.metrics and not j.other_code for j in jobs):
             return median(job.metrics[name] for job in jobs)
         return -math.inf if self.plan.objective.better == "higher" else math.inf
 
@@ -115,7 +116,7 @@ class JobFunction:
         # A job that was requeued finds what it stored itself.
         earlier = read_job(self.sweep, _order(request, round_))
         earlier = earlier or self.earlier.get((job_key(job), round_))
-        if earlier and (earlier.status == "succeeded" or earlier.unmet):
+        if earlier and (earlier.status == "succeeded" or earlier.unmet) and not earlier.other_code:
             echo(f"{self.label(request, round_)}: already done in {earlier.run}")
             return earlier, None
         echo(self.label(request, round_), "bold")
@@ -123,7 +124,8 @@ class JobFunction:
         place.append(f"hydra.sweep.dir={path_literal(self.sweep)}")
         timed = [f"{PREFIX}reuse=false"] * self.plan.timed
         try:
-            with self.target as target, env_override({SWEEP_START: str(self.started)}):
+            started = env_override({SWEEP_START: str(self.started)})
+            with (code := SweepCode(self.sweep)).running(), self.target as target, started:
                 use_sweeps_time()
                 resumes = self._interrupted_run(earlier)
                 if target.code:
@@ -144,7 +146,9 @@ class JobFunction:
             job = replace(job, status="failed", error=self.plan.secrets.text(str(error)))
             echo(f"error: {job.error}", "red")
             return job, None
-        return with_record(job, result.record), result
+        if other_code := code.other_code(result.record):
+            warn(f"{result.record.name} read another {other_code[0]} than the sweep began with")
+        return replace(with_record(job, result.record), other_code=other_code), result
 
     def _interrupted_run(self, earlier: Job | None) -> Record | None:
         if earlier and earlier.run and earlier.status in ("interrupted", "running"):

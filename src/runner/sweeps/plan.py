@@ -1,6 +1,7 @@
 """Checks every job of a sweep before the first one starts."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -13,17 +14,22 @@ from omegaconf import DictConfig
 from runner.config.arguments import name_of
 from runner.config.hydra_internals import config_errors, parse_override
 from runner.errors import Refused
+from runner.modules import is_own
+from runner.overlay import in_project
 from runner.plugins.keys import PREFIX
 from runner.preflight.plan import Plan, Resolver
-from runner.preflight.target import Target
+from runner.preflight.target import Configuration, Target
 from runner.progress import progress
+from runner.scripts.program import start_of
 from runner.secrets import Secrets
 from runner.storage.ranking import Job, Objective, is_seed, objective_of, point_of
 from runner.sweeps.stdin import SharedInput
 from runner.task.outputs import Metric
 from runner.task.settings import Role, keys_that
+from runner.traces.places import project_root
 
 MAX_JOBS = 10_000
+_BUILT_IN = re.compile(r"/runner_(tasks|conf)/")
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class SweepPlan:
     isolated: bool
     """Whether each job needs a new process, to get the GPU that it is given."""
     reads: list[str]
+    code_folders: list[Path]
+    """Where its code and config lie, the main script's folder first."""
     secrets: Secrets
     choices: dict[str, list[str]]
     """The overrides that each swept key was checked with."""
@@ -107,8 +115,19 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         isolated=any(plan.configuration.needs_new_process for plan in plans.values()),
         secrets=secrets,
         choices=swept,
+        code_folders=_code_folders(target, first.configuration),
         reads=sorted({run["run"] for plan in plans.values() for run in plan.reads}),
     )
+
+
+def _code_folders(target: Target, configuration: Configuration) -> list[Path]:
+    if program := configuration.program:
+        is_pipeline, words = program["kind"] == "pipeline", program["words"]
+        start = Path(words[0] if is_pipeline else start_of(program["kind"], words)).resolve()
+        return [start if start.is_dir() else start.parent, project_root(start)]
+    files = map(in_project, [*configuration.sources, *target.session.config_files()])
+    own = (file for file in files if is_own(file) and not _BUILT_IN.search(file))
+    return [*dict.fromkeys(Path(file).resolve().parent for file in own if Path(file).is_file())]
 
 
 def _check_points(

@@ -95,6 +95,8 @@ class RunSettings(SharedSettings):
     """Whether the ranks that `srun` or `torchrun` starts make one run, or one each."""
     secrets: Annotated[str | list[str], _PASSES] = []
     """Further settings or variables to mask, or with `-` not to: `[db.dsn,-hub_token]`."""
+    observe: Annotated[bool, _COUNTS | _PASSES] = True
+    """Whether to watch which files the code reads and writes."""
 
 
 def keys_that(role: Role) -> list[str]:

@@ -4,7 +4,7 @@ import copyreg
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
@@ -39,19 +39,14 @@ class _Attribute:
 _WITHOUT_FILES = (*_NAMED, bytes, bytearray, PurePath, _Attribute)
 
 
-def fingerprint(
-    value: object,
-    paths: PathState | None = None,
-    code_of: Callable[[str], str] = lambda module: "",
-) -> str | None:
+def fingerprint(value: object, paths: PathState | None = None) -> str | None:
     """Returns None if the value holds something that may differ each time it is read.
 
-    What its `Path`s lead to is added to `paths`. `code_of` gives what identifies a module that
-    defines one of its classes, whose methods a unit may call.
+    What its `Path`s lead to is added to `paths`.
     """
     hasher = xxhash.xxh3_128()
     try:
-        for token in _Walk(paths or PathState(), code_of).tokens(value):
+        for token in _Walk(paths or PathState()).tokens(value):
             hasher.update(f"{token!a},".encode())
     except _Unknowable:
         return None
@@ -68,8 +63,8 @@ def files_among(value: Any) -> Iterator[File]:
 
 
 class _Walk:
-    def __init__(self, paths: PathState, code_of: Callable[[str], str]) -> None:
-        self._paths, self._code_of = paths, code_of
+    def __init__(self, paths: PathState) -> None:
+        self._paths = paths
         # The objects are kept, so that no other gets the id of one.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -83,7 +78,7 @@ class _Walk:
         elif isinstance(value, bytes | bytearray):
             yield "bytes", xxhash.xxh3_128_hexdigest(value)
         elif isinstance(value, _NAMED):
-            yield value.__qualname__, self._code_of(value.__module__ or "builtins")
+            yield value.__qualname__, value.__module__
         elif kind is _Attribute:
             yield value.name
             yield from self.tokens(value.value, in_attribute=True)
@@ -93,13 +88,14 @@ class _Walk:
             if in_attribute:
                 self._seen[id(value)] = len(self._seen), value
             parts = _attribute_parts(value) if in_attribute else self._field_parts(value)
-            yield kind.__qualname__, len(parts), self._code_of(kind.__module__)
+            yield kind.__qualname__, len(parts), kind.__module__
             for part in parts:
                 yield from self.tokens(part, in_attribute)
 
     def _field_parts(self, value: object) -> Any:
         if not isinstance(value, PurePath):
             return _parts(value)
+        self._paths.given.append(str(Path(value).absolute()))
         if not Path(value).exists():
             self._paths.times[str(Path(value).absolute())] = None
             return [str(value)]

@@ -6,21 +6,22 @@ import os
 import pickle
 import shutil
 import traceback
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
 
 from runner.errors import Failed, describe, is_disk_full
 from runner.inputs.stamps import UNSURE_READS
-from runner.libraries.loaded import watch_imports
-from runner.libraries.reach import Reach
+from runner.observer.watcher import muted
 from runner.storage.directory import scratch_of
 from runner.storage.journal import UnitRecord, commit, read_unit
-from runner.units.changes import PathState, check_code, check_files, check_imported, imports_outside
+from runner.units.changes import PathState, check_files
 from runner.units.fingerprint import files_among
+from runner.units.traces import WorkerTrace, worker_trace
 
 MAX_VALUE_BYTES = 16 << 20
 
@@ -29,14 +30,19 @@ MAX_VALUE_BYTES = 16 << 20
 class MapCall:
     """What all the units of one `run.map` share."""
 
-    function: Callable[..., Any]
+    function: str
+    """As "module:name", so that a worker imports it only once it is observed."""
     arguments: bytes
     """Pickled, so that each unit gets a copy that no other unit, nor the task, has changed."""
     run: Path
-    code: tuple[Reach, ...]
-    """What the function and the arguments' classes can reach, as the driver saw it."""
-    paths: PathState = field(default_factory=PathState)
+    paths: PathState
     """Of the `Path`s among the arguments."""
+    to_project: str
+    """The way from the folder of the function's module to its project's."""
+    started_ns: int
+    driver: int
+    """The driver's pid."""
+    observe: bool
 
 
 @dataclass(frozen=True)
@@ -71,34 +77,50 @@ class Work:
 
     call: MapCall
     unit: Unit
+    """With its value pickled."""
     to_come: int | None
     """How many units may follow it, if that is known."""
 
     def __call__(self) -> Outcome:
-        watch_imports()
         return run_unit(self.call, self.unit)
 
 
 def run_unit(call: MapCall, unit: Unit) -> Outcome:
     """Computes a unit and journals it. A failure is returned, and never stored."""
-    if finished := read_unit(call.run, unit.key):  # by a worker that died before it could say so
-        return finished
+    trace = worker_trace(call.observe, call.driver == os.getpid(), os.getpid())
     draft = scratch_of(call.run) / f"{unit.key}-{os.urandom(4).hex()}"
+    with muted():
+        if finished := read_unit(call.run, unit.key):  # by a worker that died before it said so
+            return finished
+    try:
+        return _compute(call, unit, draft, trace)
+    except (Exception, SystemExit) as error:
+        with muted():
+            shutil.rmtree(draft, ignore_errors=True)
+            return UnitFailure.of(error)
+
+
+def _compute(call: MapCall, unit: Unit, draft: Path, trace: WorkerTrace) -> UnitRecord:
     doubts: list[str] = []
     UNSURE_READS.set(doubts)
-    try:
-        arguments = pickle.loads(call.arguments)
-        check_imported(call.code)
+    function = resolve_name(call.function)
+    given, arguments = pickle.loads(unit.value), pickle.loads(call.arguments)
+    with muted():
+        trace.begin(call.run, call.function.partition(":")[0], call.to_project, call.started_ns)
         draft.mkdir()
-        files = list(files_among([unit.value, arguments]))
-        value = _as_journalled(call.function(unit.value, draft, **arguments))
-        checks = [check_files(files), unit.paths.check(), call.paths.check(), check_code(call.code)]
-        reusable = all(checks) and not doubts
-        entry = UnitRecord(call.run.name, {}, value, reusable, imports=imports_outside(call.code))
+        files = list(files_among([given, arguments]))
+    declared = {file.location for file in files}, [*unit.paths.given, *call.paths.given]
+    try:
+        value = _as_journalled(function(given, draft, **arguments))
+    except BaseException:
+        with muted(), suppress(Exception):
+            trace.end(*declared, has_failed=True)
+        raise
+    with muted():
+        name = trace.end(*declared, has_failed=False)
+        checks = [check_files(files), unit.paths.check(), call.paths.check(), name, not doubts]
+        entry = UnitRecord(call.run.name, {}, value, all(checks), trace=name)
         return commit(call.run, unit.key, draft, entry)
-    except (Exception, SystemExit) as error:
-        shutil.rmtree(draft, ignore_errors=True)
-        return UnitFailure.of(error)
 
 
 def _as_journalled(value: object) -> Any:

@@ -78,8 +78,8 @@ def test_only_what_changed_runs_again_and_dry_run_says_why(typed, write, texts, 
         patch.setenv("NOTE", "new")
         assert why() == "train will run: note changed from none to new"
     for file, reason in {
-        "labels.csv": "copy will run: labels.csv changed",
         "copy_help.py": "copy will run: copy_help.py changed",
+        "labels.csv": "copy will run: labels.csv changed",
         "score.py": "score will run: score.py changed",
         "conf/local/mine.yaml": "train will run: conf/local/mine.yaml is new",
     }.items():
@@ -143,13 +143,17 @@ def test_a_failed_step_skips_those_that_need_it_and_the_command_carries_on(typed
     assert typed("verify", "flow/latest").returncode == 0
 
 
-def test_a_task_that_measures_a_live_system_is_never_reused(typed, write, monkeypatch):
-    import toy_tasks
-
-    tasks = toy_tasks.runner_tasks()
-    object.__setattr__(tasks[1], "live", True)
-    monkeypatch.setattr(toy_tasks, "Task", lambda name, *_, **__: tasks[name == "score"])
-    write({"flow.yaml": "steps: {a: {task: score}}"})
+def test_a_task_that_measures_a_live_system_is_never_reused(typed, write, add_to_path, tmp_path):
+    plugin = """
+        from runner import Config, Task, hookimpl
+        def main(settings, run): pass
+        @hookimpl
+        def runner_tasks(): return [Task("probe", main, Config, live=True)]
+        """
+    write({"code/live.py": plugin, "code/live-1.dist-info/METADATA": "Name: live\nVersion: 1"})
+    write({"code/live-1.dist-info/entry_points.txt": "[runner]\nlive = live"})
+    add_to_path(tmp_path / "code")
+    write({"flow.yaml": "steps: {a: {task: probe}}"})
     assert [computed(typed("flow.yaml")) for _ in range(2)] == [["a"], ["a"]]
 
 
@@ -171,9 +175,7 @@ def test_a_step_runs_again_with_another_number_of_gpus(typed, write, monkeypatch
     ]
 
 
-def test_only_a_plugins_step_with_gpus_gets_a_process_to_itself(
-    typed, write, monkeypatch, tmp_path
-):
+def test_a_plugins_step_gets_a_process_to_itself(typed, write, monkeypatch, tmp_path):
     simulate_gpus(monkeypatch, tmp_path, "GPU-a")
     steps = (
         "a: {task: score, gpus: 1}, b: {task: score, gpus: 1, seed: 1}, c: {task: score, seed: 2}"
@@ -181,8 +183,7 @@ def test_only_a_plugins_step_with_gpus_gets_a_process_to_itself(
     write({"flow.yaml": f"steps: {{{steps}}}"})
     run = Path(typed("flow.yaml").stdout.strip())
     a, b, c = (record_in(run / "steps" / name)["pid"] for name in "abc")
-    assert len({a, b, c}) == 3
-    assert c == record_in(run)["pid"]
+    assert len({a, b, c, record_in(run)["pid"]}) == 4
 
 
 SHARED = """
@@ -244,7 +245,7 @@ def test_files_count_wherever_a_command_names_them(typed, write):
     typed("flow.yaml")
     write({"a.txt": "1", "pkg/layers.py": "#"})
     assert {*computed(typed("flow.yaml", "n=2"))} == {"a", "inside", "prefix", "listed", "module"}
-    write({"pkg/local.py": ""})
+    write({"local.py": ""})
     assert computed(typed("flow.yaml", "n=2")) == ["module"]
 
 

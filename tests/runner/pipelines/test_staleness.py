@@ -3,6 +3,7 @@
 import json
 import os
 import py_compile
+import venv
 from pathlib import Path
 
 from tests.support.watching import computed, record_in
@@ -14,7 +15,7 @@ def test_a_command_counts_its_imports_however_they_are_written(typed, write, tmp
         "relative": "python -m src.train",
         "by_name": "python -m tools.by_name",
         "linked": "python linked.py",
-        "folder": f"sh -c 'ls {tmp_path}/data | cat'",
+        "folder": f"sh -c 'cat {tmp_path}/data/* | wc'",
     }
     edited = ["helper.py", "src/near.py", "models/a.py", "real/beside.py", "data/k"]
     write(
@@ -71,32 +72,33 @@ def test_a_function_counts_what_only_its_units_import(typed, write, add_to_path,
         assert record_in(typed("flow.yaml").stdout)["metrics"] == {"a.result": version + k}
 
 
-def test_a_command_counts_the_libraries_of_its_own_environment(typed, write):
-    write({"flow.yaml": "steps: {a: {command: env/bin/tool}}", "env/bin/tool": "#!/bin/sh"})
-    Path("env/bin/tool").chmod(0o755)
-    assert [computed(typed("flow.yaml")) for _ in range(2)] == [["a"], []]
-    write({"env/lib/python3.12/site-packages/torch-2.0.dist-info/METADATA": ""})
-    assert computed(typed("flow.yaml")) == ["a"]
-
-
-def test_a_command_counts_an_editable_package_of_its_own_environment(typed, write, tmp_path):
+def test_a_command_counts_the_libraries_and_editable_packages_of_its_own_environment(
+    typed, write, tmp_path
+):
+    venv.create("env", symlinks=True)
+    site = next(Path("env/lib").glob("*/site-packages"))
     steps = {"module": "env/bin/python -m app.cli", "entry_point": "env/bin/fit"}
     write(
         {
             "flow.yaml": json.dumps({"steps": {n: {"command": c} for n, c in steps.items()}}),
-            "env/bin/python": "#!/bin/sh",
-            "env/bin/fit": f"#!{tmp_path}/env/bin/python\nfrom app.cli import main",
-            "env/lib/python3.12/site-packages/app.pth": f"{tmp_path}/src",
+            "env/bin/fit": f"#!{tmp_path}/env/bin/python\nimport app.cli",
+            f"{site}/app.pth": f"{tmp_path}/src",
+            f"{site}/torch.py": "",
+            f"{site}/torch-1.dist-info/RECORD": "torch.py,,",
+            f"{site}/torch-1.dist-info/METADATA": "Name: torch\nVersion: 1",
             "src/app/__init__.py": "",
             "src/app/cli.py": "from . import model",
-            "src/app/model.py": "",
+            "src/app/model.py": "import torch",
         }
     )
-    for program in Path("env/bin").iterdir():
-        program.chmod(0o755)
+    Path("env/bin/fit").chmod(0o755)
     assert [computed(typed("flow.yaml")) for _ in range(2)] == [list(steps), []]
-    write({"src/app/model.py": "# edited"})
-    assert computed(typed("flow.yaml")) == list(steps)
+    for file, text in {
+        "src/app/model.py": "import torch  # edited",
+        f"{site}/torch-1.dist-info/METADATA": "Name: torch\nVersion: 2",
+    }.items():
+        write({file: text})
+        assert computed(typed("flow.yaml")) == list(steps)
 
 
 def test_a_command_does_not_run_bytecode_of_an_earlier_edit(typed, write):
@@ -126,7 +128,7 @@ def test_a_pipe_and_the_runs_of_a_task_are_not_taken_for_nothing(typed, write):
     assert computed(typed("flow.yaml")) == ["piped", "listed"]
 
 
-def test_a_plugin_that_is_edited_after_its_import_is_not_trusted(cli, write, add_to_path, tmp_path):
+def test_a_plugins_step_loads_its_code_when_its_turn_comes(cli, write, add_to_path, tmp_path):
     write(
         {
             "code/p-1.dist-info/METADATA": "Name: p\nVersion: 1",
@@ -142,4 +144,4 @@ def test_a_plugin_that_is_edited_after_its_import_is_not_trusted(cli, write, add
         }
     )
     add_to_path(tmp_path / "code")
-    assert [record_in(cli("flow.yaml").stdout)["metrics"]["t.result"] for _ in range(2)] == [1, 22]
+    assert [record_in(cli("flow.yaml").stdout)["metrics"]["t.result"] for _ in range(2)] == [22, 22]

@@ -44,25 +44,27 @@ def test_an_edited_method_of_an_argument_computes_afresh(save, compute):
 
 
 LATE = """
-import pathlib
+import os, pathlib
 SHAPED = False
-
 def unit(n, folder):
     here = pathlib.Path(__file__).parent
-    if (here / ".edit").exists():
-        (here / (here / ".edit").read_text()).write_text("K = 9")
+    table = (here / "table.txt").read_text()
+    # Out of the observer's sight, as an editor is.
+    os.system(f"RUNNER_OBSERVER=elsewhere sh {here}/edit.sh")
     import maths
-    return maths.K + len((here / "table.txt").read_text())
+    return maths.K + len(table + (here / "table.txt").read_text())
 """
 
 
 @pytest.mark.parametrize(("edited", "status"), [("maths.py", "failed"), ("table.txt", "succeeded")])
-def test_an_edit_during_the_run_is_not_journalled_as_the_old_code(save, compute, edited, status):
+def test_an_edit_during_the_run_is_not_journalled_as_the_old_code(
+    save, compute, tmp_path, edited, status
+):
     original = {"score.py": LATE, "maths.py": "K = 2", "table.txt": "a"}
-    save({**original, ".edit": edited})
+    save({**original, "edit.sh": f"sleep 0.05; echo K = 9 > {tmp_path}/project/{edited}"})
     assert compute().status == status
-    save({**original, ".edit": ".nothing"})
-    assert compute().metrics == {"value": 3}
+    save({**original, "edit.sh": ""})
+    assert compute().metrics == {"value": 4}
 
 
 @pytest.mark.parametrize(
@@ -136,15 +138,39 @@ def test_a_unit_that_the_others_read_by_name_counts_for_all(save, run_task, tmp_
         assert run_task(Task("t", task, Config)).metrics == {"result": 2 * mean}
 
 
-def test_a_file_that_the_task_writes_and_the_code_names_is_pointed_out(save, run_task, tmp_path):
-    save({"score.py": "RESULTS = 'results.json'\ndef unit(n, folder): pass", "results.json": ""})
+def test_a_file_that_the_code_names_and_no_unit_reads_does_not_count(save, compute):
+    score = "SHAPED = False\nRESULTS = 'results.json'\ndef unit(n, folder): return 1"
+    save({"score.py": score + "\ndef plot(): import plots", "results.json": "", "plots.py": ""})
+    compute()
+    save({"results.json": "{}", "plots.py": "K = 2"})
+    assert compute().units["reused"] == 1
+
+
+def test_a_unit_counts_all_that_its_worker_has_read(save, run_task, tmp_path):
+    score = """
+import functools, pathlib
+@functools.cache
+def table(): return int(pathlib.Path(__file__).with_name("table").read_text())
+def unit(n, folder): return n * table() if n else 0
+"""
+    save({"score.py": score})
 
     def task(settings, run):
-        list(run.map(importlib.import_module("score").unit, [1]))
-        save({"results.json": "{}"})
+        return sum(d.value for d in run.map(importlib.import_module("score").unit, [0, 1, 2]))
 
-    log = (run_task(Task("t", task, Config)).path / "run.log").read_text()
-    assert f"WARNING {tmp_path}/project/results.json changed during the run" in log
+    records = []
+    for k in (1, 5):
+        save({"table": str(k)})
+        records.append(run_task(Task("t", task, Config), {"workers": 1}))
+    assert [(each.metrics["result"], each.units["reused"]) for each in records] == [(3, 0), (15, 1)]
+
+
+def test_a_file_read_from_the_current_folder_counts_there(save, compute, tmp_path, monkeypatch):
+    save({"score.py": "SHAPED = False\ndef unit(n, folder): return int(open('k').read())"})
+    for k in ("1", "2"):
+        save({f"{k}/k": k})
+        monkeypatch.chdir(tmp_path / "project" / k)
+        assert compute().metrics == {"value": int(k)}
 
 
 def test_a_module_that_a_library_writes_for_one_process_does_not_count(save, compute):

@@ -122,7 +122,7 @@ def test_a_damaged_index_is_rebuilt(shout, damage):
 
 def test_a_whole_index_spares_the_search_of_earlier_runs(shout, monkeypatch):
     shout()
-    monkeypatch.setattr("runner.storage.journal.versions", lambda _: pytest.fail("searched"))
+    monkeypatch.setattr("runner.storage.journal._holders_in", lambda *_: pytest.fail("searched"))
     assert [shout(suffix=suffix)[1] for suffix in ("new", "")] == [(3, 0), (0, 3)]
 
 

@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 from tests.support.oracles.crashes import run_crashes
-from tests.support.oracles.forks import preload
+from tests.support.oracles.forks import preload, start_with_observer
 from tests.support.oracles.histories import run_histories
 
 if __name__ == "__main__":
     name, numbers, folder = sys.argv[1], range(int(sys.argv[2])), Path(sys.argv[3]).resolve()
+    start_with_observer("tests.support.oracles")
     if name == "crashes":
         run_crashes(numbers, folder)
     else:

@@ -32,12 +32,15 @@ import pydantic
 
 from runner import cli, processes
 from runner.config.hydra_internals import _Loader
-from runner.libraries.loaded import watch_imports
-from runner.libraries.reach import reach_of
+from runner.observer import watcher
+from runner.observer.region import preloading
+from tests.support import ROOT
 
 _TIMEOUT_S = 90
 _FILE_EVENTS = {"open", "os.chmod", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
-_ROLE = "BENCHMARK_ROLE"
+_ROLE = "RUNNER_ORACLE_ROLE"
+_PRELOADED: set[str] = set()
+_SHARED = (str(ROOT), sys.prefix, sys.base_prefix)
 
 
 class Broken(Exception):
@@ -49,6 +52,12 @@ def expect(condition: object, otherwise: str) -> None:
         raise Broken(otherwise)
 
 
+def start_with_observer(module: str) -> None:
+    """Starts this program again with the library loaded, which a fork can't be given."""
+    if (wanted := os.environ | preloading()) != dict(os.environ):
+        os.execve(sys.executable, [sys.executable, "-m", module, *sys.argv[1:]], wanted)
+
+
 def preload(*packages: str) -> None:
     """Imports the core and these packages, and composes a config once, which builds its parser."""
     for package in ("runner", *packages):
@@ -57,8 +66,6 @@ def preload(*packages: str) -> None:
         ):
             if not {"__main__", "ray", "cluster", "testing", "reports"} & {*found.name.split(".")}:
                 importlib.import_module(found.name)
-                if found.name.endswith(".task") and package != "runner":
-                    reach_of(found.name)  # each source's syntax is read once
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
         cli.main(["task=wds_resize", "data.in=/a/b-1_c.d", "seed=1", "reuse=false", "--cfg", "job"])
         cli.main(["tasks"])
@@ -67,6 +74,8 @@ def preload(*packages: str) -> None:
     metadata.entry_points = cache(metadata.entry_points)
     metadata.entry_points(group="runner")
     pydantic.TypeAdapter(int)  # looks for its plugins
+    watcher.note_loaded_modules = lambda: None  # A real worker starts with few of these.
+    _PRELOADED.update(sys.modules)
     gc.freeze()
 
 
@@ -181,7 +190,9 @@ class _ForkedWorker:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
             os.environ.update(env, **{_ROLE: "worker"})
-            watch_imports().clear()  # A real worker has none of the runner's imports.
+            for name in sys.modules.keys() - _PRELOADED:  # A real worker has none of the task's.
+                if not (getattr(sys.modules[name], "__file__", None) or "").startswith(_SHARED):
+                    del sys.modules[name]
             connection = Connection(int(descriptor))
             processes._serve(lambda: pkgutil.resolve_name(function), connection, int(parent))
             return 0

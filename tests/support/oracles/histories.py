@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.storage.files import files_in
 from tests.support.oracles.forks import Tripwire, expect, run_forked
 from tests.support.oracles.project import PARTS, Project
+from tests.support.readers import READERS, WITH_LIBRARIES
 
 STEPS = 25
 _IDLE = ("unreached module", "notes", "driver")
@@ -20,6 +21,8 @@ def run_histories(name: str, seeds: range, folder: Path) -> None:
     """Holds these histories to the oracle `stale` or `twice`, and prints what happened."""
     oracle = {"stale": never_stale, "twice": never_twice}[name]
     tally = Counter[str]()
+    for way in WITH_LIBRARIES:
+        exec(READERS[way], {})  # so that no fork has to import them
     for seed in seeds:
         tally += oracle(seed, folder / "project")
         shutil.rmtree(folder / "project")
@@ -29,7 +32,7 @@ def run_histories(name: str, seeds: range, folder: Path) -> None:
 
 def never_stale(seed: int, folder: Path, steps: int = STEPS) -> Counter[str]:
     """After any step, a run gives the bytes of one with `reuse=false`. Returns what happened."""
-    rng, project, tally = random.Random(seed), Project(folder), Counter[str]()
+    rng, project, tally = random.Random(seed), _project(seed, folder), Counter[str]()
     _, expected = project.run("reuse=false")
     for number in range(steps):
         step = rng.choice([*_CHANGES, *_CHANGES, *_FAULTS, *_HARMLESS])
@@ -45,7 +48,7 @@ def never_stale(seed: int, folder: Path, steps: int = STEPS) -> Counter[str]:
 
 def never_twice(seed: int, folder: Path, steps: int = STEPS) -> Counter[str]:
     """After a step that can't matter, a run computes nothing. Returns what happened."""
-    rng, project, tally = random.Random(seed), Project(folder), Counter[str]()
+    rng, project, tally = random.Random(seed), _project(seed, folder), Counter[str]()
     _, expected = project.run()
     for number in range(steps):
         step = rng.choice([*_HARMLESS, kill_a_run_of_other_settings])
@@ -56,6 +59,28 @@ def never_twice(seed: int, folder: Path, steps: int = STEPS) -> Counter[str]:
         expect(found == expected, f"{where}, gave other bytes")
         tally.update({step.__name__: 1}, **record.units)
     return tally
+
+
+def _project(seed: int, folder: Path) -> Project:
+    """Returns a project that reads in four ways. Any four histories in a row have them all."""
+    return Project(folder, [list(READERS)[(4 * seed + n) % len(READERS)] for n in range(4)])
+
+
+def edit_what_is_read_unnamed(project: Project, rng: random.Random) -> None:
+    project.write_number(rng.randrange(len(project.ways)), rng.randrange(2))
+
+
+def add_or_remove_a_file(project: Project, rng: random.Random) -> None:
+    file = project.root / rng.choice(["bbb/listed", "ccc"])
+    file.unlink() if file.exists() else file.touch()
+
+
+def change_a_variable(project: Project, rng: random.Random) -> None:
+    project.variable = str(rng.randrange(2))
+
+
+def add_what_nothing_looks_for(project: Project, rng: random.Random) -> None:
+    project.write(rng.choice(["code/new{}.py", "aaa/new{}", "new{}.md"]).format(rng.random()), "")
 
 
 # Each part has few versions, so that earlier states come back.
@@ -114,7 +139,7 @@ def upgrade_another_library(project: Project, rng: random.Random) -> None:
 
 
 def touch_the_code(project: Project, rng: random.Random) -> None:
-    for file in files_in(project.root / "code"):
+    for file in (*files_in(project.root / "code"), *files_in(project.root / "aaa")):
         file.touch()
 
 
@@ -151,7 +176,9 @@ def _kill(project: Project, rng: random.Random, *more: str) -> None:
 
 
 _CHANGES: list[_Step] = [
-    *[edit_code] * 3,
+    *[edit_code, edit_what_is_read_unnamed] * 3,
+    add_or_remove_a_file,
+    change_a_variable,
     upgrade_a_library,
     edit_an_input,
     change_a_setting,
@@ -162,6 +189,7 @@ _OUTPUT_STEPS = (damage_an_output, delete_a_run, prune, damage_the_index)
 """They change only the outputs root, which a fresh run doesn't see."""
 _HARMLESS: list[_Step] = [
     edit_what_no_unit_reaches,
+    add_what_nothing_looks_for,
     upgrade_another_library,
     touch_the_code,
     change_an_idle_setting,

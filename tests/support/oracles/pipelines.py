@@ -1,11 +1,13 @@
 """Holds a pipeline that reuses steps against one that reuses nothing, over a random history."""
 
+import os
 import random
 import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import runner
 
@@ -13,8 +15,7 @@ FLOW = """
 scale: 1
 steps:
   gather:
-    command: python gather.py data {files}
-    deps: [extra.txt]
+    command: sh gather.sh
   train:
     task: train.py
     source: ${step:gather}/files/all
@@ -22,15 +23,15 @@ steps:
   score:
     task: score.py:evaluate
     model: ${step:train}/files/model
-    labels: labels.txt
 """
 # Each has one number, which an edit changes.
 FILES = {
+    "gather.sh": 'python gath*.py "$RUNNER_FILES" $(cat ex*a.txt) NUMBER',
     "gather.py": """
-import sys, pathlib, offset
-files = [*pathlib.Path(sys.argv[1]).iterdir(), pathlib.Path("extra.txt")]
-texts = [file.read_text() for file in files]
-pathlib.Path(sys.argv[2], "all").write_text(str(sum(map(int, texts)) + offset.VALUE + NUMBER))
+import os, sys, pathlib, offset
+texts = [file.read_text() for file in pathlib.Path("atad"[::-1]).iterdir()]
+total = sum(map(int, [*texts, *sys.argv[2:], os.getenv("ORACLE_SHIFT", "0")]))
+pathlib.Path(sys.argv[1], "all").write_text(str(total + offset.VALUE + NUMBER))
 """,
     "train.py": """
 import os, pathlib, hydra
@@ -44,8 +45,9 @@ main()
     "score.py": """
 from pathlib import Path
 import offset
-def evaluate(model: Path, labels: str):
-    return int(model.read_text()) * 100 + int(Path(labels).read_text()) + offset.VALUE + NUMBER
+def evaluate(model: Path):
+    labels = Path("slebal"[::-1] + ".txt")
+    return int(model.read_text()) * 100 + int(labels.read_text()) + offset.VALUE + NUMBER
 """,
     "conf/config.yaml": "defaults: [{model: a}, _self_]\nsource: ???\nscale: 1\nbias: NUMBER",
     "conf/model/a.yaml": "width: NUMBER",
@@ -62,7 +64,7 @@ EVENTS = ["edit"] * 5 + ["set", "add or remove", "damage", "delete", "touch"]
 def play(folder: Path, seed: int, steps: int) -> Counter[str]:
     """Raises `AssertionError` at the first difference. Returns how often each thing happened."""
     generator, counts = random.Random(seed), Counter[str]()
-    with chdir(folder):
+    with chdir(folder), mock.patch.dict(os.environ):
         Path("flow.yaml").write_text(FLOW)
         for name in FILES:
             _write(name, 0)
@@ -88,6 +90,7 @@ def _apply(event: str, generator: random.Random, settings: dict[str, object]) ->
         _write(generator.choice(list(FILES)), generator.randrange(3))
     elif event == "set":
         settings.update(scale=generator.randint(1, 2), **{"train.model": generator.choice("ab")})
+        os.environ["ORACLE_SHIFT"] = generator.choice("04")
     elif event == "add or remove" and Path("data/b").exists():
         Path("data/b").unlink()
     elif event == "add or remove":

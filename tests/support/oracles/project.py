@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -10,11 +11,12 @@ from runner import Record
 from tests.support import ROOT
 from tests.support.oracles.forks import Tripwire, expect, run_forked
 from tests.support.oracles.jobs import checksums
+from tests.support.readers import READERS, write_number
 
 PARTS = {
     "unit": ("code/score.py", """
 import os, pathlib, pickle
-import maths, oracle_library
+import hidden, maths, oracle_library
 
 def unit(file, folder, scale, offsets, shape):
     from lib import late
@@ -23,7 +25,7 @@ def unit(file, folder, scale, offsets, shape):
     config = (pathlib.Path(__file__).parents[1] / "configs" / "k.yaml").read_text()
     parts = [$, maths.K, late.K, table, oracle_library.K, shape.sides(), offsets.read_text()]
     parts += [config, shape.size, pickle.loads(b"cmodel\\nModel\\n.").K]
-    (folder / "part").write_text(repr([*parts, scale, device, file.read_text()]))
+    (folder / "part").write_text(repr([*parts, hidden.values(), scale, device, file.read_text()]))
     return file.size
 """),
     "second stage": ("code/joining.py", """
@@ -31,6 +33,15 @@ def join(files, folder):
     (folder / "whole").write_text("$".join(file.read_text() for file in files))
 """),
     "helper": ("code/maths.py", "K = $"),
+    "reader": ("code/hidden.py", """
+import importlib, os
+TOP = os.path.dirname(os.path.dirname(__file__))
+def path(*numbers): return os.path.join(TOP, *(chr(97 + n) * 3 for n in numbers))
+def values():
+    ways = sorted(name[:-3] for name in os.listdir(f"{TOP}/code/ways") if name[0] != "_")
+    numbers = [importlib.import_module(f"ways.{w}").read(path(0, int(w[1:]))) for w in ways]
+    return $, numbers, sorted(os.listdir(path(1))), os.path.exists(path(2)), os.getenv(chr(75))
+"""),
     "late import": ("code/lib/late.py", "K = $"),
     "data file": ("code/table.txt", "$"),
     "config": ("configs/k.yaml", "$"),
@@ -83,11 +94,18 @@ _DRIVER = ROOT / "tests/toys/driver"
 
 
 class Project:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, ways: Sequence[str]) -> None:
+        """The units read a number in each of these `ways`, from paths that no string spells."""
+        self.ways, self.variable = ways, "0"
         self.root, self.outputs = root, root / "outputs"
         self.settings: dict[str, object] = {"scale": 0, "device": "cpu", "workers": 2}
         for part in PARTS:
             self.edit(part, 0)
+        self.write("pyproject.toml", "")
+        self.write("bbb/first", "")
+        for place, way in enumerate(ways):
+            self.write(f"code/ways/w{place}.py", READERS[way])
+            self.write_number(place, 0)
         for library in LIBRARIES:
             self.install(library, 0)
         for number in range(3):
@@ -107,18 +125,25 @@ class Project:
         name, text = PARTS[part]
         self.write(name, text.replace("$", str(version)))
 
+    def write_number(self, place: int, number: int) -> None:
+        write_number(self.ways[place], self.root / "aaa" / (chr(97 + place) * 3), number)
+
     def install(self, library: str, version: int) -> None:
-        self.write(f"site/{library}.py", f"K = {version}")
-        self.write(f"site/{library}-1.dist-info/METADATA", f"Name: {library}\nVersion: {version}")
-        self.write(f"site/{library}-1.dist-info/RECORD", f"{library}.py,,")
+        self.write(f"site-packages/{library}.py", f"K = {version}")
+        self.write(
+            f"site-packages/{library}-1.dist-info/METADATA", f"Name: {library}\nVersion: {version}"
+        )
+        self.write(f"site-packages/{library}-1.dist-info/RECORD", f"{library}.py,,")
 
     def start(self, *more: str, tripwire: Tripwire | None = None) -> "CompletedProcess[str]":
         def prepare() -> None:
-            sys.path[:0] = map(str, [self.root / "code", self.root / "site", _DRIVER])
+            sys.path[:0] = map(str, [self.root / "code", self.root / "site-packages", _DRIVER])
             plugin = metadata.distribution("oracle").entry_points
+            ours = metadata.entry_points(group="runner").select(name="runner")
+            plugin = metadata.EntryPoints([*ours, *plugin])
             metadata.entry_points = plugin.select  # loading the others would take a fifth of a run
             sys.dont_write_bytecode = False
-            os.environ["TOY_GPUS"] = "GPU-a"
+            os.environ.update(TOY_GPUS="GPU-a", K=self.variable, UNREAD=os.urandom(4).hex())
             os.environ.pop("CUDA_VISIBLE_DEVICES", None)
             if tripwire:
                 tripwire.install()

@@ -45,7 +45,7 @@ class RayEngine(Engine):
         self._cpus = resources.unit_cpus
         self._gpus = resources.unit_gpus
         self._expected = Environment.here(resources.module, resources.libraries)
-        self._environment = worker_environment(self._cpus)
+        self._environment = worker_environment(self._cpus) | resources.environment
         self._is_ours = not join_cluster()
         self._most_cpus = None if self._is_ours else resources.cluster_cpus
         if self._is_ours:

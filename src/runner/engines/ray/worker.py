@@ -6,14 +6,12 @@ from functools import cache, lru_cache
 
 from runner.engines.ray.node import Environment
 from runner.errors import Failed
-from runner.libraries.loaded import watch_imports
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import MapCall, Outcome, UnitFailure, run_unit
 
 
 def compute(expected: Environment, call: bytes, unit: bytes, threads: int) -> tuple[Outcome, int]:
     """Returns the outcome and the items ticked. It never raises, so Ray repeats only a loss."""
-    watch_imports()
     ACTIVITY.set(activity := Activity(threads))
     try:
         _check(expected)
