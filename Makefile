@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS := 1
 # Without bytecode every start compiles the project again, which tests and benchmarks would time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick trainers interop guests lint docs protos install bench paddle mlserver triton llama peers seaweedfs
+.PHONY: demo test quick trainers interop guests lint docs protos install bench paddle mlserver triton llama web gpt2 peers seaweedfs
 
 demo: $(UV)
 	$(UV) sync --locked --inexact --no-dev
@@ -21,7 +21,7 @@ quick: install
 pytest_on_loopback = unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) sh -c \
   'ip link set lo up && $(BIN)/pytest -o addopts=--import-mode=importlib $(1)'
 
-interop: install paddle mlserver triton llama seaweedfs
+interop: install paddle mlserver triton llama web seaweedfs
 	$(call pytest_on_loopback,tests/interop)
 
 # Real trainings, or some: make trainers ONLY=timm
@@ -51,8 +51,8 @@ protos: install
 
 # Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
 BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
-bench: install $(if $(filter serving_%,$(BENCH)),paddle mlserver triton llama) \
-  $(if $(filter serving_bench,$(BENCH)),peers)
+bench: install $(if $(filter serving_%,$(BENCH)),paddle mlserver triton llama web) \
+  $(if $(filter serving_bench,$(BENCH)),peers gpt2)
 	set -e; for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name; done
 
 install: $(UV)
@@ -63,6 +63,8 @@ paddle: build/paddle/installed
 mlserver: build/mlserver/installed
 triton: build/triton/installed
 llama: build/llama/installed triton
+web: build/web/installed build/minilm/downloaded
+gpt2: build/gpt2/model.gguf
 
 # Paddle Serving needs Python 3.9: the machine's (pyenv's too), else conda-forge's, else uv's.
 build/paddle/installed: tests/interop/requirements/paddle.txt | $(UV)
@@ -72,9 +74,9 @@ build/paddle/installed: tests/interop/requirements/paddle.txt | $(UV)
 	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
 	touch $@
 
-build/mlserver/installed: tests/interop/requirements/mlserver.txt | $(UV)
+build/mlserver/installed build/web/installed: build/%/installed: tests/interop/requirements/%.txt | $(UV)
 	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
-	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps -r $<
+	$(UV) pip install --quiet --no-compile-bytecode --python $(@D)/bin/python --no-deps -r $<
 	touch $@
 
 # The stub of Triton's Python backend must match the interpreter.
@@ -88,6 +90,17 @@ build/triton/installed: tests/interop/requirements/triton.txt | $(UV)
 build/llama/installed:
 	rm -rf $(@D) && micromamba create -y -q -p $(abspath $(@D)) -c conda-forge 'llama.cpp=*=cpu*'
 	touch $@
+
+# Real models, from Hugging Face.
+build/minilm/downloaded: | build/web/installed
+	build/web/bin/hf download --quiet --local-dir $(@D) Xenova/all-MiniLM-L6-v2 \
+	  tokenizer.json onnx/model.onnx onnx/model_quantized.onnx
+	touch $@
+
+build/gpt2/model.gguf: tests/interop/servers/llama/convert.py | build/web/installed build/triton/installed
+	build/web/bin/hf download --quiet --local-dir $(@D) openai-community/gpt2 \
+	  config.json vocab.json merges.txt model.safetensors
+	build/triton/bin/python $< $(@D) $@
 
 # The load generators that serving_bench is measured beside.
 peers: build/aiperf/huggingface build/guidellm/installed

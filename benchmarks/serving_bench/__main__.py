@@ -1,4 +1,4 @@
-"""Needs Linux, two cores, `make mlserver llama peers`, and Debian's nginx-light, wrk and hey."""
+"""Needs Linux, two cores, `make mlserver llama gpt2 peers`, and nginx-light, wrk and hey."""
 
 import argparse
 import tempfile

@@ -102,6 +102,15 @@ def http(clients: Clients) -> None:
     compare("Requests a second over HTTP", contenders, clients.rounds)
 
 
+def varied(clients: Clients) -> None:
+    """No reply repeats, so each must be decoded."""
+    contenders = {
+        "wrk": lambda: clients.wrk("varied")[0],
+        "serving_bench, json+http": clients.rate(f"json+{clients.url('varied')}", "body"),
+    }
+    compare("Requests a second over HTTP, each reply with its own id", contenders, clients.rounds)
+
+
 def rpc(clients: Clients) -> None:
     grpc, brpc = (f"127.0.0.1:{port}" for port in (clients.ports.grpc, clients.ports.brpc))
     contenders = {
@@ -115,7 +124,7 @@ def rpc(clients: Clients) -> None:
 
 def truth(clients: Clients) -> None:
     cases = {
-        "one number": (f"pipeline+{clients.url('fast')}", "feed", "price"),
+        "one number": (f"json+{clients.url('varied')}", "body", "price"),
         "1,000 floats": (f"json+{clients.url('vector')}", "body", "vector"),
     }
     for title, (endpoint, feed, name) in cases.items():
@@ -167,4 +176,6 @@ def feed(clients: Clients) -> None:
     print(f"\nWith a feed of 500 MiB, all processes peaked at {timing.total_mb:.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (http, rpc, truth, baseline, latency, memory, feed)}
+PARTS = {
+    part.__name__: part for part in (http, varied, rpc, truth, baseline, latency, memory, feed)
+}

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import subprocess
 import sys
 import time
@@ -10,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import numpy as np
 import requests
@@ -34,6 +37,17 @@ _PEERS_ENV = {
     ),  # Its default of 10 would crowd few cores.
 }
 
+_AIPERF_NAMES = {
+    "ttft_ms_p50": ("time_to_first_token", "p50"),
+    "tpot_ms_p50": ("inter_token_latency", "p50"),
+    "itl_ms_p50": ("inter_chunk_latency", "p50"),
+    "latency_ms_p50": ("request_latency", "p50"),
+    "output_tokens_per_s": ("output_token_throughput", "avg"),
+    "goodput_per_s": ("goodput", "avg"),
+    "input_tokens": ("total_isl", "avg"),
+    "output_tokens": ("total_osl", "avg"),
+}
+
 
 @contextmanager
 def _streaming(first_s: float, gap_s: float) -> Iterator[None]:
@@ -47,9 +61,15 @@ def _streaming(first_s: float, gap_s: float) -> Iterator[None]:
             server.kill()
 
 
-def _ours(folder: Path, metric: str) -> float:
-    keys = (f"threads={STREAMS}", f"duration={SECONDS}", "data.prompt_words=32", "warmup=0.5")
-    return bench(folder, f"endpoints=openai+{_URL}/v1/chat/completions", *keys)[0][metric]
+def _ours(folder: Path) -> dict[str, float]:
+    keys: tuple[str, ...] = (
+        f"threads={STREAMS}",
+        f"duration={SECONDS}",
+        "data.prompt_words=32",
+        "warmup=0.5",
+    )
+    keys += ("goodput.ttft_ms=1000", "goodput.tpot_ms=100")
+    return bench(folder, f"endpoints=openai+{_URL}/v1/chat/completions", *keys)[0]
 
 
 def _prompts(folder: Path) -> Path:
@@ -59,14 +79,17 @@ def _prompts(folder: Path) -> Path:
 
 
 def _aiperf(folder: Path) -> float:
-    options = f"""profile --model mock --url {_URL} --endpoint-type chat --streaming
-        --concurrency {STREAMS} --benchmark-duration {SECONDS} --use-server-token-count
-        --input-file {_prompts(folder)} --custom-dataset-type single_turn --ui-type none
-        --tokenizer openai-community/gpt2
+    load = f"--concurrency {STREAMS} --benchmark-duration {SECONDS}"
+    return float(_aiperf_report(folder, _URL, _prompts(folder), load)["request_throughput"]["avg"])
+
+
+def _aiperf_report(folder: Path, url: str, prompts: Path, load: str) -> Any:
+    options = f"""profile --model mock --url {url} --endpoint-type chat --streaming {load}
+        --use-server-token-count --tokenizer openai-community/gpt2
+        --input-file {prompts} --custom-dataset-type single_turn --ui-type none
         --no-gpu-telemetry --no-server-metrics --artifact-dir {folder / "aiperf"}"""
     measure([BUILD / "aiperf/bin/aiperf", *options.split()])
-    report = json.loads((folder / "aiperf/profile_export_aiperf.json").read_text())
-    return float(report["request_throughput"]["avg"])
+    return json.loads((folder / "aiperf/profile_export_aiperf.json").read_text())
 
 
 def _guidellm(folder: Path) -> float:
@@ -84,17 +107,53 @@ def streams(folder: Path, rounds: int) -> None:
     contenders = {
         "aiperf": partial(_aiperf, folder),
         "guidellm": partial(_guidellm, folder),
-        "serving_bench": partial(_ours, folder, "requests_per_s"),
+        "serving_bench": lambda: _ours(folder)["requests_per_s"],
     }
     with _streaming(0, 0):
         compare(f"Streams of {streaming_server.TOKENS} tokens a second", contenders, rounds)
 
 
-def ttft(folder: Path, rounds: int) -> None:
-    contenders = {"the server's delay": lambda: 50.0}
-    contenders["serving_bench"] = partial(_ours, folder, "ttft_ms_p50")
+def delays(folder: Path, rounds: int) -> None:
     with _streaming(0.05, 0.01):
-        compare(f"Median ms to the first token, at {STREAMS} streams", contenders, rounds, digits=2)
+        runs = [_ours(folder) for _ in range(rounds)]
+    print(f"\nMilliseconds at {STREAMS} streams, against a mock with known delays")
+    for metric, delay in {"ttft_ms_p50": 50, "tpot_ms_p50": 10, "itl_ms_p50": 10}.items():
+        print(f"{metric:16}{median(run[metric] for run in runs):8.2f}  for {delay}")
+
+
+def agreement(folder: Path, rounds: int) -> None:
+    """Both tools send GPT-2 the same prompts, after a new first word that defeats its cache."""
+
+    def prompts(key: str) -> Path:
+        texts = (f"{secrets.randbelow(10**8):08} {'Tell me a story. ' * 6}" for _ in range(count))
+        (path := folder / "prompts.jsonl").write_text(
+            "\n".join(json.dumps({key: t}) for t in texts)
+        )
+        return path
+
+    def theirs() -> dict[str, float]:
+        load = f"--concurrency 1 --request-count {count} --goodput time_to_first_token:60000"
+        load += "".join(f" --extra-inputs {key}:{value}" for key, value in parameters.items())
+        report = _aiperf_report(folder, url, prompts("text"), load)
+        return {ours: report[name][part] for ours, (name, part) in _AIPERF_NAMES.items()}
+
+    def ours() -> dict[str, float]:
+        keys = [f"parameters.{key}={value}" for key, value in parameters.items()]
+        keys += [f"requests={count}", "warmup=0", "timeout=60", "goodput.ttft_ms=60000"]
+        endpoint = f"endpoints={server.client['endpoints']}"
+        return bench(folder, endpoint, f"data.in={prompts('prompt')}", *keys)[0]
+
+    os.environ.update(_PEERS_ENV)
+    count, parameters = 10, {"max_tokens": 24, "ignore_eos": "true"}
+    server = real_servers.gpt2(folder / "llama")
+    url = server.probe[0].removesuffix("/v1/chat/completions")
+    with server.running():
+        pairs = [(theirs(), ours()) for _ in range(rounds)]
+    print(f"\n{'GPT-2 on llama.cpp':22}{'aiperf':>10}{'ours':>10}  ratio")
+    for name in _AIPERF_NAMES:
+        ratios = [mine[name] / peers[name] for peers, mine in pairs]
+        medians = "".join(f"{median(pair[side][name] for pair in pairs):10,.2f}" for side in (0, 1))
+        print(f"{name:22}{medians}  {median(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 def llama(folder: Path, _rounds: int) -> None:
@@ -130,4 +189,4 @@ def triton(folder: Path, rounds: int) -> None:
             compare(f"Batches of 8 × 3 × 224 × 224 a second to {endpoint}", contenders, rounds, 1)
 
 
-PARTS = {part.__name__: part for part in (streams, ttft, llama, triton)}
+PARTS = {part.__name__: part for part in (streams, delays, agreement, llama, triton)}

@@ -35,6 +35,7 @@ http {{
     listen 127.0.0.1:{http};
     default_type application/json;
     location /fast/ {{ return 200 '{reply}'; }}
+    location /varied/ {{ return 200 '{{"id":"$request_id","price":[18.901152],"score":0.97}}'; }}
     location /plain/ {{ return 200 '{{"label":"house","price":[18.901152],"score":0.97}}'; }}
     location /vector/ {{ error_page 405 =200 /vector.json; return 405; }}
     location = /vector.json {{ root .; }}

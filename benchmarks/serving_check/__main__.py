@@ -1,6 +1,6 @@
 """Times serving_check on the real Paddle server against `floor.py`, and counts its verdicts.
 
-Needs Linux and `make paddle mlserver llama`.
+Needs Linux and `make paddle mlserver llama web`.
 """
 
 import argparse

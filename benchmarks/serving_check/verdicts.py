@@ -13,6 +13,7 @@ import runner
 from tests.support.serving import real_servers
 from tests.support.serving.mock_server import serving
 from tests.support.serving.real_servers import RealServer
+from tests.support.serving.twins import TWINS
 from tests.support.serving.verdicts import failures, having
 from tests.support.serving.zoo import ZOO, write_samples
 
@@ -34,6 +35,19 @@ def zoo(folder: Path, runs: int) -> None:
             check, evidence = next(iter(failures(record).items()), ("", ""))
             right += check == broken.check and bool(re.search(broken.evidence, evidence))
         print(f"{name:16} failed with the right evidence in {right} of {runs}", flush=True)
+
+
+def twins(folder: Path, runs: int) -> None:
+    for name, pair in TWINS.items():
+        passed = caught = 0
+        for seed in range(runs):
+            with pair.serving(folder, False, seed) as settings:
+                passed += _check(folder, settings | {"strict": True}).status == "succeeded"
+            with pair.serving(folder, True, seed) as settings:
+                evidence = failures(_check(folder, settings | {"strict": True})).get("batch 1", "")
+            caught += bool(re.search(pair.evidence, evidence))
+        counts = f"in {caught} of {runs}; its healthy twin passed in {passed}"
+        print(f"{name:22} failed with the right evidence {counts}", flush=True)
 
 
 def write_uci_rows(path: Path) -> Path:
@@ -81,4 +95,8 @@ def llama(folder: Path, runs: int) -> None:
     _passes("llama.cpp", real_servers.llama(folder), runs, lambda run: greedy | {"seed": run})
 
 
-PARTS = {part.__name__: part for part in (zoo, paddle, mlserver, triton, llama)}
+def minilm(folder: Path, runs: int) -> None:
+    _passes("int8 MiniLM", real_servers.minilm(folder), runs, lambda _: {"cosine": 0.98})
+
+
+PARTS = {part.__name__: part for part in (zoo, twins, paddle, mlserver, triton, llama, minilm)}

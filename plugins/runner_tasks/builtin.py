@@ -25,6 +25,8 @@ def runner_serving_schemes() -> dict[str, str]:
         "feed": ("feed+http",),
         "kserve": ("kserve+http", "kserve+grpc"),
         "openai": ("openai+http",),
+        "anthropic": ("anthropic+http",),
+        "form": ("form+http",),
         "plain": ("json+http", "bytes+http"),
     }
     return {

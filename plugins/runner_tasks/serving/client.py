@@ -65,6 +65,10 @@ class Client:
             self._watch()
         return future.result()
 
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs a coroutine in the client's event loop, until the client is closed."""
+        asyncio.run_coroutine_threadsafe(work, self._loop)
+
     async def call(self, target: Target, request: Request, among: int = 1) -> bytes:
         """Does what `exchange` does, inside `wait`. One `among` several may queue behind them."""
         if target.endpoint not in self._channels:

@@ -43,7 +43,10 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
             try:
                 target = waiting[0] if service.conf else client.with_metadata(waiting[0], sample)
                 body = client.exchange(target, target.encode([sample]))
-                read_reply(target.scheme.decode, body, 1, Model())  # Any output will do.
+                any_output = Model(
+                    expected=target.model.expected, batch_axis=target.model.batch_axis
+                )
+                read_reply(target.scheme.decode, body, 1, any_output)
             except Fault as fault:
                 if fault.kind not in _PREDICTED:
                     last_error = fault.message

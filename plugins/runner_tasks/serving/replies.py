@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.scheme import Model, Outputs, SoundOutputs
+from runner_tasks.serving.paths import at_path
+from runner_tasks.serving.scheme import Model, Outputs, OutputsWithUsage, SoundOutputs
 
 T = TypeVar("T")
 
@@ -61,6 +62,8 @@ def read_reply(
     """
     try:
         outputs = decode(body)
+        if model.expected:
+            _check_expected(outputs, model, body)
         if type(outputs) is SoundOutputs and not model.fetch:
             return outputs
         if not model.batch_axis:
@@ -79,25 +82,55 @@ def read_reply(
         raise Fault("malformed", f"unreadable reply ({error}): {body[:120]!r}") from error
 
 
+def _check_expected(outputs: Outputs, model: Model, body: bytes) -> None:
+    first = {
+        name: rows if isinstance(rows, str) or not model.batch_axis else rows[0]
+        for name, rows in outputs.items()
+        if rows is not None and len(rows)
+    }
+    for path, wanted in model.expected.items():
+        try:
+            found = at_path(first, path)
+        except LookupError:
+            problem = "is missing"
+        else:
+            found = found.squeeze().tolist() if isinstance(found, np.ndarray) else found
+            if found == wanted and isinstance(found, bool) == isinstance(wanted, bool):
+                continue
+            problem = f"is {found!r:.80}"
+        reply = body[:300].decode(errors="replace")
+        raise Fault("server", f"{path} {problem}, but expect.reply has {wanted!r}: {reply}")
+
+
 def _regrouped(outputs: Outputs, rows: int, model: Model, advice: str) -> Outputs:
-    """Does the same more slowly, for sequences, plain text, extra outputs and wrong replies."""
+    """Does the same more slowly, for sequences, text, paths, extra outputs and wrong replies."""
     present = [name for name, value in outputs.items() if value is not None]
+    found: Outputs = {}
     for name in model.fetch:
         if name not in present and name not in map(served_name, present):
-            others = ", ".join(present) or "none"
-            raise Fault("missing_output", f"output {name!r} is missing; the reply has {others}")
-    found = {}
+            found[name] = _rows_at(name, outputs, present, rows, model)
     for name in present:
         counts = model.fetch_all or not model.fetch or {name, served_name(name)} & {*model.fetch}
         if counts and not name.endswith(".lod"):
-            found[name] = value = _rows_of(outputs, name, rows, model)
-            if len(value) != rows:
-                sent = "1 row" if rows == 1 else f"{rows} rows"
-                message = f"output {name!r}: {sent} sent, {len(value)} returned"
-                raise Fault("wrong_rows", message + advice * (len(value) == 1))
+            found[name] = _rows_of(outputs, name, rows, model)
+    for name, value in found.items():
+        if len(value) != rows:
+            sent = "1 row" if rows == 1 else f"{rows} rows"
+            message = f"output {name!r}: {sent} sent, {len(value)} returned"
+            raise Fault("wrong_rows", message + advice * (len(value) == 1))
     if not found:
         raise Fault("missing_output", "the reply has no outputs")
-    return found
+    return OutputsWithUsage.of(found, outputs.usage) if type(outputs) is OutputsWithUsage else found
+
+
+def _rows_at(path: str, outputs: Outputs, present: Sequence[str], rows: int, model: Model) -> Any:
+    name = max((name for name in present if path.startswith(f"{name}.")), key=len, default=None)
+    try:
+        if name is None:
+            raise LookupError(f"the reply has {', '.join(present) or 'none'}")
+        return [at_path({name: row}, path) for row in _rows_of(outputs, name, rows, model)]
+    except LookupError as error:
+        raise Fault("missing_output", f"output {path!r} is missing; {error}") from None
 
 
 def _rows_of(outputs: Outputs, name: str, rows: int, model: Model) -> Any:

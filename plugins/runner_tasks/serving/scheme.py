@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, Self
 
 Sample = Mapping[str, Any]
 """A value for each input: anything in JSON, a `Review`, the bytes of a file, or a numpy array."""
@@ -10,15 +11,49 @@ Sample = Mapping[str, Any]
 Outputs = dict[str, Any]
 """A decoded reply: for each output a list or array with one row for each sample, or plain text."""
 
+TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+"""What the APIs call the limit on a reply's tokens."""
+
+
+class AnnotatedSample(dict[str, Any]):
+    """A sample, with what its feed knows about it besides the values to send."""
+
+    file_names: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """For each input that is a file or a list of files, their names."""
+    later_turns: Sequence[tuple[str, str]] = ()
+    """The rest of a conversation: each reply as the feed has it, and what the user says next."""
+    timestamp: float = 0.0
+    """When a trace sends it, in seconds."""
+
+    @classmethod
+    def of(cls, sample: Sample, **changes: Any) -> Self:
+        """Returns a copy with some other values, and the annotations that the sample has."""
+        copy = cls(sample, **changes)
+        vars(copy).update(getattr(sample, "__dict__", {}))
+        return copy
+
+    def next_turn(self, reply: str) -> Self:
+        """Returns the conversation's next request, with this reply in its history."""
+        (_, words), *rest = self.later_turns
+        turns = [{"role": "assistant", "content": reply}, {"role": "user", "content": words}]
+        following = self.of(self, messages=[*self["messages"], *turns])
+        following.later_turns = rest
+        return following
+
 
 class Usage(NamedTuple):
-    """The tokens that a server counted for one reply. What it didn't tell is None."""
+    """The tokens that a server counted for one reply, and where in a streamed body they lie."""
 
     input_tokens: int | None = None
+    """None, like the other counts, if the server didn't tell."""
     output_tokens: int | None = None
     cached_tokens: int | None = None
-    content_ends: tuple[int, int] | None = None
-    """Where in a streamed body the first and the last event with content end."""
+    first_end: int | None = None
+    """Where the first event with content ends."""
+    event_ends: Sequence[int] = ()
+    """Where each event that is timed ends."""
+    timed_tokens: int | None = None
+    """The output tokens, less those that are known to lie outside these events."""
 
 
 class SoundOutputs(Outputs):
@@ -27,6 +62,12 @@ class SoundOutputs(Outputs):
 
 class OutputsWithUsage(Outputs):
     usage: Usage
+
+    @classmethod
+    def of(cls, outputs: Outputs, usage: Usage) -> Self:
+        counted = cls(outputs)
+        counted.usage = usage
+        return counted
 
 
 @dataclass(frozen=True)
@@ -55,6 +96,7 @@ class Signature:
     outputs: tuple[Variable, ...] = ()
     batch_axis: bool = True
     binary: bool = False
+    json_only: bool = False
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -75,6 +117,10 @@ class Model:
     """Without one, a request carries one sample, and each output as a whole is its row."""
     binary: bool = False
     """Whether the server is known to read tensors as raw bytes."""
+    json_only: bool = False
+    """Whether it is known not to."""
+    expected: Mapping[str, Any] = field(default_factory=dict)
+    """The value that a good reply has at each of these paths."""
 
 
 def is_streamed(model: Model, sample: Sample) -> bool:
@@ -122,3 +168,5 @@ class Scheme:
     """Whether the replies are a language model's text."""
     path_end: str = ""
     """What an endpoint's path ends in, where several schemes have one name."""
+    uploads: bool = False
+    """Whether it sends files of any kind, so that a folder of them is a feed."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from runner import Input, Refused
 from runner_tasks.serving.endpoint import Endpoint
 from runner_tasks.serving.feeds.lines import read_text
+from runner_tasks.serving.feeds.reading import Reading
 from runner_tasks.serving.feeds.samples import read_samples
 from runner_tasks.serving.registry import scheme_of
 from runner_tasks.serving.replies import read_reply, served_name
@@ -13,9 +15,6 @@ from runner_tasks.serving.scheme import Model, Outputs, Request, Sample, Scheme,
 from runner_tasks.serving.server.launch import check_launch
 from runner_tasks.serving.settings import ServiceSettings
 from runner_tasks.serving.tensors import infer_inputs
-
-CHECKED_PROMPTS = 16
-"""How many prompts `data.prompt_words` makes where answers are compared."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Target:
 
     def named(self, batch: Sequence[Sample]) -> Sequence[Sample]:
         """Returns the samples with the names that the model has for their values."""
-        if not self.unnamed:
+        if not self.unnamed or batch[0].keys() == self.model.inputs.keys():
             return batch
         return [dict(zip(self.model.inputs, sample.values(), strict=True)) for sample in batch]
 
@@ -78,6 +77,7 @@ class Target:
             parameters={**declared.parameters, **self.model.parameters},
             batch_axis=declared.batch_axis,
             binary=declared.binary,
+            json_only=declared.json_only,
         )
         return replace(self, model=model).expecting(one.alias for one in declared.outputs)
 
@@ -99,21 +99,29 @@ class Service:
     conf: Signature | None
     truth_target: Target | None = None
     """That of `truth.endpoint`."""
+    labels: Sequence[Mapping[str, Any]] = ()
+    """Those of `truth.labels`."""
 
     def expecting(self, outputs: Sequence[str]) -> "Service":
         return replace(self, targets=[target.expecting(outputs) for target in self.targets])
 
 
-def load_service(
-    settings: ServiceSettings, prompts: int = CHECKED_PROMPTS, salt: str = ""
-) -> Service:
-    """Reads the samples. `prompts` and `salt` say how many and which prompts to make, if any."""
+def load_service(settings: ServiceSettings, reading: Reading | None = None) -> Service:
+    """Reads the samples. `reading` has what a load asks of them; the rest is filled in here."""
     endpoints = endpoints_of(settings)
     if settings.truth.endpoint:
         endpoints.append(Endpoint.parse(settings.truth.endpoint))
     schemes = [scheme_of(endpoint) for endpoint in endpoints]
     typed = not all(scheme.freeform for scheme in schemes)
-    given = read_samples(settings.data, typed, prompts, f"{settings.seed}{salt}")
+    reading = replace(
+        reading or Reading(),
+        typed=typed,
+        generates=schemes[0].generates,
+        uploads=any(scheme.uploads for scheme in schemes),
+        labels=settings.truth.labels,
+        seed=settings.seed,
+    )
+    given = read_samples(settings.data, reading)
     fetch = tuple(dict.fromkeys(settings.fetch))
     model = Model(
         inputs=infer_inputs(given.samples if typed else given.samples[:1]),
@@ -122,6 +130,7 @@ def load_service(
         fetch_all=not fetch,
         parameters=settings.parameters,
         batch_keys=settings.batch_keys,
+        expected=settings.expect.reply,
     )
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
     targets = [
@@ -140,7 +149,7 @@ def load_service(
                 f"{', '.join(model.inputs)}; use the same names"
             )
     truth_target = targets.pop() if settings.truth.endpoint else None
-    return Service(given.samples, targets, conf, truth_target)
+    return Service(given.samples, targets, conf, truth_target, given.labels)
 
 
 def read_conf(source: Input) -> Signature:
@@ -158,12 +167,12 @@ def endpoints_of(settings: ServiceSettings) -> list[Endpoint]:
     return [Endpoint.parse(address) for address in settings.endpoints]
 
 
-def check_service(settings: ServiceSettings) -> Service | None:
+def check_service(settings: ServiceSettings, reading: Reading | None = None) -> Service | None:
     """Refuses what can be known to fail. Returns None if a pipe is involved: it is read once."""
     endpoints = endpoints_of(settings)
     check_launch(settings.server, endpoints)
     if all(map(is_local, (settings.data.in_, settings.data.vocab, settings.client_conf))):
-        return load_service(settings)
+        return load_service(settings, reading)
     for endpoint in endpoints:
         scheme_of(endpoint)
     return None

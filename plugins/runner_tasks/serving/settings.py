@@ -6,14 +6,26 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from runner import Config, Input, Output
+from runner_tasks.datasets.settings import Name
 from runner_tasks.serving.endpoint import Endpoint
 
 MAX_BATCH_SIZE = 100_000
 DAY = 86_400
-TRUTH_KEYS = "truth.file=FILE, truth.endpoint=ADDRESS, truth.model=MODEL or truth.skip=true"
+TRUTH_KEYS = (
+    "truth.file=FILE, truth.endpoint=ADDRESS, truth.model=MODEL, truth.labels=true or "
+    "truth.skip=true"
+)
+_LONGEST = 1_000_000
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _SHELL_OPERATOR = re.compile(r"\s(&&?|\|\|?|\d?>+)")
 
@@ -29,13 +41,45 @@ Words = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_li
 """One word or a list of them."""
 
 
+def _is_a_range(value: int | list[int]) -> int | list[int]:
+    least, *most = [value] * 2 if isinstance(value, int) else value or [0]
+    if len(most) != 1 or not 1 <= least <= most[0] <= _LONGEST:
+        raise ValueError(f"give a number from 1 to {_LONGEST:,}, or a range such as [16,256]")
+    return value
+
+
+Lengths = Annotated[int | list[int], AfterValidator(_is_a_range)]
+
+
+def _by_path(value: object) -> object:
+    """Joins the keys of nested mappings, which is what `a.b=1` arrives as."""
+    if not isinstance(value, dict):
+        return value
+    flat: dict[str, object] = {}
+    for name, one in value.items():
+        inner = _by_path(one)
+        if isinstance(inner, dict) and inner:
+            flat |= {f"{name}.{path}": leaf for path, leaf in inner.items()}
+        else:
+            flat[str(name)] = one
+    return flat
+
+
 class Data(Config):
     in_: Input | None = None
-    """JSON Lines, images, `.npz` or `.npy` files, a wds_resize or cv_augment run, or IMDB text."""
+    """JSON Lines, conversations, images, files to upload, arrays, an earlier run, or IMDB text."""
     field: str = Field("image", min_length=1)
-    """The input's name for images and unnamed arrays; a model's only input takes its place."""
-    prompt_words: int | None = Field(None, ge=1, le=1_000_000)
-    """Without `data.in`, send seeded prompts of this many words, no two with the same start."""
+    """The input's name for files and unnamed arrays; a model's only input takes its place."""
+    split: Name | None = None
+    """Of a dataset of images, send only this split."""
+    classes: list[Name] | Path | None = None
+    """For `truth.labels`, the class names in the model's order: a list, or a file of them."""
+    prompt_words: Lengths | None = None
+    """Without `data.in`, make up prompts of this many words, or within a range: `[100,2000]`."""
+    output_tokens: Lengths | None = None
+    """Each request's `max_tokens`: a number, or a range to draw it from."""
+    shared_words: int = Field(0, ge=0, le=_LONGEST)
+    """Put the same start of this many words before every prompt, as a system prompt is."""
     vocab: Input | None = None
     """The vocabulary of IMDB text, one token a line."""
     samples: list[dict[str, Any]] = Field([])
@@ -49,6 +93,8 @@ class Truth(Config):
     """JSON Lines, one `{output: values}` for each sample, such as an `answers.jsonl`."""
     endpoint: str | None = None
     """Another server, in any protocol, whose answers are the truth."""
+    labels: bool = False
+    """The labels of the dataset in `data.in` are the truth."""
     skip: bool = False
     """Check the replies' form, but not their values."""
 
@@ -61,7 +107,12 @@ class Truth(Config):
 
     @property
     def choices(self) -> int:
-        return sum(map(bool, (self.model, self.file, self.endpoint, self.skip)))
+        return sum(map(bool, (self.model, self.file, self.endpoint, self.labels, self.skip)))
+
+
+class Expect(Config):
+    reply: Annotated[dict[str, Any], BeforeValidator(_by_path)] = Field({})
+    """What every good reply has, such as `{code: 0}`. Any other is the server's error."""
 
 
 class Example(Config):
@@ -114,7 +165,7 @@ class ServiceSettings(Config):
     """One address or a list, such as `pipeline+http://127.0.0.1:18082/uci`."""
     data: Data
     fetch: Words = Field([])
-    """The outputs that every reply must have; by default all of them."""
+    """The outputs that count, by name or by a path such as `results.*.index`; by default all."""
     client_conf: Input | None = None
     """A `serving_client_conf.prototxt`, which names and types the inputs."""
     headers: dict[str, SecretStr] = Field({})
@@ -126,14 +177,25 @@ class ServiceSettings(Config):
     batch_keys: str | None = None
     """For a pipeline, a key for each sample instead, such as `{name}_{i}` or `{i}`."""
     parameters: dict[str, Any] = Field({})
-    """Merged into every OpenAI or JSON body; KServe's request parameters."""
+    """Merged into every JSON body or form; KServe's request parameters."""
+    expect: Expect
     truth: Truth
     tolerance: float = Field(1e-3, ge=0)
     """The largest absolute difference from the truth."""
     rtol: float = Field(0, ge=0)
     """A value may be off by `tolerance` plus this share of the truth's size."""
+    tolerances: Annotated[dict[str, Annotated[float, Field(ge=0)]], BeforeValidator(_by_path)] = (
+        Field({})
+    )
+    """The largest difference for each output named, in place of every other rule."""
+    cosine: float | None = Field(None, gt=0, lt=1)
+    """Instead of a tolerance, the least cosine of each row with its truth."""
     top1: float | None = Field(None, gt=0, le=1)
     """Instead, the least share of rows whose largest element is the truth's."""
+    topk: int = Field(1, ge=1)
+    """With `top1`, how many of a row's best must be the truth's, in any order."""
+    min_accuracy: float | None = Field(None, gt=0, le=1)
+    """With `truth.labels`, the least share of samples that must get their label."""
     server: ServerSettings
     seed: int = Field(0, ge=0)
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -175,6 +237,11 @@ class ServiceSettings(Config):
             raise ValueError("there is nothing to send; add data.in=FILE, or data.prompt_words=N")
         if data.in_ and data.prompt_words:
             raise ValueError("give data.in or data.prompt_words, but not both")
+        if (data.split or self.truth.labels) and (data.vocab or not data.in_):
+            raise ValueError("data.split and truth.labels need a dataset of images in data.in")
+        limits = [key for key in self.parameters if re.fullmatch(r"max_(\w+_)?tokens", key)]
+        if data.output_tokens and limits:
+            raise ValueError(f"give data.output_tokens or parameters.{limits[0]}, but not both")
         return self
 
     @model_validator(mode="after")
@@ -183,13 +250,27 @@ class ServiceSettings(Config):
             raise ValueError(f"there is more than one truth; give one of {TRUTH_KEYS}")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_way_to_compare(self) -> Self:
+        if self.cosine and self.top1:
+            raise ValueError("give cosine or top1, but not both")
+        if self.topk > 1 and not self.top1:
+            raise ValueError("topk needs the share of rows that must agree; add top1=1, or less")
+        if self.truth.labels and (self.top1 or self.cosine or self.tolerances):
+            raise ValueError(
+                "truth.labels is judged by min_accuracy, not by top1, cosine or tolerances"
+            )
+        if self.min_accuracy and not self.truth.labels:
+            raise ValueError("min_accuracy needs truth.labels=true")
+        return self
+
     @property
     def truth_model(self) -> str | None:
         return self.truth.model
 
     @property
     def has_truth(self) -> bool:
-        return bool(self.truth_model or self.truth.file or self.truth.endpoint)
+        return bool(self.truth_model or self.truth.file or self.truth.endpoint or self.truth.labels)
 
 
 def devices(settings: ServiceSettings) -> set[str]:

@@ -140,6 +140,14 @@ def as_text(value: str | bytes) -> str:
     return value if isinstance(value, str) else b64encode(value).decode()
 
 
+def text_or_base64(content: bytes) -> str:
+    """Returns UTF-8 as its text, and other bytes as base64."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return as_text(content)
+
+
 def dump_json(value: Any) -> bytes:
     """Encodes JSON, with bytes as base64 and arrays as lists."""
     return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())

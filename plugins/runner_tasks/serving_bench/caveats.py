@@ -11,6 +11,8 @@ _FEWEST_WINDOWS = 3
 _FEWEST_FOR_P99 = 100
 _TOLERANCE = 0.1
 _BUSY = 0.9
+_FEW = 0.01
+_MOST_TOKENS_IN_AN_EVENT = 1.2
 _JITTER_MS = 1.0
 """What any machine's scheduler adds now and then."""
 
@@ -61,7 +63,7 @@ def client_limits(measured: Measurement) -> Iterator[str]:
 
 
 def caveats(measured: Measurement) -> Iterator[str]:
-    if reason := instability_of(measured):
+    if not measured.is_trace and (reason := instability_of(measured)):
         yield f"the result is not stable: {reason}"
     yield from client_limits(measured)
     if measured.good < _FEWEST_FOR_P99:
@@ -77,20 +79,56 @@ def caveats(measured: Measurement) -> Iterator[str]:
         )
 
 
-def token_caveats(measured: Measurement, sent: int, distinct: int) -> Iterator[str]:
-    """Yields doubts about a language model's figures, if `sent` requests had `distinct` prompts."""
-    tokens, totals = measured.tokens, measured.tokens.totals()
+def goodput_caveats(measured: Measurement) -> Iterator[str]:
+    for name, count in measured.goodput.unknown.items():
+        if count:
+            effect = "there is no goodput" if count == measured.good else "they are no goodput"
+            yield (
+                f"{count:,} of {measured.good:,} replies have no {name} to hold against "
+                f"goodput.{name}_ms, so {effect}"
+            )
+
+
+def token_caveats(measured: Measurement) -> Iterator[str]:
+    """Yields doubts about a language model's tokens and their times."""
+    tokens = measured.tokens
+    of_all = f"of {tokens.replies:,} replies"
     if missing := tokens.uncounted("output_tokens"):
         yield (
-            f"there are no token figures, since {missing:,} of {tokens.replies:,} replies had no "
-            "`usage`; the server must count tokens, and honour stream_options.include_usage"
+            f"there are no token figures, since {missing:,} {of_all} had no `usage`, or only zeros "
+            "in it; the server must count tokens, and honour stream_options.include_usage"
         )
+    if tokens.buffered > _FEW * tokens.replies:
+        yield (
+            f"{tokens.buffered:,} {of_all} came all at once, so something buffers the stream: the "
+            "server or a proxy. They have no tpot or itl, and their ttft is the whole reply's time"
+        )
+    if not missing and tokens.timed_tokens > _MOST_TOKENS_IN_AN_EVENT * tokens.timed_events:
+        ratio = tokens.timed_tokens / tokens.timed_events
+        yield (
+            f"`usage` counts {ratio:.1f} tokens for each event. tpot is right if events carry "
+            "several, but up to that many times too low if tokens were never streamed, as hidden "
+            "reasoning isn't; itl has the gaps between the events"
+        )
+    if tokens.short:
+        yield (
+            f"{tokens.short:,} {of_all} have fewer tokens than were asked for, so the load was "
+            "lighter than meant; the server must get parameters.ignore_eos=true, and honour it"
+        )
+
+
+def cache_caveats(
+    measured: Measurement, sent: int, distinct: int, on_purpose: bool
+) -> Iterator[str]:
+    """Yields signs of a prefix cache at work, if `sent` requests had `distinct` prompts."""
+    totals = measured.tokens.totals()
     cached, given = totals.get("cached_tokens", 0), totals.get("input_tokens", 0)
     share = f"the server took {cached:,} of {given:,} input tokens from its cache" * bool(given)
     if sent > distinct:
         yield (
             f"the prompts repeat after {distinct:,} of {sent:,} requests, and a prefix cache makes "
-            f"a repeated one look fast{f' ({share})' * bool(cached)}; send more different prompts"
+            f"a repeated one look fast{f' ({share})' * bool(cached)}; send more different "
+            "prompts, or with data.in add data.fresh=true"
         )
-    elif share and cached > given / 2:
+    elif share and cached > given / 2 and not on_purpose:
         yield f"{share}, which shortens the time to first token; send longer prompts or new ones"

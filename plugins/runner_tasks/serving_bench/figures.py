@@ -7,6 +7,7 @@ from typing import Any
 from runner_tasks.serving_bench.caveats import instability_of
 from runner_tasks.serving_bench.latencies import Latencies
 from runner_tasks.serving_bench.measurement import Measurement
+from runner_tasks.serving_bench.server_metrics import Reading
 
 Row = dict[str, Any]
 
@@ -24,15 +25,18 @@ def metrics_of(measured: Measurement, batch_size: int) -> dict[str, float]:
     metrics |= {f"latency_ms_{name}": latencies.percentile(at) for name, at in _PERCENTILES.items()}
     if len(measured.send_delays):
         metrics["send_delay_ms_p99"] = measured.send_delays.percentile(99)
-    return (
-        metrics
-        | token_metrics(measured)
-        | {
-            "client_cpu": measured.busiest.running,
-            "stable": int(instability_of(measured) is None),
-            "measured_s": measured.seconds,
-        }
-    )
+    metrics |= token_metrics(measured)
+    if _has_goodput(measured):
+        metrics["goodput_per_s"] = measured.goodput.within / measured.seconds
+        metrics["goodput_share"] = measured.goodput.within / measured.requests
+    metrics["client_cpu"] = measured.busiest.running
+    if not measured.is_trace:  # Its seconds differ on purpose.
+        metrics["stable"] = int(instability_of(measured) is None)
+    return metrics | {"measured_s": measured.seconds}
+
+
+def _has_goodput(measured: Measurement) -> bool:
+    return max(measured.goodput.unknown.values(), default=measured.good) < measured.good
 
 
 def token_metrics(measured: Measurement) -> dict[str, float]:
@@ -43,6 +47,8 @@ def token_metrics(measured: Measurement) -> dict[str, float]:
     for name, times in measured.tokens.times.items():
         if len(times) and (name == "ttft" or "output_tokens" in metrics):
             metrics |= {f"{name}_ms_p{at}": times.percentile(at) for at in (50, 90, 99)}
+    if len(gaps := measured.tokens.gaps):
+        metrics |= {f"itl_ms_{n}": gaps.percentile(_PERCENTILES[n]) for n in ("p50", "p99", "max")}
     return metrics
 
 
@@ -94,14 +100,15 @@ def error_rows(measured: Measurement) -> list[Row]:
 
 def timeline_rows(measured: Measurement) -> Iterator[Row]:
     for row in measured.timeline:
-        percentiles = zip(("p50_ms", "p99_ms", "max_ms"), row.p50_p99_max_ms, strict=False)
+        more = dict(zip(("p50_ms", "p99_ms", "max_ms"), row.p50_p99_max_ms, strict=False))
+        more |= {"goodput_per_s": row.within / row.length} if _has_goodput(measured) else {}
         yield {
             "second": row.second,
             "requests": row.good + row.errors,
             "errors": row.errors,
             "requests_per_s": round(row.good / row.length, 3),
             "errors_per_s": round(row.errors / row.length, 3),
-        } | {name: round(value, 3) for name, value in percentiles}
+        } | {name: round(value, 3) for name, value in more.items()}
 
 
 def token_rows(measured: Measurement) -> Iterator[Row]:
@@ -111,13 +118,22 @@ def token_rows(measured: Measurement) -> Iterator[Row]:
         figures = rate | dict(
             zip(("ttft_p50_ms", "ttft_p99_ms"), row.ttft_p50_p99_ms, strict=False)
         )
+        names = ("itl_p50_ms", "itl_p99_ms", "itl_max_ms")
+        figures |= dict(zip(names, row.itl_p50_p99_max_ms, strict=False))
         yield {"second": row.second} | {name: round(value, 3) for name, value in figures.items()}
 
 
-def histogram_rows(measured: Measurement) -> Iterator[Row]:
-    for low, high, count in measured.latencies.bins():
-        edges = {"latency_ms": sqrt(low * high), "from_ms": low, "to_ms": high}
-        yield {name: round(value, 6) for name, value in edges.items()} | {"requests": count}
+def reading_rows(measured: Measurement, readings: Iterable[Reading]) -> Iterator[Row]:
+    """Yields the server's own figures, as far as they were read during this load."""
+    for time, found in readings:
+        if 0 <= (second := time - measured.began) <= measured.seconds:
+            yield {"second": round(second, 2), **found}
+
+
+def histogram_rows(times: Latencies, middle: str, counted: str) -> Iterator[Row]:
+    for low, high, count in times.bins():
+        edges = {middle: sqrt(low * high), "from_ms": low, "to_ms": high}
+        yield {name: round(value, 6) for name, value in edges.items()} | {counted: count}
 
 
 def endpoint_table(measured: Measurement) -> Iterator[str]:

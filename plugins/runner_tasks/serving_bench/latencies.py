@@ -67,7 +67,7 @@ class Latencies:
             strict=True,
         )
         edges = np.geomspace(0.99 * max(values[0], 1), 1.01 * max(values[-1], 1), _BINS + 1)
-        binned, _ = np.histogram(values, edges, weights=counts)
+        binned, _ = np.histogram(np.maximum(values, 1), edges, weights=counts)
         edges_ms = (edges / 1000).tolist()
         return list(zip(edges_ms, edges_ms[1:], binned.tolist(), strict=False))
 

@@ -12,7 +12,9 @@ from runner_tasks.serving_bench.generator.messages import (
     ErrorCount,
     TickReport,
 )
+from runner_tasks.serving_bench.goodput import Goodput
 from runner_tasks.serving_bench.latencies import Latencies, Seconds
+from runner_tasks.serving_bench.request_log import RequestLog
 from runner_tasks.serving_bench.tokens import TokenStats, UsageTable, known, usage_table
 
 
@@ -40,7 +42,10 @@ class Second:
     """One second, but for the last row."""
     p50_p99_max_ms: Sequence[float]
     ttft_p50_p99_ms: Sequence[float]
+    itl_p50_p99_max_ms: Sequence[float]
     output_tokens: int | None
+    within: int
+    """The replies that count as goodput."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +54,31 @@ class _Tick:
     """For each endpoint."""
     send_delays: Seconds
     usage: UsageTable
+    gaps: Seconds
     errors: int
+    within: int
 
 
 class Measurement:
     """The figures of one load. Call `add` for each tick, and then `close`."""
 
     def __init__(
-        self, endpoints: Sequence[str], bounds_ms: Mapping[str, float] | None = None
+        self,
+        endpoints: Sequence[str],
+        bounds_ms: Mapping[str, float] | None = None,
+        goodput_ms: Mapping[str, float] | None = None,
+        seed: int = 0,
     ) -> None:
+        self.began = 0.0
+        """When the load started, by `time.monotonic`."""
+        self.is_trace = False
+        self.goodput, self.log = Goodput(goodput_ms or {}), RequestLog(seed)
         self.endpoints = [EndpointStats(name) for name in endpoints]
         self.timeline: list[Second] = []
         self.good_by_tick, self.latency_sum_by_tick = array("q"), array("d")
         self.send_delays = Latencies()
         self.tokens = TokenStats()
-        self.good = self.errors = self.abandoned = self.top1_misses = 0
+        self.good = self.errors = self.abandoned = self.misses = 0
         self.over_bounds = dict.fromkeys(bounds_ms or {}, 0)
         """For each of `bounds_ms`, the good replies that took longer."""
         self.seconds = self.sending_s = 0.0
@@ -81,10 +96,13 @@ class Measurement:
         return self.good / self.seconds if self.good else 0.0
 
     def add(self, reports: Sequence[TickReport]) -> None:
-        latencies, errors_before = [], self.errors
+        latencies, errors_before, within = [], self.errors, 0
         for index, stats in enumerate(self.endpoints):
             parts = [report.endpoints[index] for report in reports]
             latencies.append(np.concatenate([part.latencies for part in parts]))
+            for part in parts:
+                within += self.goodput.add(part)
+                self.log.add(index, part)
             for kind, new in (pair for part in parts for pair in part.errors.items()):
                 so_far = stats.errors_by_kind.setdefault(kind, ErrorCount(0, new.first_message))
                 so_far.count += new.count
@@ -100,7 +118,9 @@ class Measurement:
         for report in reports:
             self._note(report)
         delays = np.concatenate([report.send_delays for report in reports])
-        self._recent.append(_Tick(latencies, delays, usage, self.errors - errors_before))
+        gaps = np.concatenate([one.gaps for report in reports for one in report.endpoints])
+        errors = self.errors - errors_before
+        self._recent.append(_Tick(latencies, delays, usage, gaps, errors, within))
         # Half a second is held back, so that the last row is never a sliver.
         if len(self._recent) > 1.5 * TICKS_PER_S:
             self._settle(TICKS_PER_S, length=1)
@@ -127,7 +147,7 @@ class Measurement:
         self.busiest = max(self.busiest, report.busy, key=sum)
         self.held_back |= report.held_back
         self.abandoned += report.abandoned
-        self.top1_misses += sum(one.top1_misses for one in report.endpoints)
+        self.misses += sum(one.misses for one in report.endpoints)
 
     def _settle(self, count: int, length: float) -> None:
         ticks, self._recent = self._recent[:count], self._recent[count:]
@@ -135,12 +155,13 @@ class Measurement:
         for index, stats in enumerate(self.endpoints):
             stats.latencies.record(np.concatenate([tick.latencies[index] for tick in ticks]))
         self.send_delays.record(np.concatenate([tick.send_delays for tick in ticks]))
-        self.tokens.add(usage_table(tick.usage for tick in ticks))
+        gaps = np.concatenate([tick.gaps for tick in ticks])
+        self.tokens.add(usage_table(tick.usage for tick in ticks), gaps)
 
     def _second(self, ticks: Sequence[_Tick], length: float) -> Second:
         times = np.concatenate([part for tick in ticks for part in tick.latencies])
         usage = usage_table(tick.usage for tick in ticks)
-        tokens = known(usage, "output_tokens")
+        tokens, gaps = known(usage, "output_tokens"), np.concatenate([t.gaps for t in ticks])
         return Second(
             second=len(self.timeline),
             good=len(times),
@@ -148,7 +169,9 @@ class Measurement:
             length=length,
             p50_p99_max_ms=_percentiles_ms(times, [50, 99, 100]),
             ttft_p50_p99_ms=_percentiles_ms(known(usage, "ttft"), [50, 99]),
+            itl_p50_p99_max_ms=_percentiles_ms(gaps, [50, 99, 100]),
             output_tokens=int(tokens.sum()) if len(tokens) else None,
+            within=sum(tick.within for tick in ticks),
         )
 
 

@@ -40,7 +40,9 @@ class Session:
         workers: Workers,
         endpoints: Sequence[str],
         server_death: Callable[[], str | None],
+        trace: Sequence[float] = (),
     ) -> None:
+        self._trace = trace
         self._settings, self._run, self._workers = settings, run, workers
         self._endpoints, self._server_death = endpoints, server_death
         self._results = Results()
@@ -64,6 +66,12 @@ class Session:
 
     def _loads(self) -> None:
         settings, guess = self._settings, 0.0
+        if times := self._trace:  # A warm-up would put the trace's prompts into the cache.
+            rate = len(times) / max(times[-1], 1e-3)
+            replay = OpenLoad(rate, len(times), "trace", settings.max_in_flight, 0, times)
+            self._run.log.info(f"the trace has {len(times):,} requests in {times[-1]:,.6g} s")
+            self._results.measured = self._apply("replaying", replay)
+            return
         if settings.warmup:
             guess = self._apply("warming up", self._load(settings.rate, settings.warmup)).rate
         if self._ending.is_set():
@@ -97,7 +105,7 @@ class Session:
             if step.good and (absent := bounds_ms.keys() - p99s_of(step).keys()):
                 self._abort(
                     f"slo.{min(absent)}_p99_ms can't be measured: it needs streamed replies of "
-                    "several tokens, which the server counts in `usage`"
+                    "several tokens, which come one after another and are counted in `usage`"
                 )
             if self._ending.is_set():
                 return
@@ -128,10 +136,13 @@ class Session:
         load: ClosedLoad | OpenLoad,
         bounds_ms: Mapping[str, float] | None = None,
     ) -> Measurement:
-        measured = Measurement(self._endpoints, bounds_ms)
+        goodput_ms = self._settings.goodput.bounds
+        measured = Measurement(self._endpoints, bounds_ms, goodput_ms, self._run.seed)
+        measured.is_trace = bool(self._trace)
         with self._run.progress(label, load.requests or load.duration) as update:
             try:
-                for tick, reports in enumerate(self._workers.apply(load), 1):
+                measured.began = self._workers.start(load)
+                for tick, reports in enumerate(self._workers.reports(), 1):
                     errors = measured.errors
                     measured.add(reports)
                     if measured.errors > errors:

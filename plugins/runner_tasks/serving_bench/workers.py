@@ -21,6 +21,7 @@ from runner_tasks.serving_bench.generator.messages import (
 _FUNCTION = "runner_tasks.serving_bench.generator.worker:serve"
 _MESSAGES = 64  # In one, the requests would briefly take three times their memory.
 _NOTICE_S = 0.02  # For every worker to have its order before the clock starts.
+_NOTICE_FOR_A_TIME_S = 2e-7
 
 
 class Workers:
@@ -40,12 +41,16 @@ class Workers:
         for worker in self._workers:
             worker.stop()
 
-    def assign(self, workloads: Sequence[tuple[Workload, list[Batch]]]) -> None:
-        """Hands each worker its part of the requests, and waits until all are ready."""
+    def assign(self, workloads: Sequence[tuple[Workload, list[Batch]]], once: bool) -> None:
+        """Hands each worker its part of the requests, and waits until all are ready.
+
+        With `once`, the endpoints share the batches too, as they do the times of a trace.
+        """
+        ways = len(workloads) if once else 1
         for index, worker in enumerate(self._workers):
-            for workload, batches in workloads:
+            for number, (workload, batches) in enumerate(workloads):
                 _send(worker, workload)
-                part = Share(index, self._count).part_of(batches)
+                part = Share(index * ways + number % ways, self._count * ways).part_of(batches)
                 step = len(part) // _MESSAGES + 1
                 for start in range(0, len(part), step):
                     _send(worker, part[start : start + step])
@@ -54,9 +59,15 @@ class Workers:
         for worker in self._workers:
             _receive(worker)
 
-    def apply(self, load: ClosedLoad | OpenLoad) -> Iterator[list[TickReport]]:
-        """Starts a load, and yields each tick's reports from the workers that are still busy."""
-        self._broadcast(Start(load, time.monotonic() + _NOTICE_S))
+    def start(self, load: ClosedLoad | OpenLoad) -> float:
+        """Orders a load, and returns when it begins."""
+        times = load.times if isinstance(load, OpenLoad) else ()
+        began = time.monotonic() + _NOTICE_S + _NOTICE_FOR_A_TIME_S * len(times) * self._count
+        self._broadcast(Start(load, began))
+        return began
+
+    def reports(self) -> Iterator[list[TickReport]]:
+        """Yields each tick's reports from the workers that are still busy with the load."""
         busy = self._workers
         while busy:
             reports: list[TickReport] = [_receive(worker) for worker in busy]

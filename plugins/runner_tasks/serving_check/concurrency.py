@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from typing import Any
@@ -17,6 +17,7 @@ from runner_tasks.serving.feeds.lazy import LazySequence
 from runner_tasks.serving.scheme import Outputs, Request, Sample
 from runner_tasks.serving.service import Target
 from runner_tasks.serving.truth.compare import Difference, numbers_in
+from runner_tasks.serving.truth.form import says_nothing
 from runner_tasks.serving.truth.reference import Answer, Reference, answers_in
 from runner_tasks.serving_check.answers import ErrorStats, judge
 from runner_tasks.serving_check.checklist import Unverified
@@ -61,14 +62,16 @@ class ConcurrentCheck:
         """Holds each answer against that of its sample when sent alone; `known` has some."""
         alone = {sample: known.get(sample) or self._ask(sample) for sample in self._requests}
         replies, summary = self._burst()
-        judge(replies, replace(rules, answers=()), len(self._samples), ErrorStats())
+        judge(replies, rules, len(self._samples), ErrorStats())
         answers = [(sample, answers_in(outputs)[0]) for sample, outputs in replies]
         varying = self._unrepeatable(answers, self._reference(alone, rules))
+        if varying and rules.generated:  # How a reply ends depends on what it says.
+            alone = {n: _without(one, {"finish_reason"}) for n, one in alone.items()}
         doubt = (
             f"{' and '.join(sorted(varying))} can't be judged, as it differs when asked alone too"
         )
-        alone = {n: {k: v for k, v in one.items() if k not in varying} for n, one in alone.items()}
-        if not any(alone.values()):
+        alone = {n: _without(one, varying) for n, one in alone.items()}
+        if not any(alone.values()) or (rules.generated and all(map(says_nothing, alone.values()))):
             advice = "; set parameters.temperature=0" * rules.generated
             raise Unverified(f"{summary}, but {doubt}{advice}")
         reference = self._reference(alone, rules)
@@ -170,6 +173,10 @@ class ConcurrentCheck:
             if varying >= samples.keys() or (number >= 8 and time.monotonic() > deadline):
                 break
         return varying
+
+
+def _without(answer: Answer, names: Collection[str]) -> Answer:
+    return {name: row for name, row in answer.items() if name not in names}
 
 
 def _judge_against_alone(answers: Sequence[tuple[int, Answer]], alone: Reference) -> str:

@@ -39,6 +39,8 @@ def runner_tasks() -> list[Task]:
                 "skipped": Metric("checks skipped"),
                 "max_abs_error": Metric("largest error", better="lower", headline=True),
                 "top1": Metric("share of rows with the truth's top-1", better="higher"),
+                "accuracy": Metric("share of samples that get their label", better="higher"),
+                "min_cosine": Metric("least cosine of a row with its truth", better="higher"),
                 "startup_s": Metric("start-up (s)", better="lower"),
             },
             check="runner_tasks.serving_check.task:preflight",

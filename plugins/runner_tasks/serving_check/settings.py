@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from runner import Config
+from runner_tasks.serving import settings as shared
 from runner_tasks.serving.settings import MAX_BATCH_SIZE, TRUTH_KEYS, ServiceSettings, Words
 
 BatchSizes = Annotated[
@@ -13,7 +13,7 @@ BatchSizes = Annotated[
 ]
 
 
-class Expect(Config):
+class Expect(shared.Expect):
     log: Words | None = None
     """A phrase, or a list of them, that must appear in the server's logs."""
     not_log: Words = Field([])

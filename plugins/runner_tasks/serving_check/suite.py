@@ -52,7 +52,7 @@ class Suite:
     def close(self) -> None:
         """Adds the figures of the comparisons to the run."""
         self._official.close()
-        figures = {"max_abs_error": self._stats.largest, "top1": self._stats.top1}
+        figures = {"max_abs_error": self._stats.largest, **self._stats.lowest}
         self._checks.measured |= {name: one for name, one in figures.items() if one is not None}
         if self._stats.largest is not None and not self._settings.top1:
             lines = (f"{json.dumps(row)}\n" for row in self._stats.histogram())
@@ -73,7 +73,7 @@ class Suite:
         self._truth, count = source.answers, len(source.answers)
         self._service = self._service.expecting(source.outputs)
         noun = "sample" if count == 1 else "samples"
-        found = f"{', '.join(source.outputs)} for {count} {noun}, from {source.origin}"
+        found = f"{', '.join(source.outputs) or 'labels'} for {count} {noun}, from {source.origin}"
         return f"{found}; {source.doubt}" if source.doubt else found
 
     def check_running_server(self) -> None:
@@ -181,8 +181,9 @@ class Suite:
         reference = reference_of(self._truth, settings, target)
         with self._run.progress(label):
             check = ConcurrentCheck(client, target, service.samples, settings.concurrency, seconds)
-            # A share of top-1 rows leaves room for mix-ups, and batching can change generated text.
+            # A share of right rows leaves room for mix-ups, and batching can change generated text.
             # Those are held against the answers given alone, which agreed with the truth.
-            if self._truth and not (settings.top1 or reference.generated):
+            if self._truth and not (reference.share or reference.generated):
                 return check.against_truth(reference, self._stats)
-            return check.against_itself(self._alone.get(str(target), {}), reference)
+            rules = reference_of((), settings, target)
+            return check.against_itself(self._alone.get(str(target), {}), rules)

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from runner_tasks.serving import Fault
 from runner_tasks.serving.protocols import plain
 from runner_tasks.serving.scheme import SoundOutputs
 from runner_tasks.serving.truth.compare import Tolerance, difference_of
+from runner_tasks.serving.truth.labels import Labels
 from runner_tasks.serving.truth.reference import Reference, answers_in
 from runner_tasks.serving_bench.generator.checker import Checker
 from runner_tasks.serving_check.answers import ErrorStats, judge
@@ -24,7 +26,7 @@ def problem(row, truth, *tolerance):
     [
         ([2.5], 2.5, 0),
         ([[1, 2]], [1, 2.5], 0.5),
-        (np.array([3], "uint8"), [4], 1),
+        (np.array([3], "uint8"), [3.75], 0.75),
         ([True, False], [1, 0], 0),
         ("cat", ["cat"], 0),
         ("2.5", 2.25, 0.25),
@@ -149,7 +151,7 @@ def test_the_benchs_shortcuts_agree_with_the_full_comparison(top1):
         except Fault:
             verdicts.append(True)
         else:
-            verdicts.append(bool(checker.top1_misses))
+            verdicts.append(bool(checker.misses))
         assert verdicts[-1] == wrong, (outputs, truth, start)
     assert 300 < sum(verdicts) < 1200
 
@@ -196,3 +198,84 @@ def test_a_json_reply_is_called_sound_only_if_the_full_check_agrees():
             assert not reference.problems(0, answers_in(outputs)[0]), outputs
             assert not reference.lacks_content(outputs), outputs
     assert 500 < sound < 2000
+
+
+@pytest.mark.parametrize(
+    ("row", "truth", "right"),
+    [
+        (501, 500, False),
+        (501.0, 500, False),
+        ([501, 0.9], [500, 0.9], False),
+        ({"a": [[7, 501]]}, {"a": [[7, 500]]}, False),
+        (np.array([501], "int32"), [500.0], False),
+        (501.0, 500.0, True),
+        (501.5, 500, True),
+        ([500, 901.0], [500, 900.0], True),
+    ],
+)
+def test_integers_are_equal_or_wrong_in_both_tasks(row, truth, right):
+    assert (problem(row, truth, 1e-3, 0.01) == "") == right
+    checker = Checker(Reference([{"y": truth}], Tolerance(1e-3, 0.01)), rows=1)
+    with nullcontext() if right else pytest.raises(Fault, match="integers must be equal"):
+        checker.check(0, {"y": [row]})
+
+
+def test_a_cosine_is_that_of_the_definition_and_zeros_have_none():
+    rule = Tolerance(1e-3, cosine=0.95)
+    assert difference_of([3.0, 4.0], [4.0, 3.0], rule).cosine == pytest.approx(24 / 25)
+    assert "cosine of 0.8 " in difference_of([0.0, 1e200], [3.0, 4.0], rule).problem
+    assert "all zeros" in difference_of([0.0, 0.0], [3.0, 4.0], rule).problem
+    assert "integers" in difference_of([500, 901], [500, 900], Tolerance(1, cosine=0.9)).problem
+    assert "off by 1" in difference_of(2.0, 1.0, rule).problem
+
+
+def ranked(*pairs):
+    return [{"index": index, "relevance_score": score} for index, score in pairs]
+
+
+@pytest.mark.parametrize(
+    ("row", "truth", "right"),
+    [
+        ([5, 9, 1, 0], [0.4, 0.3, 0.2, 0.1], True),
+        ([9, 1, 5, 0], [0.4, 0.3, 0.2, 0.1], False),
+        ([9, 1, 5, 0], [0.4, 0.2, 0.2, 0.1], True),
+        ([1, 9, 5, 0], [0.4, 0.2, 0.2, 0.1], False),
+        ([0, 0, 0, 0], [0.4, 0.3, 0.2, 0.1], False),
+        ([9, 5, 1], [0.4, 0.3, 0.2, 0.1], False),
+        (ranked((1, 9), (2, 8), (0, 1)), [0.1, 0.3, 0.4], True),
+        (ranked((1, 9), (2, 8), (0, 1)), ranked((2, 0.4), (1, 0.3), (0, 0.1)), True),
+        (ranked((2, 9), (0, 8), (1, 1)), ranked((2, 0.4), (1, 0.3), (0, 0.1)), False),
+        (ranked((2, 9), (2, 8), (0, 1)), ranked((2, 0.4), (1, 0.3), (0, 0.1)), False),
+        (ranked((0, 1), (2, 8), (1, 9)), ranked((2, 0.4), (1, 0.3), (0, 0.1)), False),
+        (ranked((2, 9), (1, 8)), ranked((2, 0.4), (1, 0.3), (0, 0.1)), False),
+    ],
+)
+def test_topk_asks_for_the_same_best_in_any_order(row, truth, right):
+    assert (problem(row, truth, 1e-3, 0, 1, 2) == "") == right
+
+
+def test_a_path_to_indexes_is_a_ranking_and_not_scores():
+    reference = Reference([{"r.*.index": [0, 1, 2]}], Tolerance(1e-3, top1=1))
+    assert reference.problems(0, {"r.*.index": [1, 0, 2]})
+    assert not reference.problems(0, {"r.*.index": [0, 2, 1]})
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ({"class_id": np.array([1]), "score": 0.3}, ""),
+        ({"logits": [0.1, 0.7, 0.2]}, ""),
+        ({"label": "Tabby cat"}, ""),
+        ({"tabby_cat": 0.7, "dog": 0.3}, ""),
+        ({"result": [{"label": "tabby_cat", "score": 0.7}, {"label": "dog", "score": 0.3}]}, ""),
+        ({"logits": [0.7, 0.1, 0.2]}, "says 0, but the label is 1 (tabby_cat)"),
+        ({"logits": [0.0, 0.0, 0.0]}, "every class alike"),
+        ({"logits": [0.1, np.nan]}, "not finite"),
+        ({"label": "tabby_cat", "id": 1}, "use fetch"),
+        ({"score": 1.0}, "is no class"),
+    ],
+)
+def test_a_class_is_a_number_a_name_or_the_best_score(answer, words):
+    labels = Labels([{"label": 1, "class": "tabby_cat"}], Tolerance(1e-3))
+    found = [one.problem for one in labels.problems(0, answer).values()]
+    assert [words in one for one in found] == [True] * bool(words)

@@ -13,6 +13,7 @@ from PIL import Image
 from runner import Input, Refused
 from runner_tasks.serving import Review
 from runner_tasks.serving.feeds import lines
+from runner_tasks.serving.feeds.reading import Reading
 from runner_tasks.serving.feeds.samples import batch_at, read_samples
 from runner_tasks.serving.protocols.paddle import parse_conf
 from runner_tasks.serving.scheme import Variable
@@ -269,10 +270,10 @@ def test_images_come_from_a_folder_or_a_wds_resize_run_and_rows_from_cv_augment(
 
 def test_made_up_prompts_follow_the_seed_and_no_two_start_alike():
     def prompts(seed):
-        feed = read_samples(Data(prompt_words=5), prompts=3000, seed=seed)
+        feed = read_samples(Data(prompt_words=5), Reading(prompts=3000, seed=seed))
         return [sample["prompt"].split() for sample in feed.samples]
 
-    first = prompts("0")
+    first = prompts(0)
     assert {len(words) for words in first} == {5}
     assert len({words[0] for words in first}) == 3000
-    assert first == prompts("0") != prompts("1")
+    assert first == prompts(0) != prompts(1)

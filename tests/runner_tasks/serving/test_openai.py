@@ -48,16 +48,21 @@ def test_any_stream_gives_its_events_however_its_lines_end_and_its_packets_are_c
 
 
 def test_a_role_is_no_token_and_the_count_is_the_servers():
-    role, first, last = delta(role="assistant"), delta("two tokens"), delta("!")
-    outputs = text_of(role, first, last, delta(""), delta(finish="stop"), usage(3, 9, 4), DONE)
-    assert outputs == {"text": ["two tokens!"]}
-    assert outputs.usage == (9, 3, 4, (len(role + first) - 2, len(role + first + last) - 2))
+    role, first, last = delta("", role="assistant"), delta("three tokens here"), delta("!")
+    outputs = text_of(role, first, last, delta("", finish="stop"), usage(4, 9, 4), DONE)
+    assert outputs == {
+        "text": ["three tokens here!"],
+        "tool_calls": [[]],
+        "finish_reason": ["stop"],
+    }
+    ends = [len(role + first) - 2, len(role + first + last) - 2]
+    assert outputs.usage == (9, 4, 4, ends[0], ends, 4)
 
 
 def test_reasoning_is_timed_but_is_no_part_of_the_text():
     thought = delta(reasoning_content="hm")
     outputs = text_of(thought, delta("yes"), DONE)
-    assert (outputs["text"], outputs.usage.content_ends[0]) == (["yes"], len(thought) - 2)
+    assert (outputs["text"], outputs.usage.first_end) == (["yes"], len(thought) - 2)
 
 
 def test_a_stream_that_is_cut_before_its_usage_is_never_a_short_answer():

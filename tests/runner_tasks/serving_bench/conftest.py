@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.support.serving.llm_server import chatting
+
 
 @pytest.fixture
 def feed(tmp_path):
@@ -18,3 +20,13 @@ def bench(run_task, feed):
         return run_task("serving_bench", given | settings)
 
     return run
+
+
+@pytest.fixture
+def chat(run_task):
+    def chat(script, **settings):
+        with chatting(script) as (endpoint, requests):
+            given = {"endpoints": endpoint, "data.prompt_words": 4, "warmup": 0}
+            return run_task("serving_bench", given | settings), requests
+
+    return chat

@@ -11,7 +11,6 @@ from runner_tasks.serving_bench import search
 from tests.support.serving.bench_runs import errors_by_kind, log_of, rows
 from tests.support.serving.llm_server import (
     DONE,
-    chatting,
     delta,
     event,
     prompt_of,
@@ -20,16 +19,6 @@ from tests.support.serving.llm_server import (
 )
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def chat(run_task):
-    def chat(script, **settings):
-        with chatting(script) as (endpoint, requests):
-            given = {"endpoints": endpoint, "data.prompt_words": 4, "warmup": 0}
-            return run_task("serving_bench", given | settings), requests
-
-    return chat
 
 
 def paced(_request):
@@ -102,11 +91,6 @@ def test_prompts_that_repeat_bring_a_warning_with_the_cached_tokens(chat, tmp_pa
     record, _ = chat(lambda _: [delta("a"), usage(1, given=10, cached=8), DONE], **settings)
     assert "repeat after 2 of 5 requests" in log_of(record)
     assert "took 40 of 50 input tokens from its cache" in log_of(record)
-
-
-def test_points_of_a_sweep_get_different_prompts(chat):
-    sent = [chat(lambda _: says("a"), requests=2, threads=n)[1] for n in (1, 2)]
-    assert not {*map(prompt_of, sent[0])} & {*map(prompt_of, sent[1])}
 
 
 def test_a_search_is_bounded_by_the_time_to_first_token(chat, monkeypatch):

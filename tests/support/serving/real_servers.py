@@ -11,7 +11,7 @@ import sys
 import time
 from base64 import b64encode
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -185,17 +185,74 @@ def fastapi(folder):
     )
 
 
-def llama(folder, embeddings=False):
-    """llama.cpp's server with random weights, and two slots that share 1,024 tokens."""
+def _web(folder, script, scheme, path, request, word):
+    python, (port,) = python_of("web"), _free_ports(1)
+    shutil.copytree(SOURCES / "web", folder, dirs_exist_ok=True)
+    url = f"http://127.0.0.1:{port}"
+    client, probe = {"endpoints": f"{scheme}+{url}{path}"}, (url + path, request, word)
+    return RealServer(client, python, folder, script.format(port=port), probe)
+
+
+SENTENCES = [
+    "The train to Lyon leaves at noon.",
+    "The train to Lyon leaves at midday.",
+    "Whisk the eggs before adding flour.",
+    "Interest rates rose for a third month.",
+    "A cat sleeps on the warm windowsill.",
+    "The kernel panics when the disk is full.",
+    "She won the marathon in record time.",
+    "Heavy snow is expected in the mountains tonight.",
+]
+
+
+def minilm(folder):
+    """FastAPI, with the int8 MiniLM under test and its float twin as the truth; and uploads."""
+    script = f"uploads.py {{port}} {shlex.quote(str(BUILD / 'minilm'))}"
+    server = _web(folder, script, "openai", "/int8/v1/embeddings", {"input": ["a"]}, "embedding")
+    server.client["truth.endpoint"] = server.client["endpoints"].replace("int8", "float")
+    server.client["data.samples"] = [{"input": one} for one in SENTENCES]
+    return server
+
+
+def litserve(folder, api):
+    """`api` is upload, lines or chat."""
+    scheme, path, word = {
+        "upload": ("form", "/predict", "Internal"),  # The probe has no file.
+        "lines": ("json", "/predict", "word"),
+        "chat": ("openai", "/v1/chat/completions", "three"),
+    }[api]
+    request = {"text": "a", "model": "m", "messages": [{"role": "user", "content": "a"}]}
+    return _web(folder, f"lit.py {{port}} {api}", scheme, path, request, word)
+
+
+def kserve(folder):
+    request = {"inputs": [{"name": "x", "shape": [1, 1], "datatype": "FP32", "data": [1]}]}
+    return _web(folder, "half.py {port}", "kserve", "/v2/models/half/infer", request, "outputs")
+
+
+def gpt2(folder):
+    """llama.cpp with a real model, whose tokens take long enough to time."""
+    server = llama(folder)
+    return replace(server, command=server.command.replace("tiny.gguf", f"{BUILD}/gpt2/model.gguf"))
+
+
+def llama(folder, embeddings=False, says=()):
+    """llama.cpp's server with random weights, and two slots that share 1,024 tokens.
+
+    With `says`, the model always says those tokens, and its template knows tools.
+    """
     program, (port,) = python_of("llama").with_name("llama-server"), _free_ports(1)
     folder.mkdir(exist_ok=True)
-    make = [python_of("triton"), SOURCES / "llama" / "make_model.py", "tiny.gguf"]
+    make = [python_of("triton"), SOURCES / "llama" / "make_model.py", "tiny.gguf", *says]
     subprocess.run(make, cwd=folder, check=True, timeout=120)
     command = (
         f"{program} -m tiny.gguf --host 127.0.0.1 --port {port} -c 1024 -np 2 --kv-unified -t 1 "
         "--offline --no-webui --metrics "
     )
-    command += "--embeddings --pooling mean" if embeddings else "--chat-template chatml"
+    if says:
+        command += f"--jinja --chat-template-file {SOURCES / 'llama' / 'tools.jinja'}"
+    else:
+        command += "--embeddings --pooling mean" if embeddings else "--chat-template chatml"
     url = f"http://127.0.0.1:{port}/v1/{'embeddings' if embeddings else 'chat/completions'}"
     request = {"input": "a", "messages": [{"role": "user", "content": "a"}], "max_tokens": 1}
     client = {"endpoints": f"openai+{url}", "data.prompt_words": 10}

@@ -9,6 +9,15 @@ def parse_events(body: bytes) -> Iterator[tuple[bytes, bytes, int]]:
 
     A last event counts even if no blank line follows it.
     """
+    # Most streams have one line of data for each event, which needs no walk through the lines.
+    blocks = body.split(b"\n\n")
+    count = len(blocks) - 1
+    one_line_each = body.count(b"\n") == 2 * count and b"\r" not in body and not blocks.pop()
+    if one_line_each and body.startswith(b"data: ") and body.count(b"\ndata: ") == count - 1:
+        end = -2
+        for block in blocks:
+            yield b"", block[6:], (end := end + len(block) + 2)
+        return
     text = body.removeprefix(BOM_UTF8)
     kind, data = b"", list[bytes]()
     offset = end = len(body) - len(text)

@@ -25,10 +25,10 @@ from runner_tasks.serving.scheme import (
     Variable,
 )
 from runner_tasks.serving.tensors import (
-    as_text,
     from_bfloat16,
     stack_all,
     takes_batches,
+    text_or_base64,
     to_bfloat16,
     without_batch_axis,
 )
@@ -65,6 +65,7 @@ class _JsonReply(msgspec.Struct):
     platform: str | None = None
     parameters: dict[str, Any] | None = None
     max_batch_size: int | None = None
+    name: str | None = None
     extensions: list[str] | None = None
 
 
@@ -73,7 +74,9 @@ _JSON = msgspec.json.Decoder(_JsonReply)
 
 def encode_http(model: Model, batch: Sequence[Sample]) -> Request:
     inputs = _inputs(model, batch)
-    binary = model.binary or any(head["datatype"] == "BF16" for head, _ in inputs)
+    # KServe's own server refuses FP16 in JSON, and reads raw bytes without listing the extension.
+    raw_only = ("BF16",) if model.json_only else ("BF16", "FP16")
+    binary = model.binary or any(head["datatype"] in raw_only for head, _ in inputs)
     contents = [_raw(head["datatype"], array) for head, array in inputs] if binary else []
     for index, (head, array) in enumerate(inputs):
         if binary:
@@ -224,14 +227,7 @@ def _raw_array(tensor: Any, raw: bytes) -> NDArray[Any]:
 
 
 def _texts(elements: Sequence[bytes]) -> NDArray[Any]:
-    """Returns the elements as text, in base64 where they are not UTF-8."""
-    texts = np.empty(len(elements), object)
-    for index, element in enumerate(elements):
-        try:
-            texts[index] = element.decode()
-        except UnicodeDecodeError:
-            texts[index] = as_text(element)
-    return texts
+    return np.array(list(map(text_or_base64, elements)), object)
 
 
 def _type_of(tensor: Any) -> tuple[str, str]:
@@ -245,16 +241,16 @@ def metadata_http(model: Model, sample: Sample, exchange: Exchange) -> Signature
         return load_json(_JSON, exchange(Request(route, None)))
 
     reply, route = get(_route(model)), _route(model)
-    max_batch_size, binary = None, False
+    max_batch_size, server = None, _JsonReply()
     with suppress(Fault, ValueError):
         max_batch_size = get(f"{route}/config").max_batch_size
     if max_batch_size is None:
         with suppress(Fault, ValueError):
-            extensions = get(f"{route.partition(_MODELS)[0]}/v2").extensions
-            binary = "binary_tensor_data" in (extensions or ())
+            server = get(f"{route.partition(_MODELS)[0]}/v2")
     declared = _signature(reply, sample, max_batch_size)
-    content_type = (reply.parameters or {}).get("content_type")
-    return _with_content_type(replace(declared, binary=declared.binary or binary), content_type)
+    binary = declared.binary or "binary_tensor_data" in (server.extensions or ())
+    declared = replace(declared, binary=binary, json_only=server.name == "mlserver")
+    return _with_content_type(declared, (reply.parameters or {}).get("content_type"))
 
 
 def metadata_grpc(model: Model, sample: Sample, exchange: Exchange) -> Signature:

@@ -1,4 +1,7 @@
-"""The OpenAI API of vLLM, llama.cpp and most other LLM servers: chat, completions, embeddings."""
+"""The OpenAI API of vLLM, llama.cpp and most other LLM servers.
+
+Chat, completions and embeddings are here; responses and transcriptions have their own modules.
+"""
 
 from base64 import b64decode
 from collections.abc import Sequence
@@ -8,7 +11,14 @@ import msgspec
 import numpy as np
 
 from runner_tasks.serving.fault import Fault
-from runner_tasks.serving.protocols.events import parse_events
+from runner_tasks.serving.protocols import responses, transcriptions
+from runner_tasks.serving.protocols.generation import (
+    TEXT_SCHEME,
+    Generation,
+    is_stream,
+    server_error,
+    with_messages,
+)
 from runner_tasks.serving.protocols.plain import merged
 from runner_tasks.serving.replies import load_json
 from runner_tasks.serving.scheme import (
@@ -24,12 +34,24 @@ from runner_tasks.serving.scheme import (
 from runner_tasks.serving.tensors import dump_json
 
 
+class _Function(msgspec.Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(msgspec.Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+
+
 class _Message(msgspec.Struct, gc=False):
+    role: str | None = None
     content: str | None = None
-    # These are generated tokens too, though no part of the text.
+    tool_calls: list[_Call] | None = None
+    # These are generated tokens too, though no part of any output.
     reasoning_content: Any = None
     reasoning: Any = None
-    tool_calls: Any = None
     refusal: Any = None
 
 
@@ -42,12 +64,14 @@ class _Choice(msgspec.Struct, gc=False):
 
 class _Details(msgspec.Struct, gc=False):
     cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 class _Counts(msgspec.Struct, gc=False):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
 
 
 class _Embedding(msgspec.Struct, gc=False):
@@ -70,12 +94,7 @@ _JSON = msgspec.json.Decoder(_Reply)
 
 
 def encode_chat(model: Model, batch: Sequence[Sample]) -> Request:
-    body = merged(batch[0], {})
-    if "messages" not in body:
-        if "prompt" not in body:
-            raise ValueError('a sample needs "messages" or "prompt"')
-        body["messages"] = [{"role": "user", "content": body.pop("prompt")}]
-    return _generation(model, body)
+    return _generation(model, with_messages(batch[0]))
 
 
 def encode_completion(model: Model, batch: Sequence[Sample]) -> Request:
@@ -110,60 +129,71 @@ def encode_embeddings(model: Model, batch: Sequence[Sample]) -> Request:
 
 
 def decode_text(body: bytes) -> Outputs:
-    """Returns the output `text`, of a stream or of a whole reply."""
-    if not body[:64].lstrip().startswith((b"{", b"[", b"<")):
-        return _streamed_text(body)
-    reply = _parsed(body)
-    if not reply.choices:
-        raise Fault("missing_output", f"the reply has no choices: {body[:120]!r}")
-    text = _content(reply.choices[0])
-    return _text_outputs([] if text is None else [text], reply.usage, None)
-
-
-def _streamed_text(body: bytes) -> Outputs:
-    texts, counts, first, last, end, finished = [], None, 0, 0, 0, False
-    for kind, data, end in parse_events(body):
-        if kind == b"error":
-            raise Fault("server", data.decode(errors="replace"))
-        if data == b"[DONE]":
-            break
-        reply = _parsed(data)
-        counts = reply.usage or counts
-        if reply.choices:
-            finished |= bool(reply.choices[0].finish_reason)
-            if (text := _content(reply.choices[0])) is not None:
-                texts.append(text)
-                first, last = first or end, end
+    """Returns `text`, `tool_calls` and `finish_reason`, of a stream or of a whole reply."""
+    chat = _Chat()
+    if is_stream(body):
+        counts = chat.read_stream(body)
     else:
-        if not end:
-            raise ValueError("it is neither JSON nor a stream of events")
-        if not (finished and counts):
-            raise Fault(
-                "lost", f"the stream broke off after {len(texts)} pieces of text, without [DONE]"
-            )
-    return _text_outputs(texts, counts, (first, last) if texts else None)
+        reply = _parsed(body)
+        if not reply.choices:
+            raise Fault("missing_output", f"the reply has no choices: {body[:120]!r}")
+        chat.add(reply.choices[0], 0)
+        counts = reply.usage
+    counts = counts or _Counts()
+    cached = (counts.prompt_tokens_details or _Details()).cached_tokens
+    reasoning = (counts.completion_tokens_details or _Details()).reasoning_tokens
+    return chat.outputs(counts.prompt_tokens, counts.completion_tokens, cached, reasoning)
 
 
-def _content(choice: _Choice) -> str | None:
-    """Returns a choice's text: empty for generated tokens of another kind, None for no tokens."""
-    if choice.finish_reason in ("error", "abort"):
-        raise Fault("server", f"the generation ended with finish_reason {choice.finish_reason}")
-    if (part := choice.delta or choice.message) is None:
-        return choice.text or None
-    if part.content:
-        return part.content
-    others = part.reasoning_content or part.reasoning or part.tool_calls or part.refusal
-    return "" if others else None
+class _Chat(Generation):
+    def __init__(self) -> None:
+        super().__init__()
+        self._latest: dict[int | None, tuple[int, str | None]] = {}
+        """For each index, the number and the id of the latest tool call that had it."""
 
+    def read_stream(self, body: bytes) -> _Counts | None:
+        counts = None
+        for data, end in self.events(body):
+            if data == b"[DONE]":
+                return counts
+            reply = _parsed(data)
+            counts = reply.usage or counts
+            if reply.choices:
+                self.add(reply.choices[0], end)
+        if not (self.finish_reason and counts):
+            raise self.broke_off("[DONE]")
+        return counts
 
-def _text_outputs(
-    texts: list[str], counts: _Counts | None, ends: tuple[int, int] | None
-) -> Outputs:
-    outputs = _with_usage({"text": ["".join(texts)]}, counts, ends)
-    # A model may end at once, but the server then counts the token that says so.
-    if not texts and not outputs.usage.output_tokens:
-        raise Fault("wrong_rows", "the reply has no text, and the server counted no token")
-    return outputs
+    def add(self, choice: _Choice, end: int) -> None:
+        """Adds an event that ends at `end`, or with 0 a whole reply."""
+        if reason := choice.finish_reason:
+            if reason in ("error", "abort"):
+                raise Fault("server", f"the generation ended with finish_reason {reason}")
+            self.finish_reason = reason
+        part = choice.delta or choice.message or _Message(content=choice.text)
+        if part.content:
+            self.texts.append(part.content)
+        if part.tool_calls:
+            self._add_calls(part.tool_calls)
+        if thought := part.reasoning_content or part.reasoning or part.refusal:
+            self.has_reasoning = True
+        if end and (part.content or part.tool_calls or thought):
+            self.ends.append(end)
+        elif end and part.content == "" and not (part.role or reason):
+            self.blank_ends.append(end)
+
+    def _add_calls(self, calls: Sequence[_Call]) -> None:
+        for call in calls:
+            function = call.function or _Function()
+            self.add_call(self._key_of(call, function), function.name, function.arguments)
+
+    def _key_of(self, call: _Call, function: _Function) -> int:
+        """Returns a call's number. Some servers give all their calls the index 0, or none."""
+        number, known_id = self._latest.get(call.index, (None, None))
+        has_other_id = call.id != known_id if call.id else call.index is None
+        if number is None or (function.name and has_other_id):
+            self._latest[call.index] = (number := len(self._calls)), call.id
+        return number
 
 
 def decode_embeddings(body: bytes) -> Outputs:
@@ -176,30 +206,22 @@ def decode_embeddings(body: bytes) -> Outputs:
         raise Fault("wrong_rows", f"the embeddings have the indexes {indexes}, not 0, 1, 2...")
     rows = [by_index[index].embedding for index in range(len(by_index))]
     vectors = [np.frombuffer(b64decode(r), "<f4") if isinstance(r, str) else r for r in rows]
-    return _with_usage({"embedding": vectors}, reply.usage, None)
+    given = reply.usage.prompt_tokens if reply.usage else None
+    return OutputsWithUsage.of({"embedding": vectors}, Usage(given or None))
 
 
 def _parsed(data: bytes) -> _Reply:
     reply = load_json(_JSON, data)
     if reply.error or reply.object == "error":
-        error = reply.error or reply.message
-        raise Fault("server", str(error.get("message", error) if type(error) is dict else error))
+        raise server_error(reply.error or reply.message)
     return reply
 
 
-def _with_usage(
-    rows: Outputs, counts: _Counts | None, ends: tuple[int, int] | None
-) -> OutputsWithUsage:
-    outputs, counts = OutputsWithUsage(rows), counts or _Counts()
-    cached = (counts.prompt_tokens_details or _Details()).cached_tokens
-    outputs.usage = Usage(counts.prompt_tokens, counts.completion_tokens, cached, ends)
-    return outputs
-
-
 _NAME = "openai+http"
-_TEXT: dict[str, Any] = {"batched": False, "freeform": True, "generates": True}
 SCHEMES = (
-    Scheme(_NAME, "http", encode_chat, decode_text, path_end="chat/completions", **_TEXT),
-    Scheme(_NAME, "http", encode_completion, decode_text, path_end="completions", **_TEXT),
+    Scheme(_NAME, "http", encode_chat, decode_text, path_end="chat/completions", **TEXT_SCHEME),
+    Scheme(_NAME, "http", encode_completion, decode_text, path_end="completions", **TEXT_SCHEME),
     Scheme(_NAME, "http", encode_embeddings, decode_embeddings, path_end="embeddings"),
+    *responses.SCHEMES,
+    *transcriptions.SCHEMES,
 )

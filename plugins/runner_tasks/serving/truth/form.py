@@ -63,6 +63,12 @@ def is_empty(answer: Mapping[str, Any]) -> bool:
     return all(map(_holds_nothing, answer.values()))
 
 
+def says_nothing(answer: Mapping[str, Any]) -> bool:
+    """Says whether a language model's answer has neither text nor a tool call."""
+    said = (row for name, row in answer.items() if name != "finish_reason")
+    return all(_holds_nothing(row.strip() if isinstance(row, str) else row) for row in said)
+
+
 def _holds_nothing(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return not value.size or (value.dtype == object and all(map(_holds_nothing, value.flat)))

@@ -1,6 +1,7 @@
 """Gets the right answers from a file, a model or another server, and checks that they can tell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from runner_tasks.serving.client import Client
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.feeds.lazy import LazySequence
 from runner_tasks.serving.feeds.lines import read_objects
+from runner_tasks.serving.paths import at_path
 from runner_tasks.serving.replies import served_name
 from runner_tasks.serving.scheme import Sample
 from runner_tasks.serving.server.launch import source_folder
@@ -16,10 +18,11 @@ from runner_tasks.serving.server.ports import is_same_host
 from runner_tasks.serving.service import Service, Target, is_local
 from runner_tasks.serving.settings import ServiceSettings
 from runner_tasks.serving.truth.compare import Tolerance
-from runner_tasks.serving.truth.form import flaw_of
+from runner_tasks.serving.truth.form import flaw_of, says_nothing
+from runner_tasks.serving.truth.labels import Labels
 from runner_tasks.serving.truth.onnx_model import OnnxModel
 from runner_tasks.serving.truth.paddle_model import model_files, paddle_answers
-from runner_tasks.serving.truth.reference import Answer, Reference, answers_in
+from runner_tasks.serving.truth.reference import SAY_NOTHING, Answer, Reference, answers_in
 
 _ASKED_TWICE = 8
 
@@ -31,10 +34,11 @@ class Source:
     answers: Sequence[Answer]
     origin: str
     unrepeatable: Sequence[str] = ()
+    are_labels: bool = False
 
     @property
     def outputs(self) -> list[str]:
-        return list(self.answers[0]) if self.answers else []
+        return list(self.answers[0]) if self.answers and not self.are_labels else []
 
     @property
     def doubt(self) -> str:
@@ -46,7 +50,16 @@ class Source:
 
 
 def reference_of(answers: Sequence[Answer], settings: ServiceSettings, target: Target) -> Reference:
-    tolerance = Tolerance(settings.tolerance, settings.rtol, settings.top1)
+    tolerance = Tolerance(
+        settings.tolerance,
+        settings.rtol,
+        settings.top1,
+        settings.topk,
+        settings.cosine,
+        settings.tolerances,
+    )
+    if settings.truth.labels and answers:
+        return Labels(answers, tolerance, min_accuracy=settings.min_accuracy or 0.0)
     return Reference(answers, tolerance, target.scheme.generates)
 
 
@@ -70,25 +83,60 @@ def find_truth(settings: ServiceSettings, service: Service, run: Run) -> Source:
         source = _source(settings, service, update)
     if source.doubt:
         run.log.warning(source.doubt)
-    if not source.answers:
-        return source
-    reference = reference_of(source.answers, settings, service.targets[0])
+    if source.answers:
+        reference = reference_of(source.answers, settings, service.targets[0])
+        _check_can_fail(reference, source.origin)
+        for weakness in _weaknesses(reference):
+            run.log.warning(weakness)
+    return source
+
+
+def _check_can_fail(reference: Reference, origin: str) -> None:
+    """Raises Failed if the rules would let a broken server pass, or miss the outputs they name."""
+    if isinstance(reference, Labels):
+        return
+    tolerance = reference.tolerance
+    if tolerance.named:
+        outputs = {name: 0 for answer in reference.answers for name in answer}
+        if unknown := tolerance.named.keys() - outputs.keys() - {*map(served_name, outputs)}:
+            raise Failed(
+                f"tolerances.{min(unknown)} names no output: {origin} has {', '.join(outputs)}. "
+                "A path needs to be in fetch too"
+            )
     if names := reference.outputs_like_zeros():
         raise Failed(
-            f"{reference.tolerance} can't tell the truth of {', '.join(names)} from zeros; lower "
-            "tolerance and use rtol, or send samples with other answers"
+            f"{tolerance.of(names[0])} can't tell the truth of {', '.join(names)} from zeros; "
+            "lower tolerance and use rtol, or send samples with other answers"
         )
-    if len(source.answers) > 1 and not reference.tells_apart():
-        run.log.warning(
-            f"{f'top1={settings.top1:g}' if settings.top1 else reference.tolerance} can't tell the "
-            "samples' answers apart, so a server that mixes them up would pass"
+    if tolerance.topk > 1 and (names := reference.outputs_within_topk()):
+        raise Failed(
+            f"topk={tolerance.topk} takes in the whole of each row of {', '.join(names)}, so any "
+            "order would pass; lower topk"
         )
-    return source
+
+
+def _weaknesses(reference: Reference) -> Iterator[str]:
+    answers, tolerance = reference.answers, reference.tolerance
+    if isinstance(reference, Labels):
+        if 0 < reference.min_accuracy <= (constant := reference.commonest_share()):
+            yield f"one class has {constant:.0%} of the samples, so always saying it would pass"
+    elif reference.generated and (empty := sum(map(says_nothing, answers))):
+        yield f"{empty} of {len(answers)} answers of the truth {SAY_NOTHING}"
+    elif len(answers) > 1 and not reference.tells_apart():
+        rule = reference.share or (
+            f"cosine={tolerance.cosine:g}" if tolerance.cosine else tolerance
+        )
+        yield (
+            f"{rule} can't tell the samples' answers apart, so a server that mixes them up would "
+            "pass"
+        )
 
 
 def _source(settings: ServiceSettings, service: Service, update: Callable[[float], None]) -> Source:
     if file := settings.truth.file:
         return Source(_file_answers(file, service, settings), str(file))
+    if settings.truth.labels:
+        return Source(service.labels, str(settings.data.in_), are_labels=True)
     if service.truth_target:
         return _endpoint_source(service.truth_target, service, settings, update)
     path = _model_path(settings.truth_model or "", settings)
@@ -163,8 +211,12 @@ def _endpoint_source(
         reference, varying = reference_of(answers, settings, target), set[str]()
         for index in (number % len(samples) for number in range(_ASKED_TWICE)):
             varying |= reference.problems(index, answer(samples[index], index)).keys()
-    kept = [{name: row for name, row in one.items() if name not in varying} for one in answers]
-    return Source(kept if any(kept) else [], str(target), sorted(varying))
+    is_sampled = bool(varying) and target.scheme.generates
+    # How a reply ends depends on what it says, though eight tries may not show that.
+    dropped = varying | {"finish_reason"} if is_sampled else varying
+    kept = [{name: row for name, row in one.items() if name not in dropped} for one in answers]
+    is_empty = not any(kept) or (is_sampled and all(map(says_nothing, kept)))
+    return Source([] if is_empty else kept, str(target), sorted(varying))
 
 
 def _usable(
@@ -174,8 +226,12 @@ def _usable(
     scheme, fetch = service.targets[0].scheme, settings.fetch
 
     def fetched(index: int) -> Answer:
-        rows = answers[index].items()
-        return {k: row for k, row in rows if not fetch or k in fetch or served_name(k) in fetch}
+        whole = answers[index]
+        rows = {k: row for k, row in whole.items() if not fetch or {k, served_name(k)} & {*fetch}}
+        for path in fetch:
+            with suppress(LookupError):
+                rows[path] = at_path(whole, path)
+        return rows
 
     names = fetch or ([] if scheme.freeform else list({k: 0 for one in answers for k in one}))
     for index in range(len(answers)):

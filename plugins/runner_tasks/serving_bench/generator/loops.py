@@ -108,7 +108,8 @@ class OpenLoop:
             if schedule.due > (now := monotonic()):
                 break
             if now - schedule.due > self._timeout:
-                schedule.sender.count(self._overdue)
+                skipped, _ = next(schedule.sender.upcoming)  # A trace's lines keep their times.
+                schedule.sender.count(self._overdue, skipped, schedule.due, now)
             elif slot := self._free_slot(schedule):
                 self.send_delays.append(now - schedule.due)
                 slot.send(schedule.due, now)
@@ -142,6 +143,8 @@ class _Schedule:
 
 def due_times(load: OpenLoad, share: Share) -> Iterator[float]:
     """Returns one schedule's share of the load, in seconds from the start."""
+    if load.arrival == "trace":
+        return iter(load.times[share.index :: share.count])
     if load.arrival == "constant":
         return (number / load.rate for number in range(share.index, load.requests, share.count))
     generator = random.Random(f"{load.seed} {share.index}")

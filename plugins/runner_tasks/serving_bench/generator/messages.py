@@ -1,17 +1,41 @@
 """What a worker is told, and what it reports. Times are seconds of `time.monotonic`."""
 
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from runner_tasks.serving.endpoint import Endpoint
-from runner_tasks.serving.scheme import Model, Outputs, Request
+from runner_tasks.serving.fault import Kind
+from runner_tasks.serving.scheme import AnnotatedSample, Model, Outputs, Request, Sample
 from runner_tasks.serving.truth.reference import Reference
 
 TICKS_PER_S = 10
 """A worker sends one `TickReport` for each tick."""
-USAGE_COLUMNS = ("ttft", "tpot", "input_tokens", "output_tokens", "cached_tokens")
+
+
+class UsageRow(NamedTuple):
+    """The tokens of one good reply, and their times. What is unknown is NaN."""
+
+    ttft: float
+    tpot: float
+    longest_gap: float
+    input_tokens: float
+    output_tokens: float
+    cached_tokens: float
+    timed_tokens: float
+    """The output tokens, less those known to lie outside the events that were timed."""
+    events: float
+    buffered: float
+    """1 if several tokens came all at once."""
+    short: float
+    """1 if it has fewer tokens than it was to have."""
+    turn: float
+    reply: float
+    """Its place among the latencies of its report."""
+
+
+USAGE_COLUMNS = UsageRow._fields
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,12 @@ class Workload:
     reference: Reference = field(repr=False)
     advice: str = ""
     """What to add to the error for a batch that is answered with one row."""
+    encode: Callable[[Model, Sequence[Sample]], Request] | None = None
+    """Needed only for conversations, whose later turns hold the server's replies."""
+    conversations: Mapping[int, AnnotatedSample] = field(default_factory=dict, repr=False)
+    """The samples that have later turns."""
+    asked_tokens: Mapping[int, int] = field(default_factory=dict, repr=False)
+    """For the samples whose replies are to have a certain length."""
 
 
 Batch = tuple[int, Request]
@@ -62,9 +92,11 @@ class OpenLoad:
 
     rate: float
     requests: int
-    arrival: Literal["poisson", "constant"]
+    arrival: Literal["poisson", "constant", "trace"]
     max_in_flight: int
     seed: int
+    times: Sequence[float] = ()
+    """Of a trace, from its start."""
 
     @property
     def duration(self) -> float:
@@ -101,7 +133,16 @@ class EndpointReport:
     """By kind."""
     usage: "array[float]" = field(default_factory=lambda: array("d"))
     """The `USAGE_COLUMNS` of each good reply whose protocol has tokens; NaN for the unknown."""
-    top1_misses: int = 0
+    misses: int = 0
+    """Wrong rows that `top1` or `min_accuracy` may allow."""
+    samples: "array[int]" = field(default_factory=lambda: array("q"))
+    """For each of `latencies`, its first sample."""
+    due: "array[float]" = field(default_factory=lambda: array("d"))
+    """For each of them, when it began."""
+    gaps: "array[float]" = field(default_factory=lambda: array("d"))
+    """Between the events of every stream."""
+    failures: Sequence[tuple[Kind, int, float, float]] = ()
+    """The kind of each error, its first sample, when its request was due, and when it failed."""
 
 
 class CpuUse(NamedTuple):
