@@ -10,7 +10,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import Failed, Refused
-from runner.masking import mask
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -43,7 +42,7 @@ def concealing(secrets: Collection[str]) -> Iterator[None]:
     try:
         yield
     except (Refused, Failed) as error:
-        error.args = (mask(str(error), secrets),)
+        error.args = (_masked(str(error), secrets),)
         raise
     finally:
         _SECRETS.reset(token)
@@ -52,7 +51,13 @@ def concealing(secrets: Collection[str]) -> Iterator[None]:
 def echo(text: str, style: str | None = None) -> None:
     """Prints a line for the user. A closed terminal is no reason to stop the work."""
     with suppress(OSError):
-        console().print(printable(mask(text, _SECRETS.get())), style=style, soft_wrap=True)
+        console().print(printable(_masked(text, _SECRETS.get())), style=style, soft_wrap=True)
+
+
+def _masked(text: str, secrets: Collection[str]) -> str:
+    from runner.masking import mask  # Its patterns would hold up the start of the user's code.
+
+    return mask(text, secrets)
 
 
 def warn(text: str) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from runner.errors import Failed, Refused
 from runner.scripts.program import is_program
 from runner.signals import Signals, signal_of
-from runner.terminal import echo
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
             return status
     except (Refused, Failed) as error:
+        from runner.terminal import echo
+
         echo(f"error: {error}", "red")
         return 2 if isinstance(error, Refused) else 1
     except KeyboardInterrupt as stop:

@@ -7,11 +7,10 @@ import sys
 from importlib import resources
 from pathlib import Path
 
-from hydra.core.utils import env_override
-
 from runner.cli.start import start
 from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.config.stored import absolute
+from runner.environment import with_variables
 from runner.errors import Refused
 from runner.scripts import interpreter
 from runner.storage.directory import claim_version
@@ -53,7 +52,7 @@ def _pipeline(folder: Path, outputs: Path) -> list[Record]:
     shutil.copytree(example, folder, ignore=shutil.ignore_patterns("outputs", "__pycache__"))
     # Only this interpreter is sure to have the example's libraries. Its first step types `python`.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    with env_override({"PATH": path, interpreter.VARIABLE: sys.executable}):
+    with with_variables({"PATH": path, interpreter.VARIABLE: sys.executable}):
         echo(
             f"\nA pipeline of a command, a task, a Hydra app and a function: {folder}/flow.yaml",
             "bold",

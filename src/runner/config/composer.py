@@ -1,5 +1,6 @@
 """Composes the config of a task whose keys runner knows: a plugin's, a function or a command."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,15 +12,17 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.arguments import is_hydra_setting, name_of, parent_of
-from runner.config.hydra_internals import HydraSession, config_errors
+from runner.config.defaults import defaults_of
+from runner.config.hydra_internals import HydraSession, config_errors, parse_override
 from runner.config.quoting import escape_interpolation, overrides_from, without_prefix
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
 from runner.plugins.fields import Key
 from runner.plugins.keys import PREFIX, key_for
 from runner.plugins.registry import LoadedTask
-from runner.storage.directory import default_outputs
 from runner.storage.record import Record
+
+_PLACE_IN_SWEEP = ("hydra.job.num=", "hydra.job.id=", "hydra.sweep.dir=")
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class Composer:
         self.keys = keys
         self.session = session
         self._presets = set(presets)
+        self.has_files = True
+        """Whether any config file or preset has a say, beside the keys' defaults."""
 
     @classmethod
     def for_plugins(cls, tasks: Sequence[LoadedTask], flags: ConfigFlags) -> Self:
@@ -99,7 +104,28 @@ class Composer:
         """Composes for a task that no plugin declares, where `task` is a key like any other."""
         primary = flags.primary if flags.has_primary else None
         defaults = partial(_fixed_defaults, defaults_of(keys))
-        return cls(keys, HydraSession.create(None, primary, flags.folders, ["task"], defaults))
+        composer = cls(keys, HydraSession.create(None, primary, flags.folders, ["task"], defaults))
+        composer.has_files = flags != ConfigFlags()
+        return composer
+
+    def plain_values(self, overrides: Sequence[str]) -> dict[str, Any] | None:
+        """Returns the config if these overrides only set single values, and nothing else counts.
+
+        That is most steps and jobs, and composing would be three quarters of their cost.
+        """
+        if self.has_files:
+            return None
+        values = copy.deepcopy(defaults_of(self.keys))
+        for override in (each for each in overrides if not each.startswith(_PLACE_IN_SWEEP)):
+            if override.partition("=")[0] not in self.keys:
+                return None
+            parsed = parse_override(override)
+            holder, last = parent_of(parsed.key_or_group, values)
+            is_single = not parsed.is_sweep_override() and not isinstance(parsed.value(), dict)
+            if not (is_single and isinstance(holder, dict)) or isinstance(holder.get(last), dict):
+                return None
+            holder[last] = parsed.value()
+        return None if "${" in repr(values) else values
 
     def overrides(self, arguments: Sequence[str], sweep: bool) -> list[str]:
         """Returns Hydra's overrides for typed arguments. Refuses an unknown key."""
@@ -187,20 +213,6 @@ def task_values(config: DictConfig, resolve: bool = False) -> dict[str, Any]:
         return {
             str(k): OmegaConf.to_container(v) if OmegaConf.is_config(v) else v for k, v in items
         }
-
-
-def defaults_of(keys: Mapping[str, Key]) -> dict[str, Any]:
-    defaults: dict[str, Any] = {}
-    for key in keys.values():
-        if not key.in_absent_group:
-            holder, last = parent_of(key.name, defaults)
-            is_outputs = key.run_setting == "outputs"
-            holder[last] = escape_interpolation(default_outputs()) if is_outputs else key.default
-    for key in filter(lambda key: key.in_absent_group, keys.values()):
-        holder, parts = defaults, key.name.split(".")
-        while isinstance(holder.setdefault(parts[0], None), dict):
-            holder = holder[parts.pop(0)]
-    return defaults
 
 
 def read_config(record: Record) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
-from hydra.core.override_parser.types import Quote, QuotedString
 from pydantic import SecretStr
 
 from runner.errors import Refused
@@ -78,7 +77,8 @@ def without_prefix(argument: str, keys: Mapping[str, Key]) -> str:
 def literal(value: Any) -> str:
     """Writes a plain value in Hydra's override grammar. `${...}` in text stays an interpolation."""
     if isinstance(value, str):
-        return QuotedString(value, Quote.single).with_quotes()
+        # Only the backslashes before a quote are escaped, the closing one included.
+        return "'" + re.sub(r"(\\*)'", r"\1\1\\'", f"{value}'")[:-2] + "'"
     if isinstance(value, Mapping):
         names = (re.sub(r"([\\()\[\]{}:=, \t])", r"\\\1", str(name)) for name in value)
         pairs = zip(names, map(literal, value.values()), strict=True)

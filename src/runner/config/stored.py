@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+import yaml
 
 from runner.config.arguments import parent_of
 from runner.config.quoting import escape_interpolation
 from runner.inputs.input import Input
 from runner.plugins.fields import Key
 
+_READS_AS_ANOTHER_TYPE = re.compile(
+    r"(?i)[yn]|[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?|[-+]?(inf|nan)"
+)
 _INTERPOLATION = re.compile(r"(?<!\\)\$\{")
 
 
@@ -49,6 +52,24 @@ def _anchored(value: Any, key: Key) -> Any:
         return [_anchored(item, key) for item in value]
     if not isinstance(value, str) or _INTERPOLATION.search(value):
         return value
+    from omegaconf import OmegaConf
+
     text = OmegaConf.create({"text": value}).text if "${" in value else value
     anchored = "::".join(Input(text).specs) if "input" in key.kinds else str(absolute(text))
     return escape_interpolation(anchored)
+
+
+def as_yaml(config: Mapping[str, Any]) -> str:
+    """Returns the text that OmegaConf would, which takes five times as long to import."""
+    return yaml.dump(config, Dumper=_Dumper, allow_unicode=True, sort_keys=False)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str | os.PathLike):
+            style = "'" if _READS_AS_ANOTHER_TYPE.fullmatch(str(data)) else None
+            return self.represent_scalar("tag:yaml.org,2002:str", str(data), style)
+        return super().represent_data(data)

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from hydra.core.utils import env_override
-
+from runner.environment import with_variables
 from runner.errors import Failed, Refused, describe, is_disk_full
 from runner.execution.log import OutputRelay, run_log
 from runner.execution.mapping import Mapper
@@ -77,7 +76,7 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
         # A run's time includes loading its code, and not waiting for a GPU.
         loading = timedelta(seconds=code.loading_s if (code := configuration.own_code) else 0)
         origin = replace(origin, started=min(origin.started, asked - loading) + (now() - asked))
-        stack.enter_context(env_override(gpu_variables(gpus)))
+        stack.enter_context(with_variables(gpu_variables(gpus)))
         rendezvous = Rendezvous.of(plan) if origin.may_join else None
         if rendezvous and rendezvous.rank:
             with Signals():
@@ -137,7 +136,7 @@ def _surroundings(recorder: Recorder) -> Iterator[None]:
     """Sets the task's variables and, where runs share the terminal, logs what it prints."""
     record, configuration = recorder.record, recorder.plan.configuration
     variables = {**configuration.environment, METRICS: str(recorder.curves)}
-    with env_override(variables), ExitStack() as stack:
+    with with_variables(variables), ExitStack() as stack:
         stack.callback(CURVES_FILE.reset, CURVES_FILE.set(variables[METRICS]))
         if recorder.origin.jobs > 1:
             reader, writer = os.pipe()
@@ -161,7 +160,7 @@ def _observed(recorder: Recorder) -> Iterator[None]:
     tracing, observe = Tracing(recorder, observation), recorder.plan.resources.observe
     note(UNMUTE)
     try:
-        with env_override(observing(observation.accesses.region, observe)):
+        with with_variables(observing(observation.accesses.region, observe)):
             yield
     finally:
         note(PROBE)

@@ -9,8 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from omegaconf import OmegaConf
-
+from runner.config.stored import as_yaml
 from runner.errors import Refused
 from runner.execution.context import Run
 from runner.execution.git import WorkTree
@@ -161,7 +160,7 @@ class Recorder:
         """Changes fields of the record, on disk too. This is where its credentials are masked."""
         record, count = replace(self.record, **fields), len(self.secrets)
         if count != self._masked[0]:  # A script's parser may tell of a secret once it runs.
-            config = OmegaConf.to_yaml(self.secrets.settings(self._config))
+            config = as_yaml(self.secrets.settings(self._config))
             write_atomically(record.path / "config.yaml", config)
         if count != self._masked[0] or record.settings is not self._masked[1]:
             record = replace(record, settings=self.secrets.settings(record.settings))

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hydra.core.utils import env_override
-
 from runner import variables
+from runner.environment import with_variables
 from runner.overlay import origin
 from runner.storage.code_store import STORE
 from runner.storage.directory import make_folder
@@ -36,7 +35,7 @@ def from_snapshot(snapshot: Sequence[Path], project: Path, keeper: Path) -> Iter
         with suppress(OSError):
             if len(neighbours := list(project.parent.iterdir())) <= _MOST_NEIGHBOURS:
                 _link(neighbours, top, made)
-        with env_override({variables.OVERLAY: f"{project}\n{tree}\n{keeper}"}):
+        with with_variables({variables.OVERLAY: f"{project}\n{tree}\n{keeper}"}):
             yield tree
     finally:
         _move_new(top, project.parent, made)

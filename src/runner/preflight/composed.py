@@ -11,7 +11,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from runner.config.arguments import name_of
+from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.composer import Composer, ConfigFlags, task_values
 from runner.config.hydra_internals import HydraSession, assign, config_errors
 from runner.config.quoting import escape_interpolation, from_python, without_prefix
@@ -60,6 +60,9 @@ class ComposedTarget(Target):
         values: Mapping[str, Any] | None = None,
         check_only: bool = False,
     ) -> Configuration:
+        plain = None if values else self.composer.plain_values(overrides)
+        if plain is not None and not self.pins.changes(plain, self.keys):
+            return self._configuration(plain, plain, plain)
         config = (self.session.recompose if check_only else self.session.compose)(overrides)
         for name, value in (values or {}).items():
             assign(config, name, value)
@@ -74,13 +77,15 @@ class ComposedTarget(Target):
             for name, path in pinned.items():
                 assign(config, name, escape_interpolation(path))
             unresolved, resolved = task_values(config), task_values(config, resolve=True)
-        configuration = self._validate(unresolved, resolved)
-        self.check_name(configuration)
+        configuration = self._configuration(unresolved, resolved, unpinned)
         with config_errors():
             environment = {str(k): str(v) for k, v in config.hydra.job.env_set.items()}
         sources = [*configuration.sources, *(() if check_only else self.session.config_files())]
-        unpinned = configuration.unpinned | {k: unpinned[k] for k in configuration.values}
-        return replace(configuration, environment=environment, sources=sources, unpinned=unpinned)
+        return replace(configuration, environment=environment, sources=sources)
+
+    def is_sweep(self, arguments: Sequence[str]) -> bool:
+        may_be = self.composer.has_files or any(map(is_hydra_setting, arguments))
+        return may_be and super().is_sweep(arguments)
 
     def show(self, flags: argparse.Namespace, overrides: Sequence[str]) -> str:
         return self.session.show(flags, overrides)
@@ -91,6 +96,14 @@ class ComposedTarget(Target):
             name: OmegaConf.select(config, name, throw_on_resolution_failure=False)
             for name, _ in values_of(OmegaConf.to_container(config, resolve=False))
         }
+
+    def _configuration(
+        self, unresolved: dict[str, Any], resolved: dict[str, Any], unpinned: dict[str, Any]
+    ) -> Configuration:
+        configuration = self._validate(unresolved, resolved)
+        self.check_name(configuration)
+        typed = configuration.unpinned | {name: unpinned[name] for name in configuration.values}
+        return replace(configuration, unpinned=typed)
 
     @abstractmethod
     def _validate(self, unresolved: dict[str, Any], resolved: dict[str, Any]) -> Configuration:

@@ -5,13 +5,10 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
-
-from omegaconf import OmegaConf
+from typing import TYPE_CHECKING, Any
 
 from runner.config.arguments import merge_overrides, name_of, parent_of
-from runner.config.composer import defaults_of
-from runner.config.hydra_internals import HydraSession, config_errors, parse_override
+from runner.config.defaults import defaults_of
 from runner.config.quoting import (
     escape_interpolation,
     from_python,
@@ -27,6 +24,9 @@ from runner.preflight.target import Target
 from runner.storage.record import Record
 from runner.task.settings import RunSettings
 
+if TYPE_CHECKING:
+    from runner.config.hydra_internals import HydraSession
+
 
 class ForwardingTarget(Target):
     @cached_property
@@ -34,7 +34,9 @@ class ForwardingTarget(Target):
         return with_run_keys([])
 
     @cached_property
-    def session(self) -> HydraSession:
+    def session(self) -> "HydraSession":
+        from runner.config.hydra_internals import HydraSession
+
         return HydraSession.create(None, None)
 
     @abstractmethod
@@ -80,14 +82,10 @@ class ForwardingTarget(Target):
     def run_settings(self, texts: Mapping[str, str]) -> tuple[dict[str, Any], RunSettings]:
         """Returns runner's values as they are to be stored, and validated."""
         values = defaults_of(self.keys)
-        for name, text in texts.items():
-            if (override := parse_override(f"{name}={text}")).is_sweep_override():
-                raise Refused(f"{name} has several values; add -m to run each in turn")
-            values[name] = override.value()
-        with config_errors():
-            resolved = _resolved(values)
-            for name, path in self.pins.changes(resolved, self.keys).items():
-                values[name], resolved[name] = escape_interpolation(path), path
+        values |= {name: _value_of(name, text) for name, text in texts.items()}
+        resolved = _resolved(values)
+        for name, path in self.pins.changes(resolved, self.keys).items():
+            values[name], resolved[name] = escape_interpolation(path), path
         return values, validate(RunSettings, resolved, self.keys)
 
     @staticmethod
@@ -123,7 +121,20 @@ def _with_prefixes(names: Collection[str]) -> set[str]:
     return {".".join(parts[:count]) for parts in splits for count in range(1, len(parts) + 1)}
 
 
+def _value_of(name: str, text: str) -> Any:
+    from runner.config.hydra_internals import parse_override
+
+    if (override := parse_override(f"{name}={text}")).is_sweep_override():
+        raise Refused(f"{name} has several values; add -m to run each in turn")
+    return override.value()
+
+
 def _resolved(values: dict[str, Any]) -> Any:
     if "${" not in repr(values):
         return dict(values)
-    return OmegaConf.to_container(OmegaConf.create(values), resolve=True)
+    from omegaconf import OmegaConf
+
+    from runner.config.hydra_internals import config_errors
+
+    with config_errors():
+        return OmegaConf.to_container(OmegaConf.create(values), resolve=True)

@@ -8,13 +8,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from hydra.types import RunMode
-from omegaconf import DictConfig
 from pydantic import SecretStr
 
-from runner.config.hydra_internals import HydraSession
 from runner.config.quoting import path_literal
 from runner.config.stored import flattened, stored_config
 from runner.errors import Refused
@@ -30,6 +27,11 @@ from runner.storage.working_folder import WorkingFolder
 from runner.task.declaration import Task
 from runner.task.outputs import NOT_TASKS
 from runner.task.settings import RunSettings
+
+if TYPE_CHECKING:  # An app or a script that isn't swept needs no Hydra in runner's process.
+    from omegaconf import DictConfig
+
+    from runner.config.hydra_internals import HydraSession
 
 _NO_JOB_FOLDERS = ("mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false")
 
@@ -174,7 +176,7 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def session(self) -> HydraSession:
+    def session(self) -> "HydraSession":
         """The Hydra that runs its sweeps."""
 
     @abstractmethod
@@ -210,8 +212,10 @@ class Target(ABC):
         """Says whether the config asks for a sweep, though `-m` wasn't typed."""
         return self.session.is_sweep(arguments)
 
-    def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
+    def sweep_config(self, overrides: Sequence[str], folder: Path) -> "DictConfig":
         """Returns the config that names the sweeper and the launcher, which write to `folder`."""
+        from hydra.types import RunMode
+
         ours = [f"sweep.dir={path_literal(folder)}", *_NO_JOB_FOLDERS]
         return self.session.compose([*overrides, *(f"hydra.{o}" for o in ours)], RunMode.MULTIRUN)
 

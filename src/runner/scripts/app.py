@@ -4,12 +4,9 @@ import argparse
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-from omegaconf import DictConfig, flag_override
+from typing import TYPE_CHECKING, Any
 
 from runner.config.arguments import is_hydra_setting, name_of
-from runner.config.composer import read_config
 from runner.config.quoting import literal, path_literal
 from runner.config.stored import absolute, flattened
 from runner.errors import Refused, nearest
@@ -23,6 +20,9 @@ from runner.preflight.target import Configuration
 from runner.scripts.code import Code
 from runner.scripts.task import TASK, OwnCode, record_program
 from runner.storage.record import Record
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
 
 _PARTS_OF_A_SWEEP = ("sweeper", "launcher")
 
@@ -96,6 +96,8 @@ class App(ForwardingTarget):
 
     def restore(self, record: Record, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
         """Also sets each value that the app's config files have changed since."""
+        from runner.config.composer import read_config
+
         overrides, _ = super().restore(record, arguments)
         assert record.program
         stored = dict(flattened(read_config(record), {}))
@@ -112,7 +114,9 @@ class App(ForwardingTarget):
                 overrides.append(f"{name}={literal(old)}")
         return overrides, {}
 
-    def sweep_config(self, overrides: Sequence[str], folder: Path) -> DictConfig:
+    def sweep_config(self, overrides: Sequence[str], folder: Path) -> "DictConfig":
+        from omegaconf import flag_override
+
         directory = f"hydra.sweep.dir={path_literal(folder)}"
         nodes = self._ask("sweeper", [*self.split(overrides)[0], directory])
         self.session.loader.foreign_options = nodes["options"]

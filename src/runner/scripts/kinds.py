@@ -1,6 +1,7 @@
 """Opens the target for each kind of own code."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,15 @@ def open_code(
             code.load()
         kind = resolve_name(f"runner.scripts.{program.kind}:{program.kind.title()}")
         target: Target = kind(load_plugins(), code)
+        if code.waits:
+            _load_ahead()
         return target
     except BaseException:
         code.close()
         raise
+
+
+def _load_ahead() -> None:
+    """Loads what every run needs, while the user's code is loading anyway."""
+    for module in ("runner.execution.lifecycle", "psutil", "pynvml", "rich.console"):
+        import_module(module)

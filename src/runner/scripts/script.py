@@ -10,13 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from runner import variables
 from runner.config.arguments import is_hydra_setting, name_of
-from runner.config.hydra_internals import parse_override
 from runner.config.quoting import escape_interpolation, swept_word
-from runner.config.stored import absolute
+from runner.config.stored import absolute, as_yaml
 from runner.errors import Refused, describe_exit, nearest
 from runner.plugins.keys import PREFIX
 from runner.plugins.registry import Plugins
@@ -143,7 +140,7 @@ class Script(ForwardingTarget):
             return _help([python.program, *words, *["--help"] * (not asks_for_help(words[1:]))])
         if flags.cfg != "job":
             return self.session.show(flags, list(filter(is_hydra_setting, overrides)))
-        return OmegaConf.to_yaml(self.configure(overrides).stored()[0])
+        return as_yaml(self.configure(overrides).stored()[0])
 
     def _our_names(self) -> set[str]:
         return {*self.keys, *(PREFIX + name for name in self.keys)}
@@ -189,6 +186,8 @@ def _changed(words: list[str], name: str, text: str, record: Record) -> list[str
 
 
 def _text_of(override: str) -> str:
+    from runner.config.hydra_internals import parse_override
+
     text = override.partition("=")[2]
     return str(parse_override(override).value()) if text[:1] in "'\"" and text else text
 

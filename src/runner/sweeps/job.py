@@ -12,12 +12,13 @@ from statistics import median
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import JobReturn, JobStatus, env_override
+from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf
 
 from runner import ranks
 from runner.config.hydra_internals import SWEEP_START, use_sweeps_time
 from runner.config.quoting import path_literal
+from runner.environment import with_variables
 from runner.errors import Failed, Refused
 from runner.execution.lifecycle import RunResult, launch
 from runner.execution.pool import JobPool
@@ -124,7 +125,7 @@ class JobFunction:
         place.append(f"hydra.sweep.dir={path_literal(self.sweep)}")
         timed = [f"{PREFIX}reuse=false"] * self.plan.timed
         try:
-            started = env_override({SWEEP_START: str(self.started)})
+            started = with_variables({SWEEP_START: str(self.started)})
             with (code := SweepCode(self.sweep)).running(), self.target as target, started:
                 use_sweeps_time()
                 resumes = self._interrupted_run(earlier)
