@@ -58,6 +58,8 @@ class WorkTree:
         if not sources or is_installed(sources[0]):
             return None
         folder = Path(sources[0]) if Path(sources[0]).is_dir() else Path(sources[0]).parent
+        if not (_has_git_above(folder.resolve()) or "GIT_DIR" in os.environ):
+            return None
         tree = cls(folder, secrets)
         try:
             tree._top = Path(os.fsdecode(_git(folder, "rev-parse", "--show-toplevel")[:-1]))

@@ -28,10 +28,10 @@ from runner.storage.liveness import this_process, this_user
 from runner.storage.record import Record, RecordedCode, now, write_record
 from runner.storage.working_folder import WorkingFolder, settle
 from runner.terminal import warn
+from runner.traces.trace import TRACE, Trace
 
 if TYPE_CHECKING:
     from runner.traces.observation import Observation
-    from runner.traces.trace import Trace
     from runner.traces.tracer import Tracer
 
 CURVES = "metrics.jsonl"
@@ -117,6 +117,7 @@ class Recorder:
             # A plugin may write a file of this name itself, so its curves get the name at the end.
             curves=f".{CURVES}" if configuration.in_process else CURVES,
             resumed_from=origin.resumes.name if origin.resumes else None,
+            trace=TRACE if configuration.own_code else None,
             gpus=gpus,
             **this_process(),
         )

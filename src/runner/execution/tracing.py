@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.execution.recorder import Recorder
-from runner.masking import holds_credential
 from runner.observer import accesses, watcher
 from runner.observer.accesses import Access
 from runner.observer.fallback import access_now
@@ -55,8 +54,10 @@ class Tracing:
             started, self._written_count = time.monotonic(), tracer.count
             if self._resuming.has_started_over:
                 self._warn_of_starting_over()
+            before = self._recorder.record
             self._store(tracer, tracer.trace)
-            self._recorder.update()
+            if self._recorder.record != before:
+                self._recorder.update()
             self._next_write = started + (time.monotonic() - started) / _MOST_OF_THE_TIME
 
     def finish(self, has_succeeded: bool) -> None:
@@ -125,8 +126,7 @@ def _keep_code(recorder: Recorder, root: str, sources: dict[str, tuple[bytes, bo
     names = {f"{root}/{name}": name for name in sources}
     for name in map(names.__getitem__, recorder.without_ignored(list(names))):
         data, is_executable = sources[name]
-        text = data.decode(errors="replace")
-        if not (holds_credential(text) or recorder.secrets.are_in(text)):
+        if not code_store.has_credential(name, data, recorder.secrets):
             file = recorder.record.path / _LIVE_CODE / name
             code_store.keep(recorder.plan.outputs, file, data, is_executable)
             recorder.change(sources=_LIVE_CODE)

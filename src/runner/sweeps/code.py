@@ -10,7 +10,6 @@ from pathlib import Path
 
 from runner.execution.git import WorkTree, files_of_work_tree
 from runner.execution.snapshot import from_snapshot
-from runner.masking import holds_credential
 from runner.secrets import Secrets
 from runner.storage import code_store
 from runner.storage.code_store import CODE
@@ -49,11 +48,11 @@ def _take(sweep: Sweep, project: Path, folders: list[Path], secrets: Secrets) ->
             break
         with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
             if (status := (project / name).stat()).st_size <= sources.MAX_SOURCE_BYTES:
-                text = (data := (project / name).read_bytes()).decode(errors="replace")
+                data = (project / name).read_bytes()
                 content = status.st_size, status.st_mtime_ns, 0, checksum_of_bytes(data)
                 trace.read.add(*split(name), content)
                 size += len(data)
-                if not (holds_credential(text) or secrets.are_in(text)):
+                if not code_store.has_credential(name, data, secrets):
                     file = sweep.path / CODE / name
                     code_store.keep(outputs, file, data, bool(status.st_mode & 0o100))
     trace.write(sweep.path / TRACE, secrets)
