@@ -1,6 +1,7 @@
 """python -m benchmarks.cv_augment --help"""
 
 import shutil
+import subprocess
 import sys
 from itertools import cycle, islice
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import photos
+from benchmarks.cv_augment import object_cases
 from benchmarks.cv_augment.presets import print_distances
 from benchmarks.timing import DATA, Command, Timing, in_turns, machine, measure, print_ratios
 from runner.machine import usable_cpus
@@ -55,8 +57,20 @@ def time_epochs(root: Path, count: int, peers: str, rounds: int) -> None:
         print(f"{kind:12} first {first}  later {later}  all processes {memory:5.0f} MB")
 
 
+def compare_presets(paths: list[Path], root: Path, python: str) -> None:
+    print_distances(paths[:1000])
+    if photos.has_peer(python, "torchvision"):
+        print(measure([python, "-m", f"{__package__}.boxes", root]).stdout, end="")
+
+
+def compare_objects(python: str) -> None:
+    if photos.has_peer(python, "torchvision"):
+        command = [python, "-m", f"{__package__}.objects"]
+        subprocess.run(command, input=object_cases.as_json(), text=True, check=True)
+
+
 def main() -> None:
-    parser = photos.parser(("task", "disk", "loader", "epochs", "memory", "presets"))
+    parser = photos.parser(("task", "disk", "loader", "epochs", "memory", "presets", "objects"))
     parser.add_argument("--disk", type=Path, default=DATA, help="where the task's batches go")
     parser.add_argument("--count", type=int, default=5120, help="photos, repeated as needed")
     options = parser.parse_args()
@@ -87,9 +101,9 @@ def main() -> None:
         timings = in_turns(commands, rounds=1, scratch=SCRATCH)
         print_ratios("Some photos, and ten times as many", timings, baseline="runner, 1,500")
     if "presets" in options.work:
-        print_distances(paths[:1000])
-        if photos.has_peer(options.peers, "torchvision"):
-            print(measure([options.peers, "-m", f"{__package__}.boxes", root]).stdout, end="")
+        compare_presets(paths, root, options.peers)
+    if "objects" in options.work:
+        compare_objects(options.peers)
     for folder in DATA.glob("classes-*"):
         shutil.rmtree(folder)
 

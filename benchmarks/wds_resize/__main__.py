@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks import photos
 from benchmarks.timing import DATA, Command, in_turns, machine, measure, print_ratios
-from benchmarks.wds_resize import layouts, tars
+from benchmarks.wds_resize import coco, duplicates, layouts, links, tars
 from runner.machine import usable_cpus
 from tests.support import RUNNER
 
@@ -58,6 +58,21 @@ def parquet(images: list[bytes], options: argparse.Namespace) -> None:
     print_ratios(f"{options.count:,} photos in 8 files", timings, baseline="from tars")
 
 
+def download(images: list[bytes], options: argparse.Namespace) -> None:
+    count, cpus, commands = options.count, usable_cpus(), dict[str, Command]()
+    size = -(-count // (2 * cpus))
+    with links.served(images, count, INPUT) as table:
+        if photos.has_peer(options.peers, "img2dataset"):
+            for threads in (256, 32):  # its default, and what may suit few cores better
+                numbers = map(str, (cpus, size, threads, count))
+                command = [options.peers, "-c", links.IMG2DATASET, table, SCRATCH, *numbers]
+                commands[f"img2dataset, {threads} threads"] = command
+        keys = ["data.download=true", "data.private=true", f"shards.max_samples={size}"]
+        commands["runner"] = ours(table, *keys, "image.drop_below=0", f"require=written=={count}")
+        timings = in_turns(commands, rounds=options.rounds, scratch=SCRATCH)
+    print_ratios(f"{count:,} links on {links.HOSTS} hosts", timings, baseline=next(iter(timings)))
+
+
 def memory(images: list[bytes], count: int) -> None:
     print(f"\nThe worker's peak MB for one unit of {count // 10:,} photos, and of {count:,}")
     for name, write in layouts.WRITERS.items():
@@ -94,7 +109,10 @@ def tables() -> None:
 
 
 def main() -> None:
-    parser = photos.parser(("small", "large", "parquet", "memory", "tables", "tar", "labels"))
+    layout_works = ("parquet", "memory", "tables", "tar", "labels", "coco")
+    parser = photos.parser(("small", "large", *layout_works, "copies", "hashes", "links"))
+    parser.add_argument("--images", type=int, default=118_000, help="how many in the COCO file")
+    parser.add_argument("--hashes", type=int, default=1_000_000, help="how many to match")
     parser.add_argument("--against", nargs="+", choices=RIVALS, default=RIVALS)
     parser.add_argument("--count", type=int, default=8000, help="how many small photos")
     options = parser.parse_args()
@@ -109,6 +127,10 @@ def main() -> None:
         "tables": tables,
         "tar": lambda: tars.compare(layouts.write_tar(INPUT, images, 1000), 1000, options.rounds),
         "labels": lambda: labels(options.peers),
+        "coco": lambda: coco.compare(INPUT, options.images, options.rounds),
+        "copies": lambda: duplicates.rates(images),
+        "hashes": lambda: duplicates.cost(images, options.hashes, options.rounds),
+        "links": lambda: download(images, options),
     }
     print(f"wds_resize on {machine()}")
     for work in options.work:

@@ -11,6 +11,9 @@ def runner_layouts() -> dict[str, str]:
     """The first of these that claims an input reads it."""
     return {
         "tars": "runner_tasks.datasets.layouts.tars:Tars",
+        "coco": "runner_tasks.datasets.layouts.coco:Coco",
+        "voc": "runner_tasks.datasets.layouts.voc:Voc",
+        "yolo": "runner_tasks.datasets.layouts.yolo:Yolo",
         "folders": "runner_tasks.datasets.layouts.folders:Folders",
         "parquet": "runner_tasks.datasets.layouts.parquet:Parquet",
         "tables": "runner_tasks.datasets.layouts.tables:Tables",

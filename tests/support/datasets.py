@@ -6,14 +6,16 @@ import pyarrow
 import pyarrow.parquet
 
 from runner import Input
-from runner_tasks.datasets.index import Indexer
+from runner_tasks.datasets.index import Indexer, Wanted
 from runner_tasks.datasets.layouts import open_dataset
 from runner_tasks.datasets.refs import read
 from tests.support.pictures import write_files, write_tar
 
 
-def indexed(source, fields=(), **keys):
-    return Indexer(open_dataset(Input(source), **keys), fields).build()
+def indexed(source, fields=(), masks=(), **keys):
+    return Indexer(
+        open_dataset(Input(source), beside=masks, **keys), Wanted(fields, masks, objects=True)
+    ).build()
 
 
 def labels(source, **keys):

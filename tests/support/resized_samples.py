@@ -11,8 +11,8 @@ from runner_tasks.wds_resize.settings import ImageSettings
 MODES = ("pad", "fit", "short_side", "crop")
 
 
-def recipe(**keys):
-    return Recipe(**ImageSettings(**keys).model_dump())
+def recipe(near=False, **keys):
+    return Recipe(**ImageSettings(**keys).model_dump(), near=near)
 
 
 def pixels(data, **keys):

@@ -14,5 +14,13 @@ def stored(*paths):
     return {s["__key__"]: {k: v for k, v in s.items() if not k.startswith("__")} for s in samples}
 
 
+def rows(record, name):
+    return [json.loads(line) for line in (record.path / name).read_text().splitlines()]
+
+
 def rejected(record):
-    return [json.loads(line) for line in (record.path / "rejected.jsonl").read_text().splitlines()]
+    return rows(record, "rejected.jsonl")
+
+
+def log(record):
+    return (record.path / "run.log").read_text()

@@ -1,5 +1,6 @@
 """What runs in the task's workers: making one batch."""
 
+import json
 import os
 import sys
 from dataclasses import dataclass
@@ -9,13 +10,14 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runner import spread, tick
+from runner import Failed, spread, tick
+from runner_tasks.cv_augment.annotations import NO_MASK, Moved, move
 from runner_tasks.cv_augment.crops import Crop, ResizedCrop
-from runner_tasks.cv_augment.transform import Transform, render
-from runner_tasks.datasets.refs import Ref, Unusable, read
+from runner_tasks.cv_augment.transform import Transform, geometry_of, render_picture
+from runner_tasks.datasets.refs import Annotations, Ref, Unusable, read
 from runner_tasks.imaging.formats import BadImage
 
-IMAGES, LABELS = "images.npy", "labels.npy"
+IMAGES, LABELS, OBJECTS = "images.npy", "labels.npy", "objects.jsonl"
 _WRITEBACK_BYTES = 4 << 20
 
 
@@ -28,6 +30,7 @@ class Batch:
     """The index of its first image."""
     images: tuple[Ref, ...]
     labels: tuple[int, ...]
+    annotations: tuple[Annotations | None, ...]
 
     def __str__(self) -> str:
         return f"images {self.start:,} to {self.start + len(self.images) - 1:,}"
@@ -39,31 +42,43 @@ class BatchResult:
 
     crops: dict[int, dict[str, int | bool]]
     faults: dict[int, Unusable]
+    doubts: dict[str, int]
+    """The first image that each warning is about."""
+
+
+def mask_file(number: int) -> str:
+    return f"mask-{number}.npy"
 
 
 def make_batch(batch: Batch, folder: Path, transform: Transform, decoders: object) -> BatchResult:
-    """Writes the samples and labels of the batch's readable images.
+    """Writes the samples, labels, objects and masks of the batch's readable images.
 
     `decoders` is only for the fingerprint: installing one makes more images readable.
     """
-    from runner_tasks.cv_augment.steps import set_up_worker  # the driver needn't load OpenCV
+    from runner_tasks.cv_augment.steps import (  # the driver needn't load OpenCV
+        as_picture,
+        set_up_worker,
+    )
 
-    def attempt(index: int) -> tuple[NDArray[Any], Crop | ResizedCrop] | Unusable:
+    def attempt(index: int) -> tuple[NDArray[Any], Crop | ResizedCrop, Moved | None] | Unusable:
         try:
-            return render(transform, read(batch.images[index - batch.start]), index, batch.epoch)
+            picture = as_picture(read(batch.images[index - batch.start]))
+            sample, crop = render_picture(transform, picture, index, batch.epoch)
+            own = batch.annotations[index - batch.start]
+            return sample, crop, move(own, geometry_of(transform, picture, crop)) if own else None
         except BadImage as fault:
             return Unusable(fault.reason, fault.detail)
 
     set_up_worker()
     indices = range(batch.start, batch.start + len(batch.images))
-    result = BatchResult({}, {})
+    result, moved = BatchResult({}, {}, {}), dict[int, Moved | None]()
     with (folder / IMAGES).open("wb") as stream:
         _write_header(stream, len(indices), transform)
         for index, outcome in zip(indices, spread(attempt, indices), strict=True):
             if isinstance(outcome, Unusable):
                 result.faults[index] = outcome
             else:
-                sample, crop = outcome
+                sample, crop, moved[index] = outcome
                 result.crops[index] = crop._asdict()
                 _write_through(stream, sample.data)
             tick((index - batch.start + 1) / len(indices))
@@ -71,7 +86,23 @@ def make_batch(batch: Batch, folder: Path, transform: Transform, decoders: objec
         _write_header(stream, len(result.crops), transform)
     labels = [batch.labels[index - batch.start] for index in result.crops]
     np.save(folder / LABELS, np.array(labels, np.int64))
+    _write_annotations(moved, folder, transform.crop_size, result)
     return result
+
+
+def _write_annotations(
+    moved: dict[int, Moved | None], folder: Path, side: int, result: BatchResult
+) -> None:
+    with (folder / OBJECTS).open("w") as lines:
+        lines.writelines(json.dumps(each and each.objects) + "\n" for each in moved.values())
+    for index, each in reversed(moved.items()):
+        result.doubts.update(dict.fromkeys(each.doubts if each else (), index))
+    for number, masks in enumerate(zip(*(m.masks for m in moved.values() if m), strict=True)):
+        shapes = {mask.shape for mask in masks if mask is not None} or {(side, side)}
+        if len(shapes) > 1:
+            raise Failed("some masks are in colour and some hold ids; store them all alike")
+        blank = np.full(shapes.pop(), NO_MASK, np.uint8)
+        np.save(folder / mask_file(number), np.stack([blank if m is None else m for m in masks]))
 
 
 def _write_through(stream: IO[bytes], data: memoryview) -> None:

@@ -23,7 +23,7 @@ from runner_tasks.imaging.formats import BadImage, Size
 
 # The file starts with each image's offset, or 0. Records follow: a header, and then the pixels.
 _OFFSET = struct.Struct("<Q")
-_HEADER = struct.Struct("<5I")
+_HEADER = struct.Struct("<6I")
 _USABLE_SHARE = 0.9
 
 
@@ -35,20 +35,22 @@ class Cache:
     min_size: int
     max_bytes: int
 
-    def get(self, index: int) -> tuple[NDArray[np.uint8], Size] | None:
-        """Returns an image's stored pixels and its original size, if it has been added."""
+    def get(self, index: int) -> tuple[NDArray[np.uint8], Size, int] | None:
+        """Returns an image's pixels, original size and orientation, if it has been added."""
         (offset,) = _OFFSET.unpack(os.pread(self.descriptor, _OFFSET.size, index * _OFFSET.size))
         if not offset:
             return None
-        width, height, *shape = _HEADER.unpack(os.pread(self.descriptor, _HEADER.size, offset))
+        width, height, turn, *shape = _HEADER.unpack(
+            os.pread(self.descriptor, _HEADER.size, offset)
+        )
         # Read rather than mapped: mapped pages would count towards every worker's memory.
         pixels = np.empty(shape, np.uint8)
         os.preadv(self.descriptor, [pixels.data], offset + _HEADER.size)
-        return pixels, (width, height)
+        return pixels, (width, height), turn
 
-    def add(self, index: int, pixels: NDArray[Any], original: Size) -> None:
+    def add(self, index: int, pixels: NDArray[Any], original: Size, orientation: int) -> None:
         """Stores an image if there is room. One that isn't stored is decoded again next time."""
-        size = _HEADER.size + pixels.nbytes
+        size, turn = _HEADER.size + pixels.nbytes, orientation if orientation in range(9) else 1
         fcntl.lockf(self.descriptor, fcntl.LOCK_EX)
         try:
             offset = os.fstat(self.descriptor).st_size
@@ -57,7 +59,7 @@ class Cache:
             os.ftruncate(self.descriptor, offset + size)
         finally:
             fcntl.lockf(self.descriptor, fcntl.LOCK_UN)
-        record: list[Any] = [_HEADER.pack(*original, *pixels.shape), pixels.data]
+        record: list[Any] = [_HEADER.pack(*original, turn, *pixels.shape), pixels.data]
         try:
             if os.pwritev(self.descriptor, record, offset) == size:
                 os.pwrite(self.descriptor, _OFFSET.pack(offset), index * _OFFSET.size)

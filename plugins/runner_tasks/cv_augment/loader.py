@@ -14,11 +14,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from runner.machine import usable_cpus
 from runner_tasks.cv_augment.cache import check_room, create_cache
+from runner_tasks.cv_augment.fields import OBJECTS, Fields
 from runner_tasks.cv_augment.order import Sampler
 from runner_tasks.cv_augment.pool import PendingBatch, Pool
 from runner_tasks.cv_augment.sources import examples, open_source
 from runner_tasks.cv_augment.transform import Transform
-from runner_tasks.cv_augment.worker import SampleType, Setup, TransformError
+from runner_tasks.cv_augment.worker import Original, Rendered, SampleType, Setup, TransformError
+from runner_tasks.datasets.download_rules import Limits
+from runner_tasks.datasets.index import Wanted
+from runner_tasks.imaging.boxes import BOX_FORMATS, BoxFormat
 from runner_tasks.imaging.formats import BadImage
 
 Location = str | os.PathLike[str]
@@ -40,8 +44,8 @@ class Loader:
     """Yields `(images, labels)` in order, made by worker processes. Each loop is the next epoch.
 
     `source` is anything that the task's `data.in` takes, or a sequence of encoded images, paths or
-    Hugging Face's rows. Only such a sequence takes `labels`, and it keeps its order. With `fields`,
-    each batch has a third item, which maps each of those names to a list.
+    Hugging Face's rows. Only such a sequence takes `labels`, and it keeps its order. With `fields`
+    or `masks`, each batch has a third item, which maps each of those names to a list.
     """
 
     def __init__(
@@ -66,7 +70,13 @@ class Loader:
         drop_last: bool = False,
         cache: bool | int = False,
         seed: int | None = None,
+        masks: Sequence[str] = (),
+        box_format: BoxFormat | None = None,
+        download: bool = False,
+        private: bool = False,
     ) -> None:
+        if box_format not in (None, *BOX_FORMATS):
+            raise ValueError(f"box_format={box_format!r} must be one of {', '.join(BOX_FORMATS)}")
         if min(batch_size, prefetch, world_size, 1 if workers is None else workers) < 1:
             raise ValueError("batch_size, workers, prefetch and world_size must be 1 or more")
         if rank not in range(world_size):
@@ -85,9 +95,12 @@ class Loader:
         self._idle: list[Pool] = []
         self._cursor: _Cursor | None = None
         self._first_sample: tuple[int, SampleType] | None = None
-        self._fields = [fields] if isinstance(fields, str) else list(fields)
+        fields, masks = ([each] if isinstance(each, str) else [*each] for each in (fields, masks))
+        wanted = Wanted(fields, masks, OBJECTS in fields, box_format)
         keys = {"split": split, "classes": classes, "image": image, "label": label, "root": root}
-        self._source = open_source(source, labels, keys, self._fields)
+        limits = Limits(private) if download else None
+        self._source = open_source(source, labels, {**keys, "download": limits}, wanted)
+        self._fields = Fields(self._source, wanted, not isinstance(transform, Transform))
         self.classes = self._source.classes
         """The label of each class that has a name."""
         self.summary = self._source.summary
@@ -174,7 +187,7 @@ class Loader:
     ) -> Iterator[tuple[Any, ...]]:
         sampler, start = self._sampler, cursor.position
         indices = (order.take(each, mode="wrap").tolist() for each in sampler.batches(start))
-        images = ([(i, self._source.image(i)) for i in batch] for batch in indices)
+        images = ([(i, self._original(i)) for i in batch] for batch in indices)
         batches = pool.render(images, cursor.epoch)
         for positions, batch in zip(sampler.batches(start), batches, strict=True):
             rows = self._readable_rows(batch)
@@ -196,8 +209,12 @@ class Loader:
         assert self._first_sample is not None
         source, indices = self._source, [batch.indices[row] for row in rows]
         pair = pool.samples(batch, rows, self._first_sample[1]), source.labels[indices]
-        fields = {name: [source.field(index, name) for index in indices] for name in self._fields}
-        return (*pair, fields) if fields else pair
+        outcomes = (batch.outcomes[row] for row in rows)
+        moved = [each.moved for each in outcomes if isinstance(each, Rendered)]
+        return (*pair, self._fields.of_batch(indices, moved)) if self._fields else pair
+
+    def _original(self, index: int) -> Original:
+        return Original(self._source.image(index), self._fields.annotations(index))
 
     def _substitute(
         self, pool: Pool, batch: PendingBatch, candidates: Mapping[int, Iterator[int]]
@@ -206,7 +223,7 @@ class Loader:
         while bad := [row for row in candidates if isinstance(batch.outcomes[row], BadImage)]:
             self._check_any_readable()
             chosen = [next(i for i in candidates[row] if i not in self.rejected) for row in bad]
-            images = [self._source.image(index) for index in chosen]
+            images = [self._original(index) for index in chosen]
             pool.replace(batch, list(zip(bad, chosen, images, strict=True)))
             rows = self._readable_rows(batch)
         return rows
@@ -223,10 +240,10 @@ class Loader:
                 raise RuntimeError(
                     f"on {self._source.name(index)}, the transform {outcome}"
                 ) from outcome
-            first, expected = self._first_sample = self._first_sample or (index, outcome)
-            if outcome != expected:
+            first, expected = self._first_sample = self._first_sample or (index, outcome.type)
+            if outcome.type != expected:
                 raise ValueError(
-                    f"the transform returned {outcome} for {self._source.name(index)}, "
+                    f"the transform returned {outcome.type} for {self._source.name(index)}, "
                     f"but {expected} for {self._source.name(first)}; give all one shape and type"
                 )
             rows.append(row)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from runner import Metric, Output, Table, Task, hookimpl
 from runner_tasks.cv_augment.settings import Settings
-from runner_tasks.datasets.settings import COUNTS
+from runner_tasks.datasets.settings import COUNTS, HOSTS
 
 
 def _demo(folder: Path) -> dict[str, object]:
@@ -24,8 +24,10 @@ def runner_tasks() -> list[Task]:
             summary="Crop, mirror and normalise images into batches that numpy can memory-map.",
             devices={"cpu"},
             outputs={
-                "batches": Output("batches/", "Each batch's images and labels, as .npy."),
-                "samples": Output("samples.jsonl", "Each sample's source, label, crop and flip."),
+                "batches": Output("batches/", "Each batch's images, labels and masks, as .npy."),
+                "samples": Output(
+                    "samples.jsonl", "Each sample's source, label, crop, flip and objects."
+                ),
                 "classes": Output("classes.json", "The label of each class that has a name."),
                 "counts": COUNTS,
                 "rejected": Output(
@@ -34,6 +36,7 @@ def runner_tasks() -> list[Task]:
                     show=[Table(count_by="reason")],
                 ),
                 "preview": Output("preview.jpg", "The first samples, with their labels."),
+                "hosts": HOSTS,
             },
             metrics={
                 "images_per_s": Metric("images / s", better="higher", headline=True),

@@ -21,8 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.processes import WorkerDied, WorkerProcess, worker_environment
-from runner_tasks.cv_augment.worker import Job, Outcome, SampleType, Setup
-from runner_tasks.datasets.refs import Ref
+from runner_tasks.cv_augment.worker import Job, Original, Outcome, SampleType, Setup
 
 # A `for` loop still holds one batch when it is given the next.
 _MAX_HELD = 2
@@ -86,7 +85,7 @@ class Pool:
         self._turns = cycle(list(self._queues))
 
     def render(
-        self, batches: Iterable[list[tuple[int, Ref]]], epoch: int
+        self, batches: Iterable[list[tuple[int, Original]]], epoch: int
     ) -> Iterator[PendingBatch]:
         """Yields each batch of indexed images once all its rows have an outcome."""
         upcoming = iter(batches)
@@ -104,7 +103,7 @@ class Pool:
             yield pending.popleft()
         raise RuntimeError("the loader was closed in the middle of an epoch")
 
-    def replace(self, batch: PendingBatch, images: list[tuple[int, int, Ref]]) -> None:
+    def replace(self, batch: PendingBatch, images: list[tuple[int, int, Original]]) -> None:
         """Renders other images into some rows of a batch, and waits for them."""
         self._submit(batch, images)
         self._wait(batch)
@@ -115,7 +114,7 @@ class Pool:
         view = batch.buffer.view(len(batch.indices), sample)
         return view if spare and len(rows) == len(view) else view[rows]
 
-    def _submit(self, batch: PendingBatch, images: list[tuple[int, int, Ref]]) -> None:
+    def _submit(self, batch: PendingBatch, images: list[tuple[int, int, Original]]) -> None:
         """Splits the images among all workers, so that memory doesn't grow with their number."""
         batch.indices |= {row: index for row, index, _ in images}
         parts = min(len(self._queues), len(images))

@@ -1,6 +1,8 @@
 """The contact sheet: stored samples, turned back into pictures."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +10,34 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from runner_tasks.cv_augment.batches import IMAGES, LABELS, OBJECTS, mask_file
 from runner_tasks.cv_augment.transform import Transform
 from runner_tasks.datasets.labels import UNLABELLED
-from runner_tasks.imaging.sheet import save_contact_sheet
+from runner_tasks.imaging.overlay import annotated
+from runner_tasks.imaging.sheet import PICTURES, save_contact_sheet
 
 
 def save_preview(
-    batches: Sequence[tuple[Path, Path]], transform: Transform, classes: dict[str, int], path: Path
+    batches: Sequence[Path],
+    mask_count: int,
+    transform: Transform,
+    classes: dict[str, int],
+    path: Path,
 ) -> None:
-    """Draws the first samples of these files of images and labels, each over its label."""
-    samples = (sample for images, _ in batches for sample in np.load(images, mmap_mode="r"))
-    labels = (label for _, file in batches for label in np.load(file).tolist())
-    names = {label: f"{label} {name}" for name, label in classes.items()} | {UNLABELLED: ""}
-    captions = (names.get(label, str(label)) for label in labels)
-    save_contact_sheet((_picture(sample, transform) for sample in samples), path, captions)
+    """Draws the first samples, each over its label, from the folders of the batches' units."""
+    names, pictures, captions = {label: name for name, label in classes.items()}, [], []
+    for sample, label, line, *masks in islice(_samples(batches, mask_count), PICTURES):
+        own = names if label == UNLABELLED else {}  # else they are not its objects' classes
+        pictures.append(annotated(_picture(sample, transform), json.loads(line), masks, own))
+        captions.append("" if label == UNLABELLED else f"{label} {names.get(label, '')}")
+    save_contact_sheet(pictures, path, captions)
+
+
+def _samples(batches: Sequence[Path], count: int) -> Iterator[tuple[Any, ...]]:
+    for folder in batches:
+        images, *masks = (np.load(folder / n, "r") for n in (IMAGES, *map(mask_file, range(count))))
+        labels, lines = np.load(folder / LABELS), (folder / OBJECTS).read_text().splitlines()
+        yield from zip(images, labels.tolist(), lines, *masks, strict=True)
 
 
 def _picture(sample: NDArray[Any], transform: Transform) -> Image.Image:

@@ -1,12 +1,17 @@
 """The task's keys."""
 
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from runner import Config, Input
 from runner_tasks.datasets.settings import Data
+from runner_tasks.imaging.boxes import BoxFormat
+
+if TYPE_CHECKING:
+    from runner_tasks.datasets.index import Indexer
 
 
 class Settings(Config):
@@ -36,6 +41,10 @@ class Settings(Config):
     """The type of the stored values. `uint8` takes no `mean` or `std`."""
     antialias: bool = False
     """Resize as Pillow's bicubic does, and not as OpenCV's. Faster on large photos."""
+    masks: list[str] = []
+    """Fields, such as `seg.png`, that get each sample's crop and flip with their ids kept."""
+    box_format: BoxFormat | None = None
+    """How to read `json.objects.bbox` where the dataset doesn't say, as in Hugging Face's."""
     batch_size: int = Field(256, ge=1, le=65_536)
     """The images to a batch, which is also the unit of reuse."""
     epochs: int = Field(1, ge=1, le=100_000)
@@ -45,3 +54,11 @@ class Settings(Config):
     seed: int
     outputs: Path
     reuse: bool
+
+    @cached_property
+    def indexer(self) -> "Indexer":
+        """Reading the dataset is slow, so the check and the run share this."""
+        from runner_tasks.datasets.index import Indexer, Wanted  # listing tasks needn't load it
+
+        wanted = Wanted(masks=self.masks, objects=True, box_format=self.box_format)
+        return Indexer(self.data.open(self.masks), wanted)

@@ -49,6 +49,8 @@ class ArrayPicture:
 
     array: Array
     size: Size
+    orientation: int = 1
+    """That of the stored original. The array is upright."""
 
     def decode(self, channels: Channels, target: Size | None = None, draft: bool = False) -> Pixels:
         array: NDArray[Any] = self.array

@@ -5,18 +5,30 @@ import io
 import json
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote
 
 import numpy as np
 
 from runner import Done, Failed, Input, Record, Refused, Run
-from runner_tasks.cv_augment.batches import IMAGES, LABELS, Batch, BatchResult, make_batch
+from runner_tasks.cv_augment.annotations import NO_MASK, check_box_format, example_indices
+from runner_tasks.cv_augment.batches import (
+    IMAGES,
+    LABELS,
+    OBJECTS,
+    Batch,
+    BatchResult,
+    make_batch,
+    mask_file,
+)
 from runner_tasks.cv_augment.settings import Settings
 from runner_tasks.cv_augment.transform import Transform
-from runner_tasks.datasets.index import Item
+from runner_tasks.datasets.download_rules import retry_advice
+from runner_tasks.datasets.index import Index, Item
 from runner_tasks.datasets.labels import write_counts
 from runner_tasks.datasets.settings import Data
 from runner_tasks.imaging.formats import optional_decoders
@@ -24,12 +36,13 @@ from runner_tasks.shards.rejections import Rejection, RejectionLog, skipped
 
 
 def check(settings: Settings) -> None:
-    _check_space(settings, _transform(settings), settings.data.indexer.known)
+    _check_space(settings, _transform(settings), settings.indexer.known)
 
 
 def augment(settings: Settings, run: Run) -> dict[str, float]:
     transform, started = _transform(settings), time.perf_counter()
-    items = settings.data.indexer.build(run)
+    items = settings.indexer.build(run, settings.data.retry)
+    _check_annotations(items, settings, run)
     _check_space(settings, transform, len(items))
     run.log.info("%s", items.summary)
     for warning in items.warnings:
@@ -40,7 +53,7 @@ def augment(settings: Settings, run: Run) -> dict[str, float]:
     first_fault = None
     with run.output("samples").open("w") as samples, run.output("rejected").open("w") as rejected:
         rejections = RejectionLog(rejected)
-        recorder = _Recorder(items, run.output("batches"), samples, rejections)
+        recorder = _Recorder(items, run.output("batches"), samples, rejections, settings.masks)
         batches = _Batches(items, settings)
         for done in run.map(make_batch, batches, transform=transform, decoders=optional_decoders()):
             recorder.add(done)
@@ -49,10 +62,13 @@ def augment(settings: Settings, run: Run) -> dict[str, float]:
                 break
     metrics = recorder.metrics(time.perf_counter() - started)
 
+    _report(recorder, settings, run)
     if recorder.batches:
         from runner_tasks.cv_augment.preview import save_preview  # the workers needn't wait for it
 
-        save_preview(recorder.batches, transform, items.classes, run.output("preview"))
+        save_preview(
+            recorder.batches, len(settings.masks), transform, items.classes, run.output("preview")
+        )
     if first_fault:
         raise Failed(f"{first_fault}; on_bad=skip would leave it out", metrics)
     if not recorder.batches:
@@ -60,6 +76,31 @@ def augment(settings: Settings, run: Run) -> dict[str, float]:
     if rejections.reasons:
         run.log.warning(skipped(rejections.reasons.total()))
     return metrics
+
+
+def _report(recorder: "_Recorder", settings: Settings, run: Run) -> None:
+    if settings.data.download:
+        recorder.rejections.write_hosts(run.output("hosts"))
+    for advice in retry_advice(recorder.rejections.reasons):
+        run.log.warning(advice)
+    for doubt, index in recorder.doubts.items():
+        run.log.warning("samples such as %s %s", recorder.items[index].key, doubt)
+
+
+def _check_annotations(items: Index, settings: Settings, run: Run) -> None:
+    if settings.box_format:
+        examples = map(items.annotations, example_indices(len(items)))
+        try:
+            check_box_format(filter(None, examples), settings.box_format)
+        except ValueError as error:
+            raise Failed(str(error)) from None
+    every = filter(None, map(items.annotations, range(len(items) if settings.masks else 0)))
+    lacking = Counter(n for own in every for n, mask in enumerate(own.masks) if mask is None)
+    for number, count in lacking.items():
+        name = settings.masks[number]
+        if count == len(items):
+            raise Failed(f"no sample has the field {name}, which masks names")
+        run.log.warning(f"{count:,} of the samples have no {name}; their masks are all {NO_MASK}")
 
 
 def _transform(settings: Settings) -> Transform:
@@ -96,7 +137,7 @@ def _reusable_bytes(run: Path, settings: Settings) -> int:
     now |= {f"data.{name.rstrip('_')}": getattr(settings.data, name) for name in Data.model_fields}
     with contextlib.suppress(Refused, FileNotFoundError):  # it is being started or pruned
         earlier = Record.load(run).settings
-        if all(earlier.get(name) in (value, str(value)) for name, value in now.items()):
+        if all(earlier.get(name, value) in (value, str(value)) for name, value in now.items()):
             return sum(file.stat().st_size for file in run.glob("batches/*"))
     return 0
 
@@ -105,7 +146,7 @@ def _reusable_bytes(run: Path, settings: Settings) -> int:
 class _Batches:
     """Every epoch's batches, made lazily. The progress bar needs their number."""
 
-    items: Sequence[Item]
+    items: Index
     settings: Settings
 
     def __len__(self) -> int:
@@ -117,7 +158,8 @@ class _Batches:
                 _, _, labels, images, _ = zip(
                     *self.items[start : start + self.settings.batch_size], strict=True
                 )
-                yield Batch(epoch, start, images, labels)
+                own = map(self.items.annotations, range(start, start + len(images)))
+                yield Batch(epoch, start, images, labels, tuple(own))
 
 
 @dataclass
@@ -128,8 +170,10 @@ class _Recorder:
     folder: Path
     samples: IO[str]
     rejections: RejectionLog
-    batches: list[tuple[Path, Path]] = field(default_factory=list)
-    """The files of each batch's images and labels."""
+    masks: Sequence[str]
+    batches: list[Path] = field(default_factory=list)
+    """The folder of each batch's unit."""
+    doubts: dict[str, int] = field(default_factory=dict)
     written: int = 0
     unreadable: int = 0
     computed: int = 0
@@ -138,14 +182,17 @@ class _Recorder:
         crops, faults, epoch = done.value.crops, done.value.faults, done.unit.epoch
         if crops:
             number = f"{len(self.batches):05}"
-            images, labels = (self.folder / f"{kind}-{number}.npy" for kind in ("images", "labels"))
-            done.link(IMAGES, images)
-            done.link(LABELS, labels)
-            self.batches.append((images, labels))
-        for index, crop in crops.items():
+            masks = {mask_file(n): f"masks-{quote(m, safe='')}" for n, m in enumerate(self.masks)}
+            for name, kind in {IMAGES: "images", LABELS: "labels", **masks}.items():
+                done.link(name, self.folder / f"{kind}-{number}.npy")
+            self.batches.append(done.folder)
+        self.doubts = done.value.doubts | self.doubts
+        moved = map(json.loads, (done.folder / OBJECTS).read_text().splitlines())
+        for (index, crop), objects in zip(crops.items(), moved, strict=True):
             source, key, label, *_ = self.items[index]
             row = {"source": str(source), "key": key, "index": index, "epoch": epoch}
-            self.samples.write(json.dumps({**row, "label": label, **crop}) + "\n")
+            row |= {"label": label, **crop, **({} if objects is None else {"objects": objects})}
+            self.samples.write(json.dumps(row) + "\n")
         for index, fault in faults.items() if epoch == 0 else ():
             source, key, *_ = self.items[index]
             self.rejections.add(source, Rejection(index, key, *fault))

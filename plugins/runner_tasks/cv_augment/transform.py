@@ -19,6 +19,7 @@ from runner_tasks.cv_augment.crops import (
     random_resized_crop,
     scaled_size,
 )
+from runner_tasks.imaging.geometry import Geometry
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -152,6 +153,17 @@ def render_picture(
     planes = steps.split_channels(square, crop.flip, transform.channel_swap)
     sample = steps.normalise(planes, transform.transpose, *transform.normalisation, transform.dtype)
     return sample, crop
+
+
+def geometry_of(transform: Transform, picture: "Picture", crop: Crop | ResizedCrop) -> Geometry:
+    """Returns where `render_picture` took the picture's pixels."""
+    size, square = picture.size, (transform.crop_size, transform.crop_size)
+    if isinstance(crop, ResizedCrop):
+        return Geometry(
+            size, picture.orientation, crop[:4], square, (0, 0, *square), square, crop.flip
+        )
+    scaled, window = scaled_size(size, transform.min_size), (crop.x, crop.y, *square)
+    return Geometry(size, picture.orientation, (0, 0, *size), scaled, window, square, crop.flip)
 
 
 def _check_range(name: str, bounds: Sequence[float], most: float, example: str) -> None:

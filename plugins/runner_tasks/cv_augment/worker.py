@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runner_tasks.cv_augment.annotations import Moved, move
 from runner_tasks.cv_augment.cache import Cache, cached_size
-from runner_tasks.cv_augment.transform import Transform, render_picture
-from runner_tasks.datasets.refs import Ref, read
+from runner_tasks.cv_augment.transform import Transform, geometry_of, render_picture
+from runner_tasks.datasets.refs import Annotations, Ref, read
 from runner_tasks.imaging.formats import BadImage
 
 if TYPE_CHECKING:
@@ -35,14 +36,21 @@ class Setup(NamedTuple):
     cache: Cache | None
 
 
+class Original(NamedTuple):
+    """What a sample is made from."""
+
+    image: Ref
+    annotations: Annotations | None = None
+
+
 class Job(NamedTuple):
     """One worker's part of a batch."""
 
     buffer: int
     """The descriptor of the batch's memory."""
     epoch: int
-    images: list[tuple[int, int, Ref]]
-    """Each one's row in the batch, its index and its bytes."""
+    images: list[tuple[int, int, Original]]
+    """Each with its row in the batch and its index."""
 
 
 class SampleType(NamedTuple):
@@ -53,11 +61,18 @@ class SampleType(NamedTuple):
         return f"{np.dtype(self.dtype)} of the shape {self.shape}"
 
 
+class Rendered(NamedTuple):
+    """A sample that lies in its batch's memory."""
+
+    type: SampleType
+    moved: Moved | None
+
+
 class TransformError(Exception):
     """The caller's function failed. The text completes "the transform …"."""
 
 
-Outcome = SampleType | BadImage | TransformError
+Outcome = Rendered | BadImage | TransformError
 """What became of one image."""
 
 
@@ -98,9 +113,15 @@ class _Renderer:
 
     def run(self, job: Job) -> dict[int, Outcome]:
         outcomes: dict[int, Outcome] = {}
-        for row, index, image in job.images:
+        for row, index, (image, annotations) in job.images:
             try:
-                sample = self._render(self._open(image, index), index, job.epoch)
+                picture, moved = self._open(image, index), None
+                if isinstance(transform := self._transform, Transform):
+                    sample, crop = render_picture(transform, picture, index, job.epoch)
+                    if annotations:
+                        moved = move(annotations, geometry_of(transform, picture, crop))
+                else:
+                    sample = self._call(transform, picture, index, job.epoch)
             except BadImage as fault:
                 outcomes[row] = BadImage(fault.reason, fault.detail)  # its traceback holds pixels
                 continue
@@ -108,7 +129,7 @@ class _Renderer:
                 return outcomes | {row: error}
             if os.pwrite(job.buffer, sample.data, row * sample.nbytes) < sample.nbytes:
                 raise MemoryError("no room for the batch; lower batch_size or prefetch")
-            outcomes[row] = SampleType(sample.shape, sample.dtype.str)
+            outcomes[row] = Rendered(SampleType(sample.shape, sample.dtype.str), moved)
         return outcomes
 
     def _open(self, image: Ref, index: int) -> "Picture":
@@ -122,22 +143,26 @@ class _Renderer:
                 color = transform.color
                 antialias = transform.antialias or (transform.train and transform.scale is not None)
             size = cached_size(picture.size, self._cache.min_size)
-            found = self._steps.shrink(picture, color, size, antialias), picture.size
+            found = (
+                self._steps.shrink(picture, color, size, antialias),
+                picture.size,
+                picture.orientation,
+            )
             self._cache.add(index, *found)
         return self._steps.ArrayPicture(*found)
 
-    def _render(self, picture: "Picture", index: int, epoch: int) -> NDArray[Any]:
-        if isinstance(self._transform, Transform):
-            return render_picture(self._transform, picture, index, epoch)[0]
+    def _call(
+        self, function: "Callable[[Image], Any]", picture: "Picture", index: int, epoch: int
+    ) -> NDArray[Any]:
         image, had_torch = self._steps.to_pillow(picture), "torch" in sys.modules
         _seed_generators(self._seed, epoch, index)
         try:
-            result = self._transform(image)
+            result = function(image)
             sample = np.asarray(result, order="C")
         except Exception as error:
             raise _with_traceback(TransformError(f"raised {_describe(error)}")) from None
         if "torch" in sys.modules and not had_torch:  # the function imported it, so it had no seed
-            return self._render(picture, index, epoch)
+            return self._call(function, picture, index, epoch)
         if sample.dtype.kind not in "biufc" or not sample.size:
             raise TransformError(f"returned {result!r:.60}, not an array or tensor of numbers")
         return sample

@@ -1,5 +1,6 @@
 """Which columns of a table hold the image, the label, the split and the caption."""
 
+import os
 import re
 import string
 from collections.abc import Callable, Collection, Sequence
@@ -15,6 +16,8 @@ from runner_tasks.imaging.formats import EXTENSIONS
 
 PATH_COLUMN = re.compile(r"(?:image|img|file)?[ _]?(?:path|file|filename|name)|image|img", re.I)
 LABEL_COLUMN = re.compile(r"(?:labels?|class|cls|target|category)(?:[ _]?(?:id|idx|index))?", re.I)
+URL_COLUMN = re.compile(r"(?:image|img|photo)?[ _]?(?:url|link)", re.I)
+URL = re.compile(r"https?://", re.I)
 CAPTION_COLUMNS = ("text", "caption", "txt")
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
@@ -104,11 +107,19 @@ def column(wanted: str, names: Sequence[str], key: str) -> str:
     raise BadTable(f"{key} names the column {wanted!r}, but the columns are {some(names)}")
 
 
-def path_column(first: Cells) -> str:
-    """Returns the one column that holds paths, by its name and by its first cell."""
+def path_column(first: Cells, prefers_urls: bool = False) -> str:
+    """Returns the one column that holds paths or URLs, by its name and by its first cell."""
     named = [name for name in first if PATH_COLUMN.fullmatch(name)]
     likely = [name for name in first if extension(_path(first[name])) in EXTENSIONS]
-    for found in ([name for name in named if name in likely], likely, named):
+    paths = [[name for name in named if name in likely], likely, named]
+    paths.append([name for name in likely if name.lower() == "image_file_name"])
+    links = [name for name in first if URL.match(_path(first[name]))]
+    urls = [
+        [name for name in links if name in likely],
+        [*filter(URL_COLUMN.fullmatch, first)],
+        links,
+    ]
+    for found in [*urls, *paths] if prefers_urls else [*paths, *urls]:
         if len(found) == 1:
             return found[0]
     raise BadTable(
@@ -147,6 +158,8 @@ def path_reader(image: str, names: Sequence[str]) -> Callable[[Cells], str]:
 def _path(cell: object) -> str:
     if isinstance(cell, dict):  # Hugging Face's image without its bytes
         cell = cell.get("path")
+    if isinstance(cell, bytes):
+        cell = os.fsdecode(cell)
     return "" if cell is None else str(cell)
 
 

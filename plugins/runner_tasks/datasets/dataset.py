@@ -17,7 +17,8 @@ from runner_tasks.datasets.labels import (
     plural,
     some,
 )
-from runner_tasks.datasets.splits import same_split
+from runner_tasks.datasets.links import Link, in_blocks
+from runner_tasks.datasets.splits import same_split, split_meant
 from runner_tasks.datasets.tables import Options
 from runner_tasks.datasets.tars import Survey, Tar, label_source, name_tags
 
@@ -65,6 +66,8 @@ class Dataset:
     """Those whose names put them in other splits. They may hold further classes."""
     tar_classes: dict[str, dict[str, int]] = field(default_factory=dict)
     """The classes of the run that a tar lies in, by the tar's location."""
+    has_objects: bool = False
+    """Whether the classes are those of objects, as far as is known before any sample is read."""
 
     def files(self, size: int) -> Iterator[Files]:
         """Yields `rows` in parts of `size` images, which are looked up only now."""
@@ -122,6 +125,9 @@ class Dataset:
         if labels := {tag.label for tag in counts if _has_label(tag)}:
             number = len(classes.labels or labels)
             parts.append(f"{plural(number, 'class', 'classes')}, with labels from {source}")
+        elif self.has_objects:
+            named = plural(len(classes.labels), "class", "classes") if classes.labels else None
+            parts.append(f"objects of {named}" if named else "objects, whose classes have no names")
         else:
             parts.append("no sample has a label")
         return "; ".join(parts)
@@ -137,6 +143,7 @@ def add_labels(dataset: Dataset, listing: Listing) -> None:
     row_counts = Counter(row.tag for row in listing.rows)
     found = dict.fromkeys([*row_counts, *(tag for each in named for tag in each.values())])
     dataset.splits.update(tag.split for tag in found if tag.split)
+    dataset.split = dataset.split and split_meant(dataset.split, dataset.splits)
 
     classes, unused = dataset.classes, listing.unused_classes
     if (lists := listing.class_lists) and not classes.fixed:
@@ -158,6 +165,15 @@ def add_labels(dataset: Dataset, listing: Listing) -> None:
             dataset.unlabelled = dataset.unlabelled or (None if _has_label(tag) else keys[raw])
     if dataset.split and not dataset.counts and not dataset.tars:
         raise _no_such_split(dataset.split, dataset.splits)
+
+
+def add_table(dataset: Dataset, listing: Listing, block_size: int) -> None:
+    """Does as `add_labels`. Rows that are URLs become blocks first."""
+    if listing.has_urls and (limits := dataset.options.download):
+        rows, listing.rows = enumerate(listing.rows), []
+        links = [Link(f"{n:09}", row.name, row.tag, row.columns, row.caption) for n, row in rows]
+        dataset.blocks += in_blocks(links, limits, block_size)
+    add_labels(dataset, listing)
 
 
 def _keep_wanted(dataset: Dataset, rows: Sequence[Row], resolved: Mapping[Tag, Tag]) -> None:

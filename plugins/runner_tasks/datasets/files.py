@@ -35,6 +35,13 @@ class ImageFile:
     caption: str | None = None
     field: str = ""
     """The name of the image's own field, where that isn't its extension."""
+    fault: tuple[str, str] | None = None
+    """Why its annotations can't be used: a reason and a detail."""
+
+    def companion(self, name: str) -> File | None:
+        """Returns the file of the field `name`, which may lack its extension."""
+        named = (file for own, file in self.companions if name.lower() in (own, stem(own)))
+        return next(named, None)
 
     def read(self, only: Collection[str] | None = None) -> Sample:
         """Returns the sample, with all its fields or `only` these."""
@@ -43,17 +50,21 @@ class ImageFile:
         files = [each for each in (own, *self.companions) if only is None or each[0] in only]
         sample = Sample(self.key)
         try:
+            if self.fault:
+                raise BadImage(*self.fault)
             if sum(file.size or 0 for _, file in files) > MAX_SAMPLE_BYTES:
                 raise too_large()
             for name, file in files:
                 if sample.get(name):
                     raise BadImage("duplicate field", f"{file.name} is a second {name} file")
+                if file is not self.image and is_missing(file):
+                    raise BadImage("missing file", f"its {name}, {file}")
                 sample.fields.append(Field(name, read_file(file)))
         except BadImage as fault:
             sample.fault = fault
         if self.caption is not None:
             sample.put(Field("txt", self.caption.encode(errors="replace")))
-        if self.columns:
+        if self.columns and (only is None or "json" in only):
             merged = (json_of(sample) or {}) | json.loads(self.columns)
             sample.put(Field("json", json.dumps(merged).encode()))
         return sample
@@ -72,6 +83,7 @@ class Row(msgspec.Struct, gc=False):
     field: str = ""
     bad_label: str = ""
     """What is wrong with its label's file. Only those who need labels reject it for that."""
+    fault: tuple[str, str] | None = None
 
     @property
     def image(self) -> File:
@@ -82,8 +94,9 @@ class Row(msgspec.Struct, gc=False):
         image, companions = self.image, self.companions
         if isinstance(self.place, str):
             found = ((name, look_up(self.place, f"{stem(image.name)}.{name}")) for name in beside)
-            companions = tuple(e for e in found if not is_missing(e[1]) and e[1] != image)
-        return ImageFile(key, image, self.tag, companions, self.columns, self.caption, self.field)
+            companions += tuple(e for e in found if not is_missing(e[1]) and e[1] != image)
+        notes = (self.columns, self.caption, self.field, self.fault)
+        return ImageFile(key, image, self.tag, companions, *notes)
 
 
 @dataclass
@@ -99,6 +112,8 @@ class Listing:
     block_classes: dict[File, dict[str, int]] = field(default_factory=dict)
     """The classes that the labels of a block stand for, by its file."""
     warnings: list[str] = field(default_factory=list)
+    has_urls: bool = False
+    """Whether the rows' names are URLs."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,15 @@ from pathlib import Path
 from runner import File, Refused
 from runner_tasks.datasets.files import Listing, Row, extension, is_missing, stem
 from runner_tasks.datasets.labels import Tag, fields_of, some, stated_label
-from runner_tasks.datasets.splits import is_image_folder, same_split, sort_folders, split_in
+from runner_tasks.datasets.splits import (
+    configs_of_folders,
+    is_image_folder,
+    same_split,
+    several_configs,
+    sort_folders,
+    split_in,
+    wrapper_of,
+)
 from runner_tasks.datasets.tables import Options, read_metadata
 from runner_tasks.imaging.formats import EXTENSIONS, BadImage
 from runner_tasks.shards.samples import SYSTEM_FILES
@@ -29,11 +37,13 @@ def read_folders(
 
     Images named like one of the fields `beside`, such as `a.seg.png`, join the sample `a`.
     """
-    listing = Listing(_rows(images, others, beside))
+    listing = Listing(image_rows(images, others, beside))
     rows = listing.rows
     tables = [file for file in others if _base(file).lower() in _METADATA]
     by_name = {row.name: row for row in rows} if tables else {}
     joined = [file for file in tables if _join(listing, by_name, file, options)]
+    if fields := {file.location for row in rows for _, file in row.companions if joined}:
+        rows[:] = [r for r in rows if r.tag is not _UNJOINED or r.image.location not in fields]
     if joined and (bare := [r.name for r in rows if r.tag is _UNJOINED]):
         listing.warnings.append(
             f"{len(bare):,} images have no row in {_base(joined[0])}: {bare[0]}"
@@ -82,7 +92,9 @@ def sibling_warnings(root: Path, classes: Collection[str]) -> Iterator[str]:
                     return
 
 
-def _rows(images: Sequence[File], others: Sequence[File], beside: Collection[str]) -> list[Row]:
+def image_rows(
+    images: Sequence[File], others: Sequence[File], beside: Collection[str]
+) -> list[Row]:
     """`a.jpg` is joined by `a.txt`, `a.json` and the like, and by `a.jpg.txt`."""
     by_stem: dict[str, list[tuple[str, File]]] = {}
     for file in others:
@@ -124,6 +136,7 @@ def _join(listing: Listing, by_name: dict[str, Row], table: File, options: Optio
         own = by_name.get(name)
         if own and own.tag is _UNJOINED:
             own.tag, own.columns, own.caption = row.tag, row.columns, row.caption
+            own.companions += row.companions
         elif own or is_missing(row.image):  # a second caption, or a sample to be rejected by name
             row.name, row.place = name, own.place if own else row.image
             listing.rows.append(row)
@@ -136,10 +149,15 @@ def _read_folder_names(
     listing: Listing, roots: Sequence[Path], with_classes: bool, has_metadata: bool
 ) -> None:
     folders = {row.name.rpartition("/")[0] for row in listing.rows}
+    if len(roots) == 1 and (configs := configs_of_folders(folders)):
+        raise several_configs(configs, roots[0])
+    if wrapper := wrapper_of(folders):
+        folders = {folder[len(wrapper) :] for folder in folders}
+        roots = [root / wrapper for root in roots if (root / wrapper).is_dir()]
     places = sort_folders(folders)
     names = {name for _, name in places.values() if name}
     if with_classes and names and not (has_metadata and is_image_folder(names)):
-        depth = 2 if any(split for split, _ in places.values()) else 1
+        depth = 2 if _has_splits_on_top(places) else 1
         full = {"/".join(folder.split("/")[:depth]) for folder in folders}
         rest = [each for root in roots for each in _subfolders(root, depth, known=full)]
         places = sort_folders(folders, [path for path, holds in rest if holds == "nothing"])
@@ -159,7 +177,7 @@ def _read_folder_names(
             )
     tags: dict[Tag, Tag] = {}
     for row in listing.rows:
-        split, name = places[row.name.rpartition("/")[0]]
+        split, name = places[row.name[len(wrapper) :].rpartition("/")[0]]
         tag = Tag(row.tag.split or split, row.tag.label, name or row.tag.folder)
         row.tag = tags.setdefault(tag, tag)
 
@@ -219,6 +237,10 @@ def _is_img2dataset(rows: Sequence[Row], others: Sequence[File]) -> bool:
         len(path) == 2 and len(path[0]) == 5 and path[1].startswith(path[0]) and path[1].isdecimal()
         for path in paths
     )
+
+
+def _has_splits_on_top(places: dict[str, tuple[str | None, str]]) -> bool:
+    return any(split and name != path.partition("/")[0] for path, (split, name) in places.items())
 
 
 def _folder_warnings(

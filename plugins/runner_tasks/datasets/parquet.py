@@ -7,22 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 from runner import Failed, File, Refused
-from runner_tasks.datasets.columns import BadTable, Cells, Columns, as_json, column
+from runner_tasks.datasets.columns import BadTable, Cells, Columns, as_json, column, path_column
+from runner_tasks.datasets.files import extension
 from runner_tasks.datasets.labels import Tag, dig, numbered, some
-from runner_tasks.imaging.formats import EXTENSIONS, BadImage
+from runner_tasks.imaging.formats import EXTENSIONS, BadImage, extension_by_content
 from runner_tasks.shards.samples import Field, Sample
 
 _IMAGES_AT_ONCE, _ROWS_AT_ONCE = 16, 4096
-_SIGNATURES = {
-    b"\xff\xd8": "jpg",
-    b"\x89PNG": "png",
-    b"GIF8": "gif",
-    b"II*\0": "tif",
-    b"MM\0*": "tif",
-}
 
 
 @dataclass(frozen=True)
@@ -114,11 +109,12 @@ def row_groups(
     if not binary or (image and "{" in image):
         return None
     try:
-        main = column(image, schema.names, "data.image") if image else _image_column(binary)
-        if main not in binary:
-            return None
         plain = [name for name in schema.names if name not in binary]
         first = dict.fromkeys(schema.names) | next(_rows(file, None, 1, plain), {})
+        main = column(image, schema.names, "data.image") if image else None
+        main = main or _image_column(file, binary, first)
+        if main is None or main not in binary:
+            return None
         labelled = [name for name in class_names(file) if name in first]
         columns = Columns.choose(first, label, labelled, binary)
     except BadTable as error:
@@ -155,8 +151,6 @@ def class_names(file: File) -> dict[str, dict[str, int]]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    if file.path is None:
-        raise Refused(f"{file} is not a local file, which Parquet needs; download it first")
     if not is_readable(file):
         raise Refused(f"{file} needs pyarrow; install this package with the extra `parquet`")
     # Arrow's own allocator keeps what is freed, which triples a worker's memory.
@@ -205,27 +199,44 @@ def _holds_bytes(kind: Any) -> bool:
     return str(kind) in ("binary", "large_binary", "binary_view")
 
 
-def _image_column(binary: Sequence[str]) -> str:
-    named = [name for name in binary if name.lower() in ("image", "img", *EXTENSIONS)]
-    if len(named or binary) > 1:
+def _image_column(file: File, binary: Sequence[str], first: Cells) -> str | None:
+    """Returns None if the bytes are something else, such as hashes, beside a column of paths."""
+    found = [name for name in binary if name.lower() in ("image", "img", *EXTENSIONS)]
+    if not found:
+        head = list(islice(_rows(file, None, _IMAGES_AT_ONCE, binary), _IMAGES_AT_ONCE))
+        found = [name for name in binary if any(_is_image(cells[name]) for cells in head)]
+        with suppress(BadTable):
+            if not found and path_column(first | (head[0] if head else {})):
+                return None
+    if len(found or binary) > 1:
         raise BadTable(f"the image could be in any of {some(binary)}; name one with data.image")
-    return (named or binary)[0]
+    return (found or binary)[0]
+
+
+def _is_image(cell: Any) -> bool:
+    from runner_tasks.imaging.pillow import size_of  # most files name their column plainly
+
+    if isinstance(cell, bytes):
+        return bool(extension_by_content(cell) or size_of(cell))
+    return isinstance(cell, dict)
 
 
 def _has_paths_only(file: File, metadata: Any, name: str) -> bool:
-    """Returns whether a column of `{bytes, path}` leaves the images in their own files."""
+    """Returns whether a column of bytes, or of `{bytes, path}`, only names the images' files."""
     chunks = metadata.row_group(0).to_dict()["columns"] if metadata.num_row_groups else []
-    sizes = [c["total_uncompressed_size"] for c in chunks if c["path_in_schema"] == f"{name}.bytes"]
-    if not sizes or sizes[0] > 1 << 16:  # a first cell would cost a whole page of images
+    own = [chunk for chunk in chunks if chunk["path_in_schema"] in (name, f"{name}.bytes")]
+    # A first cell would cost a whole page of images.
+    if not own or own[0]["total_uncompressed_size"] > max(1 << 16, 256 * own[0]["num_values"]):
         return False
     cell = next(_rows(file, None, 1, [name]), {}).get(name)
+    if isinstance(cell, bytes):
+        return (path := os.fsdecode(cell)).isprintable() and extension(path) in EXTENSIONS
     return bool(cell and cell["bytes"] is None and cell.get("path"))
 
 
 def _field_name(name: str | None, data: bytes) -> str:
     """Returns a plain extension for the image itself, and `mask.png` for the column `mask`."""
-    known = (ending for start, ending in _SIGNATURES.items() if data.startswith(start))
-    ending = next(known, "webp" if data[8:12] == b"WEBP" else None)
+    ending = extension_by_content(data)
     if name is None:
         return ending or "jpg"  # it is decoded by its content
     return f"{name.replace('/', '_').lstrip('.')}.{ending or 'bin'}"

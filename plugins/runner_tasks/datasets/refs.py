@@ -1,16 +1,21 @@
 """Where an image's bytes are, in a form that any process can read them from."""
 
+import json
 import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from runner import Failed, File
+from runner_tasks.datasets.annotations import objects_of
 from runner_tasks.datasets.files import read_file
-from runner_tasks.imaging.formats import BadImage
+from runner_tasks.imaging.formats import BAD_ANNOTATION, BadImage
 from runner_tasks.shards.samples import MAX_SAMPLE_BYTES, too_large
 from runner_tasks.shards.tar import BLOCK
+
+if TYPE_CHECKING:
+    from runner_tasks.imaging.objects import Objects
 
 
 class Span(NamedTuple):
@@ -33,6 +38,25 @@ class Unusable(NamedTuple):
 
 
 Ref = bytes | File | Span | Unusable
+
+
+class Annotations(NamedTuple):
+    """What is to be moved with a sample's pixels. As values, it stands for nothing else."""
+
+    notes: bytes | None = None
+    """Its `json`, if that or its `txt` may have objects."""
+    text: str | None = None
+    masks: tuple[Ref | None, ...] = ()
+    box_format: str | None = None
+    """The user's, for objects that don't state their own."""
+
+    def objects(self) -> "Objects | None":
+        """Raises BadImage."""
+        try:
+            known = json.loads(self.notes or b"{}")
+        except (ValueError, RecursionError) as error:
+            raise BadImage(BAD_ANNOTATION, f"its json is not JSON: {error}") from None
+        return objects_of(known, self.text, self.box_format)
 
 
 def read(ref: Ref) -> bytes:

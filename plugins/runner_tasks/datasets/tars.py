@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner import File, Refused
+from runner_tasks.datasets.annotations import recategorised
 from runner_tasks.datasets.labels import Tag, fields_of, json_of, stated_label
 from runner_tasks.datasets.splits import common_root, same_split, sort_folders, split_in
 from runner_tasks.imaging.formats import BadImage
@@ -50,15 +51,17 @@ class Tar:
     """As `data.label`."""
     only_split: str | None = None
     """As `data.split`."""
+    categories: tuple[tuple[int, int | None], ...] = ()
+    """The labels that its objects' become, where it lies in a run that has other classes."""
 
     def read(
         self, survey: Survey, scratch: Path | None = None, with_data: bool = True
     ) -> Iterator[tuple[Tag, Sample]]:
         """Yields the samples that may be in the wanted split, and enters all in `survey`.
 
-        Without data, only the fields that hold labels are read.
+        Without data, only the fields that may hold labels or objects are read.
         """
-        small = {"cls", "json", (self.label or "cls").lower()}
+        small = {"cls", "json", "txt", (self.label or "cls").lower()}
         with open_archive(self.file, scratch) as archive:
             for sample in read_samples(archive, lambda name: with_data or name.lower() in small):
                 tag = self._tag(sample)
@@ -67,6 +70,7 @@ class Tar:
                     survey.keys.setdefault(tag, sample.key)
                     survey.counts[tag] += 1
                 if self._may_be_wanted(tag):
+                    self._recategorise(sample)
                     yield tag, sample
             survey.empty_folders = sorted(archive.empty_folders)
 
@@ -81,6 +85,15 @@ class Tar:
 
     def __str__(self) -> str:
         return str(self.file)
+
+    def _recategorise(self, sample: Sample) -> None:
+        # Where a sample has a label, the run's classes are not its objects'.
+        if self.categories and not sample.get("cls") and (notes := sample.get("json")):
+            try:
+                changed = notes._replace(data=recategorised(notes.data, dict(self.categories)))
+                sample.fields = [changed if each is notes else each for each in sample.fields]
+            except BadImage as fault:
+                sample.fault = fault
 
     def _tag(self, sample: Sample) -> Tag:
         known = json_of(sample) or {}

@@ -29,6 +29,9 @@ class Picture(Protocol):
     @property
     def size(self) -> Size: ...
 
+    @property
+    def orientation(self) -> int: ...
+
     def decode(self, channels: Channels, target: Size | None = None, draft: bool = False) -> Pixels:
         """Returns the pixels, perhaps at a smaller scale that is still enough for `target`.
 

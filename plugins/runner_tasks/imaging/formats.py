@@ -12,6 +12,8 @@ PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000
 
 MAX_PIXELS = 200_000_000
 
+BAD_ANNOTATION, UNKNOWN_CLASS = "bad annotation", "unknown class"
+
 Size = tuple[int, int]
 """Width and height."""
 
@@ -21,6 +23,21 @@ Window = tuple[int, int, int, int]
 Colour = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
+
+
+_SIGNATURES = {
+    b"\xff\xd8": "jpg",
+    b"\x89PNG": "png",
+    b"GIF8": "gif",
+    b"II*\0": "tif",
+    b"MM\0*": "tif",
+}
+
+
+def extension_by_content(data: bytes) -> str | None:
+    """Returns the extension of the commonest formats."""
+    known = (ending for start, ending in _SIGNATURES.items() if data.startswith(start))
+    return next(known, "webp" if data[8:12] == b"WEBP" else None)
 
 
 def optional_decoders() -> tuple[str, ...]:

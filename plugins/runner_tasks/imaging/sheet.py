@@ -43,8 +43,11 @@ def _shrunk(picture: Image.Image) -> Image.Image:
 
 def _caption(text: str, width: int) -> Image.Image:
     strip = Image.new("RGB", (width, _CAPTION_HEIGHT), _BACKGROUND)
-    # Pillow's own font has no accents.
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    line = " ".join(plain.split()).encode("ascii", "replace").decode()
-    ImageDraw.Draw(strip).text((0, 2), line, "white", ImageFont.load_default(13))
+    ImageDraw.Draw(strip).text((0, 2), plain_text(text), "white", ImageFont.load_default(13))
     return strip
+
+
+def plain_text(text: str) -> str:
+    """Returns one line for Pillow's own font, which has no accents."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return " ".join(plain.split()).encode("ascii", "replace").decode()

@@ -3,9 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
+from urllib.parse import urlsplit
 
 from runner import File
 from runner_tasks.shards.samples import is_image
@@ -42,13 +44,25 @@ class RejectionLog:
     stream: IO[str]
     reasons: Counter[str] = field(default_factory=Counter)
     _examples: dict[str, str] = field(default_factory=dict)
+    _by_host: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def write_hosts(self, path: Path) -> None:
+        """Writes how many links each host lost for each reason, the commonest first."""
+        counted = self._by_host.most_common()
+        rows = ({"host": host, "reason": reason, "samples": n} for (host, reason), n in counted)
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
     def add(self, source: File, rejection: Rejection) -> None:
         _, key, reason, detail = rejection
         row = {"source": str(source), "key": key, "reason": reason, "detail": detail}
         self.stream.write(json.dumps(row) + "\n")
         self.reasons[reason] += 1
+        if source.path is None:
+            self._by_host[_host_of(source), reason] += 1
         self._examples.setdefault(reason, rejection.explain(source))
+
+    def example(self, reason: str) -> str:
+        return self._examples[reason]
 
     @property
     def first(self) -> str | None:
@@ -62,6 +76,12 @@ class RejectionLog:
             f"nothing was written; the commonest reason is {reason!r} "
             f"({count:,} of {self.reasons.total():,}), as for {self._examples[reason]}"
         )
+
+
+def _host_of(source: File) -> str:
+    with suppress(ValueError):
+        return urlsplit(source.location).hostname or ""
+    return ""
 
 
 def skipped(count: int) -> str:

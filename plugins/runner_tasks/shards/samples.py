@@ -38,6 +38,10 @@ class Sample:
     """About how much of its source lies before it."""
     warnings: list[str] = field(default_factory=list)
     """Each continues a sentence that starts with "samples"."""
+    objects: int = 0
+    """How many were moved with its pixels."""
+    hashes: bytes = b""
+    """Of its original image, once that has been resized: the bytes', and perhaps the pixels'."""
 
     def get(self, name: str) -> Field | None:
         """Returns the field of this lower-case name. WebDataset ignores letter case too."""

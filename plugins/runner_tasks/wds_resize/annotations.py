@@ -1,127 +1,119 @@
-"""Moves a sample's masks and boxes with the pixels of its image."""
+"""Moves what a sample's `json` and `txt` say of its pixels: objects, and the user's own boxes."""
 
-import io
 import json
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from PIL import Image
+from runner_tasks.datasets import yolo_text
+from runner_tasks.datasets.annotations import FORMAT, IN_TEXT, box_key, objects_of, text_of
+from runner_tasks.imaging.boxes import check_box, check_boxes
+from runner_tasks.imaging.formats import BadImage
+from runner_tasks.imaging.geometry import Geometry
+from runner_tasks.imaging.objects import SHAPES, Mover, Objects
+from runner_tasks.shards.samples import Field, Sample
+from runner_tasks.wds_resize.recipe import NO_BOXES, Recipe
 
-from runner_tasks.imaging.decode import exif_orientation
-from runner_tasks.imaging.formats import BadImage, Size
-from runner_tasks.imaging.pillow import as_bad_image, load
-from runner_tasks.wds_resize.recipe import Layout, Recipe
-
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_OBJECTS = ["objects", "bbox"]
 
 
-@dataclass(frozen=True)
-class Geometry:
-    """What was done to an image."""
-
-    size: Size
-    """The original's, upright."""
-    orientation: int
-    layout: Layout
-
-    @property
-    def is_on_its_side(self) -> bool:
-        """Whether the stored pixels have the upright image's sides exchanged."""
-        return self.orientation in range(5, 9) and self.size[0] != self.size[1]
-
-    def move(self, x: float, y: float) -> tuple[float, float]:
-        """Returns where a point of the stored original lies in the result's picture."""
-        if self.orientation in range(5, 9):
-            x, y = y, x
-        if self.orientation in (2, 3, 6, 7):
-            x = self.size[0] - x
-        if self.orientation in (3, 4, 7, 8):
-            y = self.size[1] - y
-        scaled, window, corner = self.layout.scaled, self.layout.window, self.layout.corner
-        x, y = (
-            corner[axis]
-            + min(max(at * scaled[axis] / self.size[axis] - window[axis], 0), window[axis + 2])
-            for axis, at in enumerate((x, y))
-        )
-        return x, y
+def move_annotations(sample: Sample, known: Any, geometry: Geometry, recipe: Recipe) -> Any:
+    """Returns the sample's parsed `json` with all moved. Rewrites its `txt`, and adds warnings."""
+    text, stated = text_of(sample), (known or {}).get(FORMAT)
+    names_objects = recipe.box_path == _OBJECTS
+    # Boxes that the user names keep their format and their places.
+    are_named = (
+        names_objects and known and "objects" in known and stated in (None, recipe.box_format)
+    )
+    objects = None if are_named or known is None else objects_of(known, text)
+    if objects:
+        known = _with_objects(sample, known, objects, geometry)
+    if recipe.boxes and not (objects and names_objects):
+        known = _with_boxes(sample, known, geometry, recipe)
+        if are_named and recipe.boxes_in(known):
+            known[FORMAT] = recipe.box_format
+    elif not objects:
+        sample.warnings += _unmoved(known, text)
+    return known
 
 
-def resize_mask(data: bytes, geometry: Geometry, recipe: Recipe) -> tuple[bytes, str]:
-    """Returns the mask and its extension: PNG, or TIFF for 32-bit ids, which PNG can't hold."""
+def _with_objects(
+    sample: Sample, known: dict[str, Any], objects: Objects, geometry: Geometry
+) -> dict[str, Any]:
+    columns = objects.moved(geometry)
+    sample.objects = len(columns["bbox"])
+    sample.warnings += objects.doubts(geometry)
+    if objects.is_upright or known.get("txt_format") == IN_TEXT:
+        text = yolo_text.write(columns, geometry.canvas, known.get("kpt_shape"))
+        sample.put(Field("txt", text.encode()))
+        known = known | {"txt_format": IN_TEXT}
+    elif yolo_text.is_labels(text_of(sample) or ""):
+        sample.warnings.append("have YOLO's labels in txt besides their objects; txt is not moved")
+    return known | {"objects": columns, FORMAT: "xyxy"}
+
+
+def _with_boxes(sample: Sample, known: Any, geometry: Geometry, recipe: Recipe) -> Any:
+    if not recipe.boxes_in(known):
+        sample.warnings.append(NO_BOXES.format(recipe.boxes))
+        return known
+    geometry = geometry.for_size((known.get("width"), known.get("height")))
+    boxes = _Boxes(mover := Mover(geometry, recipe.box_format, recipe.box_format))
     try:
-        mask = load(data, recipe.max_pixels)
+        known = boxes.move(known, recipe.box_path)
+        check_boxes(boxes.found, recipe.box_format)
     except BadImage as fault:
-        raise BadImage("unreadable mask", str(fault)) from None
-    with as_bad_image(data, mask.size):
-        orientation = exif_orientation(mask)
-        if orientation == 1 and not (geometry.is_on_its_side and mask.size == geometry.size):
-            orientation = geometry.orientation
-        kept = {key: mask.info[key] for key in ("transparency",) if key in mask.info}
-        if mask.mode == "1":
-            mask = Image.fromarray(np.asarray(mask).astype(np.uint8))
-        elif mask.mode == "I" and mask.format != "TIFF":  # Pillow widens these formats' 16 bits
-            mask = mask.convert("I;16")
-        elif mask.mode == "I;16B":
-            mask = Image.fromarray(np.asarray(mask).astype(np.uint16))
-        if orientation in _TURNS:
-            mask = mask.transpose(_TURNS[orientation])
-        if mask.size != geometry.size:
-            sizes = "it is {}×{}, and the image {}×{}".format(*mask.size, *geometry.size)
-            raise BadImage("mask of another size", sizes)
-        kind = "TIFF" if mask.mode in ("I", "F", "CMYK") else "PNG"
-        _placed(mask, geometry.layout, recipe.mask_fill).save(stream := io.BytesIO(), kind, **kept)
-    return stream.getvalue(), kind[:3].lower()
+        raise BadImage(fault.reason, f"{fault.detail}; check image.box_format") from None
+    if any(map(mover.overhangs_image, boxes.found)):
+        sample.warnings.append(
+            "have a box that reaches far out of the image; check image.box_format"
+        )
+    return known
 
 
-def move_boxes(value: Any, path: Sequence[str], geometry: Geometry, box_format: str) -> Any:
-    """Returns JSON with the boxes at `path` moved. The path may lead through lists."""
-    if isinstance(value, list) and (path or not value or isinstance(value[0], list)):
-        return [move_boxes(each, path, geometry, box_format) for each in value]
-    if path:
-        if not isinstance(value, dict) or path[0] not in value:
+def _unmoved(known: Any, text: str | None) -> Iterator[str]:
+    if key := box_key(known):
+        yield f"have boxes that were left as they are; image.boxes={key} moves them"
+    if text and yolo_text.is_labels(text):
+        yield "have YOLO's labels in txt that may be of another size, and are left as they are"
+
+
+@dataclass
+class _Boxes:
+    """Moves the boxes at a path of keys, also through lists, and the shapes beside them."""
+
+    mover: Mover
+    found: list[Any] = field(default_factory=list)
+
+    def move(self, value: Any, path: Sequence[str]) -> Any:
+        if isinstance(value, list):
+            return [self.move(each, path) for each in value]
+        if not isinstance(value, dict) or (key := path[0]) not in value:
             return value
-        return {**value, path[0]: move_boxes(value[path[0]], path[1:], geometry, box_format)}
-    if isinstance(value, str) and value.startswith("["):  # a cell of a CSV file
-        try:
-            return move_boxes(json.loads(value), path, geometry, box_format)
-        except ValueError:
-            pass
-    return None if value in (None, "") else _move_box(value, geometry, box_format)
+        if path[1:]:
+            return value | {key: self.move(value[key], path[1:])}
+        shapes = {
+            name: _parsed(value[name]) for name in (*SHAPES, "num_keypoints") if name in value
+        }
+        return value | self._moved(shapes | {key: _parsed(value[key])}, key)
+
+    def _moved(self, columns: dict[str, Any], key: str) -> dict[str, Any]:
+        """Takes one box and its shapes, or lists of each. Returns only what it has moved."""
+        if (boxes := columns[key]) in (None, ""):
+            return {key: None}
+        if not isinstance(boxes, list) or (boxes and not isinstance(boxes[0], list)):
+            self.found.append(boxes)
+            check_box(boxes)
+            shapes = {name: each for name, each in columns.items() if not isinstance(each, str)}
+            return self.mover.move(shapes, key)[0]
+        lists = {k: v for k, v in columns.items() if isinstance(v, list) and len(v) == len(boxes)}
+        rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+        moved = [row | self._moved(row, key) for row in rows]
+        return {name: [row[name] for row in moved] for name in lists}
 
 
-def _move_box(box: Any, geometry: Geometry, box_format: str) -> list[Any]:
-    numbers = box[:4] if isinstance(box, list) else []
-    if len(numbers) < 4 or not all(type(n) in (int, float) and abs(n) < math.inf for n in numbers):
-        raise BadImage("bad box", f"a box is a list of four numbers, not {str(box)[:80]}")
-    x0, y0, x1, y1 = numbers
-    if box_format == "xywh":
-        x1, y1 = x0 + x1, y0 + y1
-    if x1 < x0 or y1 < y0:
-        raise BadImage("bad box", f"{numbers} ends before it starts; check image.box_format")
-    xs, ys = zip(geometry.move(x0, y0), geometry.move(x1, y1), strict=True)
-    x0, y0, x1, y1 = min(xs), min(ys), max(xs), max(ys)
-    moved = (x0, y0, x1 - x0, y1 - y0) if box_format == "xywh" else (x0, y0, x1, y1)
-    return [*(round(float(number), 3) for number in moved), *box[4:]]
-
-
-def _placed(mask: Image.Image, layout: Layout, fill: int) -> Image.Image:
-    left, top, width, height = layout.window
-    content = mask.resize(layout.scaled, Image.Resampling.NEAREST)
-    level = fill if mask.mode.startswith(("I", "F")) else (min(fill, 255),) * len(mask.getbands())
-    canvas = Image.new(mask.mode, layout.canvas, level[0] if mask.mode == "P" else level)  # type: ignore[index]
-    canvas.paste(content.crop((left, top, left + width, top + height)), layout.corner)
-    if palette := mask.getpalette():
-        # With a short palette, PNG would store too few bits for the fill.
-        canvas.putpalette(palette + [0] * (768 - len(palette)))
-    return canvas
+def _parsed(value: Any) -> Any:
+    """A cell of a CSV file is text."""
+    with suppress(ValueError):
+        return json.loads(value) if isinstance(value, str) else value
+    return value

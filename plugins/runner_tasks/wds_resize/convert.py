@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 import simplejpeg
+import xxhash
 from PIL import Image
 
 from runner_tasks.datasets.labels import json_of
 from runner_tasks.imaging.decode import open_image
 from runner_tasks.imaging.formats import BadImage, Colour, Size
+from runner_tasks.imaging.geometry import Geometry
+from runner_tasks.imaging.masks import encode_mask, move_mask
+from runner_tasks.imaging.perceptual import perceptual_hash
 from runner_tasks.imaging.pillow import size_of
 from runner_tasks.imaging.pixels import Array
 from runner_tasks.imaging.resample import resample, resample_exactly
 from runner_tasks.shards.samples import Field, Sample, is_image
-from runner_tasks.wds_resize.annotations import Geometry, move_boxes, resize_mask
-from runner_tasks.wds_resize.recipe import TOO_SMALL, Layout, Recipe
+from runner_tasks.wds_resize.annotations import move_annotations
+from runner_tasks.wds_resize.recipe import TOO_SMALL, Recipe
 
 _LONGEST_SIDE = {"jpg": 65_500, "webp": 16_383, "png": 2**31 - 1}
 
@@ -37,28 +41,35 @@ def render(data: bytes, recipe: Recipe) -> tuple[Array, Geometry]:
     if min(image.size) < recipe.drop_below:
         size = "×".join(map(str, image.size))
         raise BadImage(TOO_SMALL, f"{size} is under image.drop_below={recipe.drop_below}")
-    scaled, window, _ = layout = recipe.layout(image.size)
+    geometry = recipe.geometry(image.size, image.orientation)
+    scaled, window = geometry.scaled, geometry.window
     # A conversion leaves sharp, clipped edges, where SIMD can be three levels from Pillow.
     exact = recipe.exact or image.profile_applied
-    _check_storable(layout, recipe, scales_whole=exact or bool(recipe.masks))
+    _check_storable(geometry, recipe, scales_whole=exact)
     if exact:
         content = resample_exactly(image.decode("RGBX"), scaled, window)
     else:
         content = resample(image.decode("RGBX", scaled, recipe.draft), scaled, window)
-    return _padded(content, layout, recipe.fill), Geometry(image.size, image.orientation, layout)
+    return _padded(content, geometry, recipe.fill), geometry
 
 
 def _convert(sample: Sample, recipe: Recipe) -> Sample:
     changed: dict[str, Field] = {}
-    geometries = []
+    rendered, digest = [], xxhash.xxh3_128()
     for source in recipe.images_of(sample):
-        pixels, geometry = render(source.data, recipe)
-        changed[source.name] = Field(_renamed(source.name, recipe.format), _encode(pixels, recipe))
-        geometries.append(geometry)
-    result, geometry = Sample(sample.key, progress=sample.progress), geometries[0]
+        rendered.append(render(source.data, recipe))
+        data = _encode(rendered[-1][0], recipe)
+        changed[source.name] = Field(_renamed(source.name, recipe.format), data)
+        digest.update(source.data)
+    pixels, geometry = rendered[0]
+    result = Sample(sample.key, progress=sample.progress, hashes=digest.digest())
+    if recipe.near:
+        (left, top), (width, height) = geometry.corner, geometry.window[2:]
+        result.hashes += perceptual_hash(pixels[top : top + height, left : left + width])
     for name, mask in recipe.masks_of(sample).items():
         if mask:
-            data, ending = resize_mask(mask.data, geometry, recipe)
+            moved = move_mask(mask.data, geometry, recipe.mask_fill, recipe.max_pixels)
+            data, ending = encode_mask(*moved)
             changed[mask.name] = Field(_renamed(mask.name, ending), data)
         else:
             result.warnings.append(f"have no {name}, which image.masks names")
@@ -86,21 +97,21 @@ def _has_size(data: bytes, size: Size) -> bool:
     return sorted(size_of(data) or ()) == sorted(size)
 
 
-def _check_storable(layout: Layout, recipe: Recipe, scales_whole: bool) -> None:
-    width, height = layout.scaled if scales_whole else layout.window[2:]
+def _check_storable(geometry: Geometry, recipe: Recipe, scales_whole: bool) -> None:
+    width, height = geometry.scaled if scales_whole else geometry.window[2:]
     if width * height > recipe.max_pixels:
         raise BadImage("too many pixels", f"it would become {width}×{height}")
-    if max(layout.canvas) > _LONGEST_SIDE[recipe.format]:
+    if max(geometry.canvas) > _LONGEST_SIDE[recipe.format]:
         raise BadImage(f"too long for {recipe.format}", f"it would become {width}×{height}")
 
 
-def _padded(content: Array, layout: Layout, fill: Colour) -> Array:
+def _padded(content: Array, geometry: Geometry, fill: Colour) -> Array:
     height, width, _ = content.shape
-    if (width, height) == layout.canvas:
+    if (width, height) == geometry.canvas:
         return content
-    padded = np.empty((layout.canvas[1], layout.canvas[0], 4), np.uint8)
+    padded = np.empty((geometry.canvas[1], geometry.canvas[0], 4), np.uint8)
     padded.view("<u4").fill(int.from_bytes(bytes(fill), "little"))
-    left, top = layout.corner
+    left, top = geometry.corner
     padded[top : top + height, left : left + width] = content
     return padded
 
@@ -116,21 +127,11 @@ def _encode(pixels: Array, recipe: Recipe) -> bytes:
 
 
 def _describe(sample: Sample, geometry: Geometry, recipe: Recipe) -> None:
-    """Merges the sizes into the sample's JSON, and moves its boxes. Other JSON is left as it is."""
+    """Merges the sizes into the sample's JSON, unless that is no object, and moves its boxes."""
     known: Any = json_of(sample)
-    if recipe.boxes:
-        if not recipe.boxes_in(known):
-            sample.warnings.append(f"have no boxes at {recipe.boxes}, which image.boxes names")
-        # Boxes lie in the stored pixels, unless the sizes beside them are those of the upright.
-        if (
-            known
-            and geometry.is_on_its_side
-            and (known.get("width"), known.get("height")) == geometry.size
-        ):
-            geometry = Geometry(geometry.size, 1, geometry.layout)
-        known = move_boxes(known, recipe.box_path, geometry, recipe.box_format)
+    known = move_annotations(sample, known, geometry, recipe)
     if known is not None:
-        known.update(width=geometry.layout.canvas[0], height=geometry.layout.canvas[1])
+        known.update(width=geometry.canvas[0], height=geometry.canvas[1])
         known.setdefault("original_width", geometry.size[0])
         known.setdefault("original_height", geometry.size[1])
         with suppress(RecursionError):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from runner import Metric, Output, Table, Task, hookimpl
-from runner_tasks.datasets.settings import COUNTS
+from runner_tasks.datasets.settings import COUNTS, HOSTS
 from runner_tasks.wds_resize.settings import Settings
 
 
@@ -26,6 +26,25 @@ def runner_tasks() -> list[Task]:
                 "classes": Output("classes.json", "Each class name's `cls`.", optional=True),
                 "counts": COUNTS,
                 "preview": Output("preview.jpg", "The first samples written."),
+                "duplicates": Output(
+                    "duplicates.jsonl",
+                    "Each sample that repeats another's picture.",
+                    show=[
+                        Table(
+                            [
+                                "kind",
+                                "key",
+                                "split",
+                                "class",
+                                "other_key",
+                                "other_split",
+                                "other_class",
+                            ]
+                        )
+                    ],
+                ),
+                "pairs": Output("duplicates.jpg", "The first duplicates, in pairs.", optional=True),
+                "hosts": HOSTS,
             },
             metrics={
                 "images_per_s": Metric("images / s", better="higher", headline=True),
@@ -33,6 +52,10 @@ def runner_tasks() -> list[Task]:
                 "written": Metric("samples written", headline=True),
                 "too_small": Metric("images too small"),
                 "unreadable": Metric("samples unreadable", better="lower"),
+                "duplicates": Metric("samples that repeat a picture", better="lower"),
+                "leaked": Metric("repeats of another split's picture", better="lower"),
+                "dropped": Metric("duplicates left out"),
+                "objects": Metric("objects moved"),
             },
             deterministic=True,
             check="runner_tasks.wds_resize.task:check",

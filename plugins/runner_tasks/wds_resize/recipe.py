@@ -2,25 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from runner_tasks.imaging.formats import Colour, Size, Window, optional_decoders
+from runner_tasks.datasets.annotations import MASKS, stated_masks
+from runner_tasks.datasets.labels import json_of
+from runner_tasks.imaging.boxes import BoxFormat
+from runner_tasks.imaging.formats import Colour, Size, optional_decoders
+from runner_tasks.imaging.geometry import Geometry
 from runner_tasks.shards.samples import Field, Sample
 
 TOO_SMALL = "too small"
-
-
-class Layout(NamedTuple):
-    scaled: Size
-    """The whole picture after resizing."""
-    window: Window
-    canvas: Size
-    """The stored image, with the window in its centre."""
-
-    @property
-    def corner(self) -> tuple[int, int]:
-        """Where the window starts on the canvas."""
-        return (self.canvas[0] - self.window[2]) // 2, (self.canvas[1] - self.window[3]) // 2
+NO_BOXES = "have no boxes at {}, which image.boxes names"
 
 
 @dataclass(frozen=True)
@@ -40,10 +32,12 @@ class Recipe:
     masks: Sequence[str]
     mask_fill: int
     boxes: str | None
-    box_format: Literal["xyxy", "xywh"]
+    box_format: BoxFormat
     max_pixels: int
     decoders: Sequence[str] = field(default_factory=optional_decoders)
     field: str | Sequence[str] | None = None
+    near: bool = False
+    """As `duplicates.near`."""
 
     @property
     def fields(self) -> Sequence[str]:
@@ -60,7 +54,13 @@ class Recipe:
         return [sample.image(masks=[mask.name for mask in self.masks_of(sample).values() if mask])]
 
     def masks_of(self, sample: Sample) -> dict[str, Field | None]:
-        return {name: sample.find(name) for name in self.masks}
+        """Returns those of `image.masks`, and those that the sample itself says are masks."""
+        notes = sample.get("json")
+        own = stated_masks(json_of(sample)) if notes and MASKS.encode() in notes.data else []
+        # A mask's extension changes when it is stored.
+        starts = (name if sample.get(name) else name.rpartition(".")[0] for name in own)
+        stated = {name: found for name in starts if (found := sample.find(name))}
+        return stated | {name: sample.find(name) for name in self.masks}
 
     def boxes_in(self, known: Any) -> list[Any]:
         """Returns each value at `box_path` in a sample's JSON. The path may lead through lists."""
@@ -70,7 +70,7 @@ class Recipe:
             found = [each[key] for each in found if isinstance(each, dict) and key in each]
         return found
 
-    def layout(self, original: Size) -> Layout:
+    def geometry(self, original: Size, orientation: int) -> Geometry:
         width, height = original
         side = max(original) if self.mode in ("pad", "fit") else min(original)
         if side > self.size or self.enlarge:
@@ -78,4 +78,4 @@ class Recipe:
         canvas = (self.size, self.size) if self.mode in ("pad", "crop") else (width, height)
         kept = (min(width, canvas[0]), min(height, canvas[1]))
         window = ((width - kept[0]) // 2, (height - kept[1]) // 2, *kept)
-        return Layout((width, height), window, canvas)
+        return Geometry(original, orientation, (0, 0, *original), (width, height), window, canvas)

@@ -11,11 +11,11 @@ from itertools import accumulate, count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from runner import File, tick
+from runner import Done, File, tick
 from runner_tasks.datasets.labels import Tag, stamp
 from runner_tasks.shards.samples import Sample, read_samples
 from runner_tasks.shards.tar import BLOCK, Archive, open_archive
-from runner_tasks.shards.writer import write_shards
+from runner_tasks.shards.writer import offsets_file, write_shards
 from runner_tasks.wds_resize.units import Resized
 
 _ROUNDS = 8
@@ -32,12 +32,14 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Relabel:
-    """The shards of one tar, whose labels or splits are known only now."""
+    """The shards of one unit, whose labels are known only now, or of which only some is kept."""
 
     shards: tuple[File, ...]
     tags: File
     resolved: dict[Tag, Tag]
     """A sample with another tag is left out."""
+    dropped: tuple[int, ...] = ()
+    """So are the samples at these places."""
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,32 @@ class Pack:
 def relabelling(unit: Relabel, folder: Path, max_samples: int) -> Resized:
     def relabelled(lines: Iterable[str]) -> Iterator[Sample]:
         samples = (sample for shard in unit.shards for sample in stored_samples(shard))
-        for sample, line in zip(samples, lines, strict=True):
-            if tag := unit.resolved.get(Tag(*json.loads(line))):
+        dropped = set(unit.dropped)
+        for place, (sample, line) in enumerate(zip(samples, lines, strict=True)):
+            if place not in dropped and (tag := unit.resolved.get(Tag(*json.loads(line)))):
                 stamp(sample, tag)
                 tick(sample.progress)
                 yield sample
 
     with Path(unit.tags.location).open() as lines:
         return Resized(write_shards(relabelled(lines), folder, max_samples))
+
+
+def pieces_of(units: Iterable[Done[Resized]]) -> list[Piece]:
+    """Returns each whole shard of these units."""
+    return [
+        Piece(done.file(s.name), done.file(offsets_file(Path(s.name)).name), 0, s.samples)
+        for done in units
+        for s in done.value.shards
+    ]
+
+
+def sample_at(shards: Iterable[Piece], place: int) -> Sample:
+    for shard in shards:
+        if place < shard.stop:
+            return _one_sample(shard, place)
+        place -= shard.stop
+    raise IndexError(place)
 
 
 def packs(shards: Iterable[Piece], max_samples: int) -> Iterator[Pack]:
@@ -91,12 +111,12 @@ def shuffling(
     """Writes the shard that holds these places of the shuffled order."""
     starts, result = [0, *accumulate(shard.stop for shard in shards)], Resized()
 
-    def sample_at(place: int) -> Sample:
+    def shuffled_at(place: int) -> Sample:
         index = permuted(place, starts[-1], seed)
         number = bisect_right(starts, index) - 1
         return _one_sample(shards[number], index - starts[number])
 
-    samples = _counted(map(sample_at, places), len(places))
+    samples = _counted(map(shuffled_at, places), len(places))
     samples = _renumbered(samples, places.start) if renumber else _distinct(samples, result)
     result.shards = write_shards(samples, folder, len(places))
     return result

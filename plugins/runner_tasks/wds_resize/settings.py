@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from runner import Config
 from runner_tasks.datasets.settings import Data
+from runner_tasks.imaging.boxes import BoxFormat
 from runner_tasks.imaging.formats import MAX_PIXELS
 
 if TYPE_CHECKING:
@@ -48,9 +49,10 @@ class ImageSettings(Config):
     mask_fill: int = Field(255, ge=0, le=65_535)
     """The id that pads a mask; at most 255 for a mask of 8 bits."""
     boxes: str | None = Field(None, min_length=1)
-    """The key in `json` of boxes, in pixels, to move with the image."""
-    box_format: Literal["xyxy", "xywh"] = "xyxy"
-    """Whether a box is two corners, or a corner and a size."""
+    """The key in `json` of boxes to move with the image."""
+    box_format: BoxFormat = "xyxy"
+    """Whether a box is two corners, a corner and a size, or a centre and a size. With `_norm`, its
+    numbers are shares of the image's sides."""
     max_pixels: int = Field(MAX_PIXELS, ge=1)
     """Reject, without decoding it, an image that has more pixels than this."""
 
@@ -74,12 +76,22 @@ class Shards(Config):
     """Fill every shard to `max_samples`, and renumber the keys from 00000000."""
     shuffle: bool = False
     """Put all the samples in one random order, from `seed`, in full shards."""
+    by_split: bool = False
+    """Give each split its own folder of shards, such as `shards/train/`."""
+
+
+class DuplicateSettings(Config):
+    near: bool = False
+    """Also find a picture that was saved again or resized, by a perceptual hash."""
+    drop: bool = False
+    """Keep one sample of each picture: of a leak, the one in the split that evaluates."""
 
 
 class Settings(Config):
     data: Data
     image: ImageSettings
     shards: Shards
+    duplicates: DuplicateSettings
     on_bad: Literal["skip", "fail"] = "skip"
     """Whether an unreadable sample is listed and skipped, or ends the run."""
 

@@ -1,7 +1,6 @@
 """What runs in the workers first: one part of the dataset is resized into shards of its own."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from runner import Failed, spread, tick
 from runner_tasks.datasets.block import Block
 from runner_tasks.datasets.files import Files
 from runner_tasks.datasets.labels import Tag, stamp
+from runner_tasks.datasets.links import Links
 from runner_tasks.datasets.tars import Survey, Tar
 from runner_tasks.shards.rejections import Rejection
 from runner_tasks.shards.samples import Sample
@@ -21,6 +21,8 @@ Part = Tar | Block | Files
 
 TAGS = "tags.jsonl"
 """A line for each sample that a unit wrote."""
+HASHES = "hashes.bin"
+"""For each of those, its position among the samples read, in 64 bits, and its hashes."""
 _MAX_WARNINGS = 100
 
 
@@ -29,6 +31,7 @@ class Resized:
     shards: list[Shard] = field(default_factory=list)
     warnings: dict[str, tuple[int, str]] = field(default_factory=dict)
     """How many samples each is about, and the key of the first."""
+    objects: int = 0
 
 
 def resizing(part: Part, folder: Path, recipe: Recipe, max_samples: int) -> Resized:
@@ -47,9 +50,12 @@ def resizing(part: Part, folder: Path, recipe: Recipe, max_samples: int) -> Resi
 
     disable_pillow_limits()
     result, survey = Resized(), Survey()
-    samples = part.read(survey, folder) if isinstance(part, Tar) else part.read()
-    with (folder / TAGS).open("w") as tags:
-        kept = _keep_good(spread(resize, samples), folder, tags, result)
+    if isinstance(part, Tar):
+        samples = part.read(survey, folder)
+    else:
+        samples = part.read(folder) if isinstance(part, Links) else part.read()
+    with (folder / TAGS).open("w") as tags, (folder / HASHES).open("wb") as hashes:
+        kept = _keep_good(spread(resize, samples), folder, tags, hashes, result)
         result.shards = write_shards(kept, folder, max_samples)
     if isinstance(part, Tar):
         survey.save(folder)
@@ -61,13 +67,19 @@ def provisional(tag: Tag) -> Tag:
     return Tag(tag.split, tag.number)
 
 
-def written_tags(folder: Path) -> Counter[Tag]:
-    with (folder / TAGS).open() as lines:
-        return Counter({Tag(*json.loads(line)): count for line, count in Counter(lines).items()})
+def tags_in(folder: Path) -> list[Tag]:
+    """Returns the tag of each sample that a unit wrote."""
+    lines = (folder / TAGS).read_text().splitlines()
+    parsed = {line: Tag(*json.loads(line)) for line in dict.fromkeys(lines)}
+    return [parsed[line] for line in lines]
 
 
 def _keep_good(
-    samples: Iterable[tuple[Tag, Sample]], folder: Path, tags: IO[str], result: Resized
+    samples: Iterable[tuple[Tag, Sample]],
+    folder: Path,
+    tags: IO[str],
+    hashes: IO[bytes],
+    result: Resized,
 ) -> Iterator[Sample]:
     for position, (tag, sample) in enumerate(samples):
         tick(sample.progress)
@@ -79,4 +91,6 @@ def _keep_good(
             if count or len(result.warnings) < _MAX_WARNINGS:
                 result.warnings[warning] = (count + 1, key)
         tags.write(json.dumps(tag) + "\n")
+        hashes.write(position.to_bytes(8, "little") + sample.hashes)
+        result.objects += sample.objects
         yield sample

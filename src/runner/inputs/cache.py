@@ -44,8 +44,11 @@ def cached(url: str) -> Path:
     return _once(key, name_in(address), lambda file: _download(address, file, sha256))
 
 
-def copied(remote: File) -> Path:
-    """Returns a copy in the cache of a file of any kind of input, made once for each stamp."""
+def copied(remote: File, fresh: bool = False) -> Path:
+    """Returns a copy in the cache of a file of any kind of input, made once for each stamp.
+
+    With `fresh`, one that has no stamp is copied each time.
+    """
 
     def copy(file: Path) -> None:
         with remote.open() as stream, replacing(file) as draft:
@@ -55,16 +58,16 @@ def copied(remote: File) -> Path:
             draft.chmod(0o444)
 
     key = hashlib.sha256(ascii([remote.location, remote.stamp]).encode()).hexdigest()
-    return _once(key, remote.name.rpartition("/")[2], copy)
+    return _once(key, remote.name.rpartition("/")[2], copy, again=fresh and not remote.stamp)
 
 
-def _once(key: str, name: str, fetch: Callable[[Path], None]) -> Path:
+def _once(key: str, name: str, fetch: Callable[[Path], None], again: bool = False) -> Path:
     folder = platformdirs.user_cache_path("runner") / "downloads" / key[:32]
     file = folder / (re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:].lstrip(".") or "download")
-    if not file.exists():
+    if again or not file.exists():
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder / ".lock", file.name):
-            if not file.exists():
+            if again or not file.exists():
                 fetch(file)
     return file
 

@@ -14,6 +14,16 @@ class Download(Input):
     A URL may end in `#sha256=` and the checksum that the file must have.
     """
 
+    @staticmethod
+    def copy_of(file: File) -> File:
+        """Returns a local file itself, and else its present content in the user's cache."""
+        from runner.inputs import cache
+
+        try:
+            return file if file.path else File.of(cache.copied(file, fresh=True), file.name)
+        except (Failed, OSError) as error:
+            raise Refused(f"can't copy {file} into the user's cache: {error}") from None
+
     def _find_at(self, source: Source, specs: Sequence[str]) -> Iterator[File]:
         from runner.inputs import cache, remote
 

@@ -35,6 +35,7 @@ def test_a_mask_keeps_its_ids_and_palette_and_is_padded(mask, kind, fill):
     fields = {"jpg": jpeg(), "seg.png": encoded(mask, kind)}
     stored = opened(converted(fields, masks=["seg.png"], mask_fill=fill).find("seg").data)
     ids = np.asarray(stored)
+    mask = mask.convert("I") if mask.mode == "I;16" else mask  # which Pillow rounds otherwise
     assert np.array_equal(ids[37:186], mask.resize((224, 149), Image.Resampling.NEAREST))
     assert (ids[:37] == fill).all() and (ids[186:] == fill).all()
     assert mask.mode != "P" or stored.getpalette()[:12] == PALETTE
@@ -103,3 +104,82 @@ def test_an_only_image_is_resized_under_any_name_and_several_when_named():
     assert converted(pair).fault.reason == "several image fields"
     sizes = {f.name: opened(f.data).size for f in converted(pair, field=list(pair)).fields[:2]}
     assert sizes == {"left.jpg": (224, 224), "right.jpg": (224, 224)}
+
+
+def moved(known, **keys):
+    """The JSON of a 400×200 image that is halved and padded, so that y gains 50."""
+    sample = converted(
+        {"jpg": jpeg(400, 200), "json": json.dumps(known).encode()}, size=200, **keys
+    )
+    return sample.fault or json.loads(sample.get("json").data)
+
+
+@pytest.mark.parametrize(
+    ("box_format", "before", "after"),
+    [
+        ("xyxy", [40, 20, 120, 100], [20, 60, 60, 100]),
+        ("xywh", [40, 20, 80, 80], [20, 60, 40, 40]),
+        ("cxcywh", [80, 60, 80, 80], [40, 80, 40, 40]),
+        ("xyxy_norm", [0.1, 0.1, 0.3, 0.5], [0.1, 0.3, 0.3, 0.5]),
+        ("xywh_norm", [0.1, 0.1, 0.2, 0.4], [0.1, 0.3, 0.2, 0.2]),
+        ("cxcywh_norm", [0.2, 0.3, 0.2, 0.4], [0.2, 0.4, 0.2, 0.2]),
+    ],
+)
+def test_boxes_keep_their_format_and_one_in_other_units_is_named(box_format, before, after):
+    assert moved({"b": [before]}, boxes="b", box_format=box_format)["b"] == [after]
+    other = box_format.removesuffix("_norm") if "_" in box_format else f"{box_format}_norm"
+    fault = moved({"b": [before]}, boxes="b", box_format=other)
+    assert fault.reason == "bad box" and "image.box_format" in fault.detail
+
+
+def test_shapes_beside_boxes_move_with_them_in_rows_and_in_columns():
+    one = {"bbox": [40, 20, 80, 80], "area": 3200, "segmentation": [[40, 20, 120, 20, 40, 100]]}
+    new = {"bbox": [20, 60, 40, 40], "area": 800, "segmentation": [[20, 60, 60, 60, 20, 100]]}
+    keys = {"boxes": "objects.bbox", "box_format": "xywh"}
+    assert moved({"objects": [one], "area": 7}, **keys).items() >= {"area": 7}.items()
+    assert moved({"objects": [one]}, **keys)["objects"] == [new]
+    columns = moved({"objects": {key: [value] for key, value in one.items()}}, **keys)
+    assert columns["objects"] == {key: [value] for key, value in new.items()}
+    assert moved({"bbox": one["bbox"], "area": "Europe"}, boxes="bbox")["area"] == "Europe"
+
+
+def test_boxes_of_an_unknown_format_are_left_with_a_warning():
+    notes = b'{"objects": {"bbox": [[40, 20, 80, 80]]}}'
+    sample = converted({"jpg": jpeg(), "json": notes})
+    assert json.loads(sample.get("json").data)["objects"] == {"bbox": [[40, 20, 80, 80]]}
+    assert "image.boxes=objects.bbox moves them" in sample.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"\xef\xbb\xbf7 0.2 0.3 0.2 0.4\r\n\r\n", b"7 0.200000 0.400000 0.200000 0.200000\n"),
+        (b"1 .5 .5 1 1 0.9", b"1 0.500000 0.500000 1.000000 0.500000 0.900000\n"),
+        (b"0 0.0 0 1 0 0 1", b"0 0.000000 0.250000 1.000000 0.250000 0.000000 0.750000\n"),
+        (b"2 dogs, 0.5 m apart", None),
+        (b"1 2 3 4 5", None),
+        (b"0 1 0 0 1", None),
+    ],
+)
+def test_yolos_text_stays_true_of_the_picture_and_a_caption_stays(before, after):
+    sample = converted({"jpg": jpeg(400, 200), "txt": before}, size=200)
+    again = converted({each.name: each.data for each in sample.fields}, size=100)
+    assert sample.get("txt").data == again.get("txt").data == (after or before)
+    assert ("objects" in json.loads(sample.get("json").data)) == bool(after)
+
+
+def test_yolos_text_lies_on_the_upright_picture_and_cocos_boxes_where_the_size_says():
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    image = encoded(Image.new("RGB", (200, 100)), exif=exif)
+
+    def box(**fields):
+        sample = converted({"jpg": image, **fields}, mode="fit")
+        return sample.fault or json.loads(sample.get("json").data)["objects"]["bbox"][0]
+
+    def stated(width, height):
+        objects = {"objects": {"bbox": [[0, 0, 20, 40]]}, "objects_format": "xyxy"}
+        return box(json=json.dumps({**objects, "width": width, "height": height}).encode())
+
+    assert box(txt=b"0 0.1 0.1 0.2 0.2") == stated(100, 200) == [0, 0, 20, 40]
+    assert stated(200, 100) == [60, 0, 100, 20]
+    assert stated(400, 200).reason == "annotation of another size"

@@ -13,7 +13,7 @@ from runner_tasks.cv_augment import Loader, Transform
 from runner_tasks.wds_resize.repack import permuted
 from tests.support.datasets import indexed, write_layouts, write_parquet
 from tests.support.pictures import encoded, jpeg, opened, write_files, write_tar
-from tests.support.resized_shards import rejected, shards, stored
+from tests.support.resized_shards import log, rejected, shards, stored
 
 PHOTO = jpeg(90, 70)
 SAMPLES = [("train", "cat"), ("train", "dog"), ("train", "train"), ("val", "dog"), ("val", "train")]
@@ -22,10 +22,6 @@ SAMPLES = [("train", "cat"), ("train", "dog"), ("train", "train"), ("val", "dog"
 @pytest.fixture
 def resize(run_task):
     return lambda source, keys={}: run_task("wds_resize", {"data.in": source, "workers": 1, **keys})
-
-
-def log(record):
-    return (record.path / "run.log").read_text()
 
 
 def labels_and_splits(record):

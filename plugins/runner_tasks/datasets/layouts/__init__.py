@@ -7,12 +7,14 @@ from pathlib import Path
 from runner import File, Input, Refused, parts
 from runner_tasks.datasets.classes import ClassesSpec, read_classes
 from runner_tasks.datasets.dataset import Dataset
+from runner_tasks.datasets.download_rules import Limits
 from runner_tasks.datasets.layout import Layout
 from runner_tasks.datasets.layouts.entries import EntryReader
 from runner_tasks.datasets.layouts.reader import Claim, Reader
 from runner_tasks.datasets.tables import Options
 
 _OURS = "hydra-task-runner"
+_PICTURES_OF_RUNS = ("preview.jpg", "duplicates.jpg")
 
 
 def open_dataset(
@@ -25,23 +27,26 @@ def open_dataset(
     *,
     beside: Collection[str] = (),
     part_size: int = 10_000,
+    download: Limits | None = None,
 ) -> Dataset:
     """Works out what an input holds, by the `data.*` keys. Raises Refused if that is unclear.
 
     Loose images named like a field in `beside`, such as `a.seg.png`, join the sample `a`.
+    A table's URLs are fetched only with `download`.
     """
     options = Options(
         None if image is None else str(image),
         None if label is None else str(label),
         None if root is None else Path(root).expanduser().absolute(),
         has_classes=classes is not None,
+        download=download,
     )
     dataset = Dataset("", options, split, beside=[name.lower() for name in beside])
     if classes is not None:
         dataset.classes = read_classes(classes)
     problems: list[str] = []
     try:
-        reader, files = _choose(given, problems)
+        reader, files = _choose(given, options, problems)
         reader.fill(dataset, Claim(given, files, part_size))
     except Refused as refusal:
         if not problems:
@@ -51,9 +56,9 @@ def open_dataset(
     return dataset
 
 
-def _choose(given: Input, problems: list[str]) -> tuple[Reader, Sequence[File]]:
+def _choose(given: Input, options: Options, problems: list[str]) -> tuple[Reader, Sequence[File]]:
     """Returns the layout of another package that claims the input, or else the first of ours."""
-    previews = {str(run.path / "preview.jpg") for run in given.runs}
+    previews = {str(run.path / name) for run in given.runs for name in _PICTURES_OF_RUNS}
     files = tuple(f for f in given.files() if not (f.listed and f.location in previews))
     layouts, claims = parts("runner_layouts"), []
     for part in (each for each in layouts if each.package != _OURS):
@@ -70,7 +75,8 @@ def _choose(given: Input, problems: list[str]) -> tuple[Reader, Sequence[File]]:
     if claims:
         return claims[0][1:]
     for part in (each for each in layouts if each.package == _OURS):
-        if claimed := (reader := _reader(part.name, part.load())).claim(files):
+        reader = _reader(part.name, part.load())
+        if reader.takes(options) and (claimed := reader.claim(files)):
             return reader, claimed
     advice = "check data.in. A table must be named itself, and not by its folder"
     raise Refused(f"{given} holds no tars and no images; {advice}")

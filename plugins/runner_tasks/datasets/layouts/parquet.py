@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner import File, Refused
-from runner_tasks.datasets.dataset import Dataset, add_labels
+from runner import Download, File, Refused
+from runner_tasks.datasets.dataset import Dataset, add_table
 from runner_tasks.datasets.files import Listing, extension
 from runner_tasks.datasets.labels import plural
 from runner_tasks.datasets.layouts.folders import is_image_file
 from runner_tasks.datasets.layouts.reader import Claim, Reader
 from runner_tasks.datasets.parquet import RowGroups, class_names, row_groups
-from runner_tasks.datasets.splits import splits_of_files
+from runner_tasks.datasets.splits import configs_of_files, several_configs, splits_of_files
 from runner_tasks.datasets.tables import read_tables
 
 
@@ -21,11 +21,13 @@ class Parquet(Reader):
     def fill(self, dataset: Dataset, claim: Claim) -> None:
         named = [f for f in claim.files if not f.listed and extension(f.name) in ("csv", "tsv")]
         files, options = [*filter(_is_parquet, claim.files), *named], dataset.options
+        if configs := configs_of_files([file.name for file in files if file.listed]):
+            raise several_configs(configs, str(claim.given).rstrip("/"))
         blocks, of_paths = list[RowGroups](), []
         for file, split in zip(files, splits_of_files(file.name for file in files), strict=True):
             own = None
             if _is_parquet(file):
-                plain = replace(file, listed=False)
+                plain = Download.copy_of(replace(file, listed=False))
                 own = row_groups(plain, split, options.image, options.label, claim.block_size)
             if own is None:
                 of_paths.append(file)
@@ -37,7 +39,7 @@ class Parquet(Reader):
             listing.warnings.append(f"images beside Parquet are left out: {image}")
         dataset.layout = plural(len(files), "table" if of_paths else "Parquet file")
         dataset.blocks += blocks
-        add_labels(dataset, listing)
+        add_table(dataset, listing, claim.block_size)
 
 
 def _is_parquet(file: File) -> bool:

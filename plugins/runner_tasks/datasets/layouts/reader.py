@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from runner import File, Input
 from runner_tasks.datasets.dataset import Dataset
+from runner_tasks.datasets.tables import Options
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Claim:
 
 
 class Reader(ABC):
+    def takes(self, options: Options) -> bool:
+        """Returns False if the user's keys ask for another layout."""
+        return True
+
     @abstractmethod
     def claim(self, files: Sequence[File]) -> Sequence[File]:
         """As `Layout.claim`."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from runner import File
-from runner_tasks.datasets.dataset import Dataset, add_labels
+from runner_tasks.datasets.dataset import Dataset, add_table
 from runner_tasks.datasets.labels import plural
 from runner_tasks.datasets.layouts.reader import Claim, Reader
 from runner_tasks.datasets.tables import read_tables
@@ -15,4 +15,4 @@ class Tables(Reader):
 
     def fill(self, dataset: Dataset, claim: Claim) -> None:
         dataset.layout = plural(len(claim.files), "table")
-        add_labels(dataset, read_tables(claim.files, dataset.options))
+        add_table(dataset, read_tables(claim.files, dataset.options), claim.block_size)

@@ -11,7 +11,7 @@ from runner_tasks.datasets.files import Listing, extension
 from runner_tasks.datasets.labels import plural
 from runner_tasks.datasets.layouts.folders import is_image_file, label_folders, list_folders
 from runner_tasks.datasets.layouts.reader import Claim, Reader
-from runner_tasks.datasets.splits import same_split, splits_of_files
+from runner_tasks.datasets.splits import same_split, split_meant, splits_of_files
 from runner_tasks.datasets.tars import Tar
 
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
@@ -34,6 +34,15 @@ class Tars(Reader):
             both = f"{len(tars):,} tars and {images:,} loose images"
             listing.warnings.append(f"data.in holds {both}; both are read, the tars first")
         label_folders(dataset, claim, listing)
+        if any(run.metrics.get("objects") for run in claim.given.runs):
+            dataset.has_objects = True
+            dataset.tars = [_with_categories(tar, dataset) for tar in dataset.tars]
+
+
+def _with_categories(tar: Tar, dataset: Dataset) -> Tar:
+    own, labels = dataset.tar_classes.get(tar.file.location, {}), dataset.classes.labels
+    pairs = tuple((label, labels.get(name)) for name, label in own.items())
+    return replace(tar, categories=pairs) if any(old != new for old, new in pairs) else tar
 
 
 def _is_tar(file: File) -> bool:
@@ -50,6 +59,7 @@ def _add_tars(dataset: Dataset, files: Sequence[File], given: Input, listing: Li
         if (path := run.path / "classes.json").exists() and not dataset.options.label:
             runs[f"{run.path}/"] = dict(json.loads(path.read_bytes()))
     splits = splits_of_files(file.name for file in files)
+    dataset.split = dataset.split and split_meant(dataset.split, list(filter(None, splits)))
     wanted = dataset.split if any(same_split(s, dataset.split or "") for s in splits) else None
     for file, split in zip(files, splits, strict=True):
         # However it was found, it is the same work.
