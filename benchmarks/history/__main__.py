@@ -10,6 +10,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from benchmarks.history.growth import time_growth
 from benchmarks.timing import DATA, in_turns, machine, print_ratios
 from runner.storage.record import Record, write_record
 from tests.support import RUNNER
@@ -21,10 +22,12 @@ PARTS = {"many": (5000, 0), "overlay": (20, 100_000), "long": (1, 1_000_000)}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--only", choices=[*PARTS, "growth"])
     parser.add_argument("--rounds", type=int, default=5, help="0 only generates the runs")
     options = parser.parse_args()
-    for part in [options.only] if options.only else PARTS:
+    if options.only in (None, "growth"):
+        time_growth(options.rounds)
+    for part in PARTS.keys() & [options.only] if options.only else PARTS:
         outputs = generated(part)
         if options.rounds:
             time_part(outputs, *PARTS[part], options.rounds)

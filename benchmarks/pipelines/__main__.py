@@ -5,7 +5,6 @@ DVC and Snakemake take part if they are installed in `build/pipeline-peers`.
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,8 +12,9 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.small_files import small_files
 from benchmarks.timing import DATA, in_turns, machine, measure, print_ratios
-from tests.support import RUNNER
+from tests.support import ROOT, RUNNER
 from tests.support.oracles.pipelines import play
 
 PEERS = DATA.parent / "pipeline-peers" / "bin"
@@ -28,7 +28,11 @@ def main(cfg):
 
 main()
 """
-COPY = "import os, sys; open(sys.argv[2], 'w').write(str(os.path.exists(sys.argv[1])))"
+COPY = """
+import os, sys
+files = [f"{folder}/{name}" for folder, _, names in os.walk(sys.argv[1]) for name in names]
+open(sys.argv[2], "w").write(str(sum(len(open(file).read()) for file in files or sys.argv[1:2])))
+"""
 
 
 def unchanged(options: argparse.Namespace) -> None:
@@ -49,12 +53,7 @@ def unchanged(options: argparse.Namespace) -> None:
 
 
 def large_input(options: argparse.Namespace) -> None:
-    folder = DATA / "hundred-thousand"
-    if not (folder / "99/999").exists():
-        for number in range(100_000):
-            (folder / f"{number // 1000}").mkdir(parents=True, exist_ok=True)
-            (folder / f"{number // 1000}/{number % 1000}").write_text(str(number))
-    Path("data").symlink_to(folder)
+    Path("data").symlink_to(small_files(100_000))
     _write_five_steps()
     timings = {"the first time": measure([RUNNER, "flow.yaml"])}
     timings |= in_turns({"nothing changed": [RUNNER, "flow.yaml"]})
@@ -62,16 +61,14 @@ def large_input(options: argparse.Namespace) -> None:
 
 
 def many_steps(options: argparse.Namespace) -> None:
-    timings = {}
-    for count in (50, 200):
-        steps = {f"s{n}": {"command": f"echo {n} ${{step:s{n - 1}}}"} for n in range(1, count)}
-        Path("flow.yaml").write_text(
-            yaml.safe_dump({"steps": {"s0": {"command": "true"}, **steps}})
-        )
-        shutil.rmtree("outputs", ignore_errors=True)
-        timings[f"{count} steps"] = measure([RUNNER, "flow.yaml"])
-        timings[f"{count} steps, reused"] = measure([RUNNER, "flow.yaml"])
-    print_ratios("A chain of commands", timings, baseline="50 steps")
+    steps = {f"s{n}": {"command": f"echo {n} ${{step:s{n - 1}}}"} for n in range(1, 50)}
+    Path("flow.yaml").write_text(yaml.safe_dump({"steps": {"s0": {"command": "true"}, **steps}}))
+    commands = {
+        "a bare Hydra app": [sys.executable, ROOT / "benchmarks/commands/bare_hydra.py"],
+        "50 steps": [RUNNER, "flow.yaml", "reuse=false"],
+        "50 steps, reused": [RUNNER, "flow.yaml"],
+    }
+    print_ratios("A chain of commands", in_turns(commands, rounds=5), baseline="a bare Hydra app")
 
 
 def jobs(options: argparse.Namespace) -> None:

@@ -46,6 +46,19 @@ def start_up() -> None:
     print_ratios("A trivial Hydra app", in_turns(commands, rounds=9), baseline="python app.py")
 
 
+def guest() -> None:
+    loop = ["sh", "-c", 'for n in $(seq "$1"); do "$0" -c pass; done', sys.executable]
+    commands = {
+        "sh, 1": [*loop, "1"],
+        "sh, 101": [*loop, "101"],
+        "runner, 1": [RUNNER, "--", *loop, "1"],
+        "runner, 101": [RUNNER, "--", *loop, "101"],
+    }
+    bare, many, ours, our_many = (t.seconds for t in in_turns(commands, rounds=5).values())
+    print(f"\nA Python process takes {(many - bare) * 10:.1f} ms, and ", end="")
+    print(f"{(our_many - ours) * 10:.1f} ms with the guest and the observer")
+
+
 def logging() -> None:
     Path("loud.py").write_text(LOUD)
     runs = {f"{n:,} lines": measure([RUNNER, "loud.py:log", f"lines={n}"]) for n in (10**5, 10**6)}
@@ -79,7 +92,7 @@ def checking() -> None:
         process.terminate()
 
 
-PARTS = {each.__name__: each for each in (start_up, logging, printing, checking)}
+PARTS = {each.__name__: each for each in (start_up, guest, logging, printing, checking)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

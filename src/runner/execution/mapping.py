@@ -37,7 +37,7 @@ from runner.units.changes import PathState
 from runner.units.fingerprint import files_among
 from runner.units.keys import UnitKeys
 from runner.units.traces import UnitTraces
-from runner.units.work import Outcome, Unit, UnitFailure, Work
+from runner.units.work import Outcome, Unit, UnitFailure, Work, other_modules
 
 T = TypeVar("T")
 
@@ -220,6 +220,8 @@ class Mapper:
         for trace, current in state.traces.newly_used(entry.trace):
             own = (name for name, _ in trace.read if name[0] != "/" and is_source(name))
             self.sources.update(map(current.places.path_of, own))
+            for module in () if each.reused else other_modules(trace, current, state.keys.call):
+                self._errors.append(f"a worker has another {module} than this machine; copy it")
             if state.is_observed:
                 current.replay(trace)
             for program in {*trace.unobserved} - self._unobserved:

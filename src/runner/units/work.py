@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,9 @@ from runner.inputs.stamps import UNSURE_READS
 from runner.observer.watcher import muted
 from runner.storage.directory import scratch_of
 from runner.storage.journal import UnitRecord, commit, read_unit
+from runner.storage.stats import stat_of
+from runner.traces.state import CurrentState
+from runner.traces.trace import Trace
 from runner.units.changes import PathState, check_files
 from runner.units.fingerprint import files_among
 from runner.units.traces import WorkerTrace, worker_trace
@@ -121,6 +125,15 @@ def _compute(call: MapCall, unit: Unit, draft: Path, trace: WorkerTrace) -> Unit
         checks = [check_files(files), unit.paths.check(), call.paths.check(), name, not doubts]
         entry = UnitRecord(call.run.name, {}, value, all(checks), trace=name)
         return commit(call.run, unit.key, draft, entry)
+
+
+def other_modules(trace: Trace, state: CurrentState, call: MapCall) -> Iterator[str]:
+    """Yields each project module of which a worker, as on another node, had another copy."""
+    for name, content in ((n, c) for n, c in trace.read if n.endswith(".py") and n[0] != "/"):
+        path = state.places.path_of(name)
+        is_unedited = (stat := stat_of(path)) and (stat.ctime_ns or 0) < call.started_ns
+        if is_unedited and content[3] and state.holds("", path, content) is False:
+            yield name
 
 
 def _as_journalled(value: object) -> Any:
