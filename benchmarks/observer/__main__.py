@@ -45,13 +45,11 @@ def main() -> None:
             ratios.setdefault(name, []).append(pair[1][name] / pair[0][name])
         memory.append(pair[1]["MB"] - pair[0]["MB"])
     print(f"{options.files:,} files, {options.epochs} epochs; {machine()}")
-    print(
-        f"An open and a read take {pair[0]['all epochs'] / options.files / options.epochs * 1e6:.1f} µs"
-    )
+    seconds = pair[0]["all epochs"] / options.files / options.epochs
+    print(f"An open and a read take {seconds * 1e6:.1f} µs")
     for name, each in sorted(ratios.items()):
-        print(
-            f"{name}: {statistics.median(each):.3f} times as long ({min(each):.2f} to {max(each):.2f})"
-        )
+        spread = f"{min(each):.2f} to {max(each):.2f}"
+        print(f"{name}: {statistics.median(each):.3f} times as long ({spread})")
     print(f"All processes together take {statistics.median(memory):.0f} MB more")
 
 

@@ -238,7 +238,7 @@ def _indexed_run(pointer: str) -> str | None:
 
 def _is_complete(index: Path) -> bool:
     with suppress(OSError):
-        return len(os.listdir(index)) == (index / ".count").stat().st_size
+        return (index / ".count").read_bytes() == b"." * len(os.listdir(index))
     return False
 
 
