@@ -42,14 +42,14 @@ def main(options: argparse.Namespace) -> int:
 
 def _row(run: Record, tags: list[str], asked: tuple[str, ...]) -> list[str]:
     """Returns a run's cells, with the metrics and settings that were asked about first."""
-    metrics = dict.fromkeys([*filter(run.metrics.__contains__, asked), *islice(run.headlines, 2)])
+    metrics = {name: run.metric(name) for name in [*asked, *islice(run.headlines, 2)]}
     return [
         run.name,
         run.status,
         format_time(run.started),
         "" if run.seconds is None else format_duration(run.seconds),
         ",".join(tags),
-        " ".join(f"{name}={format_number(run.metrics[name])}" for name in metrics),
+        " ".join(f"{name}={format_number(v)}" for name, v in metrics.items() if v is not None),
         brief_settings(run, asked),
     ]
 

@@ -205,8 +205,7 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
         recorder.close_files(outcome.whole)
     except OSError as error:
         errors.append(describe(error))
-    curves = recorder.curves if recorder.record.curves and recorder.curves.is_file() else None
-    final = final_metrics(recorder.plan, outcome.returned, curves)
+    final = final_metrics(recorder.plan, outcome.returned, recorder.record)
     for warning in final.warnings:
         log.debug(warning)
         recorder.warn(warning)
@@ -227,6 +226,7 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
             status=status,
             error=message or None,
             metrics=final.values,
+            extremes=final.extremes,
             requirements=requirements,
             units=units,
             ended=now(),

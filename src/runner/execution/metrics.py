@@ -1,24 +1,28 @@
 """The metrics that a run ended with: what it returned, and else the last that it logged."""
 
 import math
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from runner.preflight.plan import Plan
-from runner.storage.columns import MAX_NAMES, LastValues
+from runner.storage.columns import MAX_NAMES, LastValues, read_columns
 from runner.storage.curves import Number, numbers_in
+from runner.storage.extremes import Extremes, extremes_of
+from runner.storage.ranking import split_objective
+from runner.storage.record import Record
 
 
 @dataclass(frozen=True)
 class FinalMetrics:
     values: dict[str, Number]
     """The finite ones."""
+    extremes: Extremes
     warnings: list[str]
     error: str | None
 
 
-def final_metrics(plan: Plan, returned: object, curves: Path | None) -> FinalMetrics:
+def final_metrics(plan: Plan, returned: object, run: Record) -> FinalMetrics:
     """A last value that is no finite number is left out, and no earlier one takes its place."""
+    curves = run.path / run.curves if run.curves and (run.path / run.curves).is_file() else None
     given, unreadable = numbers_in(returned)
     logged = LastValues().continued(curves, has_ended=True).values if curves else {}
     warnings = [f"the metric {name} is left out, since it is not one number" for name in unreadable]
@@ -34,12 +38,21 @@ def final_metrics(plan: Plan, returned: object, curves: Path | None) -> FinalMet
             final[name] = value
     bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}
     finite = {name: value for name, value in final.items() if name not in bad}
-    objective = (plan.configuration.run_settings.objective or "").rpartition(":")[2]
+    objective = split_objective(plan.configuration.run_settings.objective or "")[1]
+    asked = [objective, *(each.metric for each in plan.requirements)]
+    extremes = {
+        name: ends
+        for name, ends in extremes_of(read_columns(curves) if curves else ()).items()
+        if name in final and ends != (final[name], final[name])
+    }
+    ended = replace(run, metrics=finite, extremes=extremes)
+    best = {name: ended.metric(name) for name in asked if name not in final}
+    finite = {name: value for name, value in best.items() if value is not None} | finite
     if objective in finite or given:
-        wanted = {*given, objective, *(each.metric for each in plan.requirements)}
+        wanted = {*given, *asked}
         wanted |= {name for name, each in plan.configuration.task.metrics.items() if each.headline}
         for name in [name for name in bad if name not in wanted]:
             warnings.append(f"the metric {name} is left out, since it ended as {bad.pop(name)}")
     fault = "; ".join(f"the metric {name} is {value}" for name, value in bad.items())
     error = f"{fault}; a final value must be a finite number" if bad else None
-    return FinalMetrics(finite, warnings, error)
+    return FinalMetrics(finite, extremes, warnings, error)

@@ -106,7 +106,10 @@ def blocks_of(folder: Path, listing: Listing, index: Index, quick: bool) -> Iter
 def columns_of(run: Record) -> dict[str, Any]:
     """Returns what a run can be searched by."""
     own = {"status": run.status, "started": run.started.timestamp(), "user": run.user}
+    extremes = (run.extremes or {}).items()
     return {
+        **{f"metrics.min({name})": low for name, (low, _) in extremes},
+        **{f"metrics.max({name})": high for name, (_, high) in extremes},
         **{f"metrics.{name}": value for name, value in run.metrics.items()},
         **{f"settings.{name}": value for name, value in run.settings.items()},
         **own,

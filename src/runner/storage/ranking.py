@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any, Literal
 
 from runner.errors import Refused, nearest
+from runner.storage.extremes import split_extreme
 from runner.task.outputs import Metric
 from runner.terminal import format_number, format_value
 
@@ -14,7 +15,13 @@ from runner.terminal import format_number, format_value
 @dataclass(frozen=True)
 class Objective:
     metric: str
+    """A metric's name, or `max(NAME)` or `min(NAME)`."""
     better: Literal["higher", "lower"]
+
+    @property
+    def curve(self) -> str:
+        """The name of the curve that it is taken from."""
+        return split_extreme(self.metric)[1]
 
 
 @dataclass(frozen=True)
@@ -90,10 +97,12 @@ def objective_of(asked: str | None, declared: Mapping[str, Metric]) -> Objective
     if asked is None:
         headlines = ((name, each.better) for name, each in declared.items() if each.headline)
         return next((Objective(name, better) for name, better in headlines if better), None)
-    way, _, name = asked.rpartition(":")
+    way, name = split_objective(asked)
     if way not in ("", "min", "max"):
-        raise Refused(f"objective can't be {asked!r}; use NAME, min:NAME or max:NAME")
-    if declared and name not in declared:
+        raise Refused(
+            f"objective can't be {asked!r}; use NAME, min:NAME, max:NAME, min(NAME) or max(NAME)"
+        )
+    if declared and not {name, split_extreme(name)[1]} & declared.keys():
         advice = nearest(name, declared, f"the task has {', '.join(declared)}")
         raise Refused(f"objective: there is no metric {name!r}; {advice}")
     if way:
@@ -101,6 +110,14 @@ def objective_of(asked: str | None, declared: Mapping[str, Metric]) -> Objective
     if name in declared and (better := declared[name].better):
         return Objective(name, better)
     raise Refused(f"say which way {name} is better: objective=min:{name} or max:{name}")
+
+
+def split_objective(asked: str) -> tuple[str, str]:
+    """Returns which way is better, if the text says so, and the metric."""
+    if way := split_extreme(asked)[0]:
+        return way, asked
+    way, _, name = asked.rpartition(":")
+    return way, name
 
 
 def is_seed(key: str) -> bool:
@@ -166,7 +183,7 @@ def _how_to_measure(name: str, points: Sequence[Point], declared: Collection[str
     others = f" The metrics are {', '.join(measured[:8])}." * bool(
         measured and name not in measured
     )
-    line = json.dumps({name: 0.9})
+    line = json.dumps({split_extreme(name)[1]: 0.9})
     return f"Return {line}, give it to log_metrics, or append it to $RUNNER_METRICS.{others}"
 
 

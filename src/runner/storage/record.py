@@ -13,6 +13,7 @@ import xxhash
 
 from runner.errors import Refused
 from runner.storage.columns import read_columns, without_superseded
+from runner.storage.extremes import Extremes, extremes_of, split_extreme
 from runner.storage.files import write_atomically
 from runner.storage.liveness import is_live
 from runner.task.outputs import Metric
@@ -111,6 +112,8 @@ class Record:
     status: Status
     error: str | None = None
     metrics: dict[str, int | float] = field(default_factory=dict)
+    extremes: Extremes | None = None
+    """The lowest and highest value of each curve that has more than its metric; set at the end."""
     units: dict[str, int] = field(default_factory=dict)
     """How many were `computed`, `reused` and `failed`."""
     inputs: dict[str, RecordedInput] = field(default_factory=dict)
@@ -186,6 +189,18 @@ class Record:
     @property
     def seconds(self) -> float | None:
         return (self.ended - self.started).total_seconds() if self.ended else None
+
+    def metric(self, name: str) -> int | float | None:
+        """Returns a metric, or for `max(NAME)` and `min(NAME)` that value of its curve."""
+        way, curve = split_extreme(name)
+        if name in self.metrics or not way:
+            return self.metrics.get(name)
+        step, _, inner = curve.partition(".")
+        if step in self.steps and (run := self.path / "steps" / step).exists():
+            return Record.load(run).metric(f"{way}({inner})")
+        if (extremes := self.extremes) is None:
+            extremes = extremes_of(read_columns(self.path / self.curves) if self.curves else ())
+        return extremes[curve][way == "max"] if curve in extremes else self.metrics.get(curve)
 
     def curve(self, name: str) -> list[tuple[int | float, int | float]]:
         """Returns each `(step, value)` logged under a name. A pipeline has `STEP.NAME`."""

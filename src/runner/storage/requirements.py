@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from runner.errors import Refused, nearest
+from runner.storage.extremes import split_extreme
 from runner.storage.record import Record, RecordedRequirement
 from runner.task.outputs import Metric
 
@@ -42,11 +43,11 @@ class Requirement:
             return self
         if baseline is None:
             raise Refused(f"{self.text} needs a run to compare with; add baseline=TASK/v0003")
-        if self.metric not in baseline.metrics:
+        if (measured := baseline.metric(self.metric)) is None:
             advice = _advice(self.metric, baseline.metrics)
             raise Refused(f"the baseline {baseline.name} has no metric {self.metric!r}; {advice}")
         # In decimal, as typed: in binary, 0.3 would miss `>=baseline+0.1` of 0.2.
-        value, offset = Fraction(repr(baseline.metrics[self.metric])), Fraction(repr(self.number))
+        value, offset = Fraction(repr(measured)), Fraction(repr(self.number))
         bound = value + (offset * abs(value) / 100 if self.percent else offset)
         if abs(bound) > 1e308:
             raise Refused(f"the bound of {self.text} is too large for a number")
@@ -100,7 +101,7 @@ def bound_requirements(
     """Returns the requirements with their bounds, or refuses any that could never be checked."""
     requirements = [parse_requirement(text) for text in texts]
     for each in requirements:
-        if declared and each.metric not in declared:
+        if declared and not {each.metric, split_extreme(each.metric)[1]} & declared.keys():
             advice = _advice(each.metric, declared)
             raise Refused(f"{each.text}: the task has no metric {each.metric!r}; {advice}")
     return [each.against(baseline) for each in requirements]

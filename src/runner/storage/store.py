@@ -13,6 +13,7 @@ from runner.storage import catalog
 from runner.storage.catalog import Block, Listing
 from runner.storage.columns import LastValues
 from runner.storage.directory import VERSION, default_outputs, point_link, tagged_version
+from runner.storage.extremes import split_extreme
 from runner.storage.index import Index
 from runner.storage.query import MISSING, Query, Table
 from runner.storage.record import Record
@@ -159,6 +160,8 @@ class Store:
                     values = catalog.columns_of(run)
                     for column in wanted & values.keys():
                         cells[column][run.path.name] = values[column]
+                for column in wanted:
+                    self._add_extremes(folder, block, column, cells[column])
                 readable = list(filter(cells["started"].__contains__, block.versions))
                 cells["tag"] = {name: tags.get(name) for name in readable if "tag" in wanted}
                 places += [(folder, name) for name in readable]
@@ -168,6 +171,16 @@ class Store:
                     else:
                         values_so_far += [MISSING] * len(readable)
         return places, Table(columns, lambda: self._names(tasks))
+
+    def _add_extremes(self, folder: Path, block: Block, column: str, cells: catalog.Cells) -> None:
+        """Fills a column such as `metrics.max(acc)` for the runs whose records don't state it."""
+        kind, _, name = column.partition(".")
+        way, curve = split_extreme(name)
+        if kind == "metrics" and way:
+            for version in {*block.cells(f"metrics.{curve}"), *block.unread} - cells.keys():
+                with suppress(Refused, OSError):
+                    if (value := Record.load(folder / version).metric(name)) is not None:
+                        cells[version] = value
 
     def _names(self, tasks: Sequence[str]) -> list[str]:
         columns: set[str] = set()

@@ -62,7 +62,7 @@ class SharedSettings(Config):
     repeat: Annotated[int, _COUNTS | _ONE_VALUE] = Field(1, ge=1, le=1000)
     """In a sweep, how many times each point runs."""
     objective: Annotated[str | None, _COUNTS | _ONE_VALUE] = None
-    """The metric that ranks a sweep, or `min:NAME` or `max:NAME`; by default the first headline."""
+    """What ranks a sweep: NAME, `min:NAME`, or `min(NAME)` for its best value; `max` likewise."""
 
     @field_validator("outputs", mode="before")
     @classmethod
