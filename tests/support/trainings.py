@@ -4,6 +4,7 @@ Each prints `epoch N begins`, and hangs there if `$HANG_AT_EPOCH` is N. At its e
 of its weights, the path of its best checkpoint, and how many processes trained it.
 """
 
+import json
 import os
 import re
 import shlex
@@ -119,6 +120,7 @@ class Project:
             "OMP_NUM_THREADS": "1",
             "GLOO_SOCKET_IFNAME": "lo",
             "HF_HUB_OFFLINE": "1",
+            "HF_HOME": str(folder.parent / "huggingface"),
         }
 
     def type(self, command, killed_at=None):
@@ -153,6 +155,15 @@ class Project:
                         each.kill()
                 process.wait()
             return printed()
+
+    def cache_model(self, name, revision, config):
+        """Puts a model's config into Hugging Face's cache, as a download of a revision does."""
+        cached = Path(self._variables["HF_HOME"], "hub", f"models--{name.replace('/', '--')}")
+        for folder in ("blobs", "refs", f"snapshots/{revision}"):
+            (cached / folder).mkdir(parents=True, exist_ok=True)
+        (cached / "blobs" / revision).write_text(json.dumps(config))
+        (cached / "snapshots" / revision / "config.json").symlink_to(f"../../blobs/{revision}")
+        (cached / "refs/main").write_text(revision)
 
     def runs(self):
         """Every run so far, oldest first."""

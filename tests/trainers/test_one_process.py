@@ -43,6 +43,7 @@ def test_killed_and_resumed_twice_it_carries_on_and_keeps_its_best(project, trai
     assert [run.status for run in runs] == ["interrupted", "interrupted", "succeeded"]
     assert [printed_in(run).epochs[0] for run in runs] == [0, 3, 6]
     assert [leg.epochs[0] for leg in oracle.legs] == [0, 3, 6]
+    assert not [each for each in runs[1].warnings if "read none" in each]
     printed, files = printed_in(runs[-1]), runs[-1].path / "files"
     assert (printed.weights, runs[-1].warnings) == (oracle.weights, [])
     assert printed.best.resolve(strict=True) == files / oracle.best

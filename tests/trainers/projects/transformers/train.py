@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 from transformers import (
     BertConfig,
     BertForSequenceClassification,
@@ -22,6 +23,7 @@ from transformers.trainer_utils import get_last_checkpoint
 @dataclass
 class ModelArguments:
     hidden_size: int = field(default=8, metadata={"help": "The width of the model."})
+    config_name: str | None = field(default=None, metadata={"help": "A model on the hub."})
 
 
 class Epochs(TrainerCallback):
@@ -58,6 +60,9 @@ def main():
         max_position_embeddings=4,
         initializer_range=0.2,
     )
+    if model_args.config_name:
+        with FileLock(".lock"):
+            config.hidden_act = BertConfig.from_pretrained(model_args.config_name).hidden_act
     model, texts = BertForSequenceClassification(config), torch.randint(1, 3, (64, 4))
     trainer = Trainer(
         model,
