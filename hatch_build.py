@@ -10,7 +10,7 @@ from pathlib import Path
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SOURCE = Path("src/runner/observer/observer.c")
-FLAGS = ["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
+FLAGS = ["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
 OLDEST_GLIBC = "2.17"
 
 
@@ -28,10 +28,13 @@ class Observer(BuildHookInterface):
         if _uses_zig():
             target = f"{machine}-linux-gnu.{OLDEST_GLIBC}"
             compiler = [sys.executable, "-m", "ziglang", "cc", "-s", "-target", target]
+        # A newer compiler's warning must not cost a user the observer.
+        is_ours = version == "editable" or os.environ.get("RUNNER_RELEASE")
+        flags = [*FLAGS, "-Werror"] if is_ours else FLAGS
         # Under another name first, since a running process may have the old one loaded.
         draft = library.with_name(f"{os.getpid()}.so")
         try:
-            subprocess.run([*compiler, *FLAGS, source, "-o", draft, "-ldl"], check=True)
+            subprocess.run([*compiler, *flags, source, "-o", draft, "-ldl"], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             if os.environ.get("RUNNER_RELEASE"):
                 raise

@@ -15,7 +15,7 @@ from runner.cli.project import project_now
 from runner.cli.rerun import folder_of, run_here
 from runner.config.arguments import name_of
 from runner.errors import Refused
-from runner.execution.snapshot import from_snapshot
+from runner.execution.snapshot import differs, from_snapshot
 from runner.history.differences import code_folders, files_outcome, metrics_outcome
 from runner.libraries.installed import DISTRIBUTION, Site, canonical
 from runner.plugins.keys import PREFIX
@@ -42,7 +42,8 @@ def main(options: argparse.Namespace) -> int:
         project = folder = _folder_for(old)
         if old.program and (trace := Trace.of(old)):
             project = project_now(trace.root, old.program["cwd"], folder)
-        if kept := code_folders(old):
+        # In a tree, the data folders are links, which `find` and `rmtree` treat otherwise.
+        if differs(kept := code_folders(old), project):
             tree = stack.enter_context(from_snapshot(kept, project, old.path))
             if folder.is_relative_to(project):
                 (folder := tree / folder.relative_to(project)).mkdir(parents=True, exist_ok=True)

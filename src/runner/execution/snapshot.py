@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from hydra.core.utils import env_override
+
 from runner import variables
-from runner.environment import with_variables
-from runner.overlay import origin
+from runner.overlay import in_project, origin
 from runner.storage.code_store import STORE
 from runner.storage.directory import make_folder
+from runner.storage.files import files_in
 from runner.storage.record import Record, RecordedCode
-from runner.storage.stats import Stat, has_changed, stat_of
 from runner.storage.sweep import Sweep
+from runner.terminal import warn
 
 _MOST_NEIGHBOURS = 1000
 
@@ -29,17 +31,22 @@ def from_snapshot(snapshot: Sequence[Path], project: Path, keeper: Path) -> Iter
     """
     make_folder((outputs := keeper.parents[1]) / STORE)
     top = Path(tempfile.mkdtemp(prefix="tree-", dir=outputs / STORE)).resolve()
-    tree, made = top / (project.name or "project"), dict[Path, Stat | None]()
-    try:
-        _mirror(snapshot, project, tree, made)
-        with suppress(OSError):
-            if len(neighbours := list(project.parent.iterdir())) <= _MOST_NEIGHBOURS:
-                _link(neighbours, top, made)
-        with with_variables({variables.OVERLAY: f"{project}\n{tree}\n{keeper}"}):
-            yield tree
-    finally:
-        _move_new(top, project.parent, made)
-        shutil.rmtree(top, ignore_errors=True)
+    tree, folder = _Tree(top, project.parent), top / (project.name or "project")
+    with env_override({variables.OVERLAY: f"{project}\n{folder}\n{keeper}"}):
+        try:
+            tree.mirror(snapshot, project, folder)
+            with suppress(OSError):
+                if len(neighbours := list(project.parent.iterdir())) <= _MOST_NEIGHBOURS:
+                    tree.link(neighbours, top)
+            yield folder
+        finally:
+            tree.dissolve()
+
+
+def differs(snapshot: Sequence[Path], project: Path) -> bool:
+    """Says whether the project lacks any of a snapshot's files, or has it in another form."""
+    files = ((file, project / file.relative_to(top)) for top in snapshot for file in files_in(top))
+    return not all(_holds(live, kept.read_bytes()) for kept, live in files)
 
 
 def code_of_snapshot() -> tuple[RecordedCode | None, bytes] | None:
@@ -51,35 +58,78 @@ def code_of_snapshot() -> tuple[RecordedCode | None, bytes] | None:
     return kept.code, patch.read_bytes() if patch and patch.is_file() else b""
 
 
-def _mirror(kept: Sequence[Path], live: Path, tree: Path, made: dict[Path, Stat | None]) -> None:
-    tree.mkdir()
-    for entry in {each.name: each for folder in kept[::-1] for each in folder.iterdir()}.values():
-        if entry.is_dir():
-            inner = [folder / entry.name for folder in kept if (folder / entry.name).is_dir()]
-            _mirror(inner, live / entry.name, tree / entry.name, made)
+class _Tree:
+    def __init__(self, top: Path, live: Path) -> None:
+        """`top` stands for the folder `live`."""
+        self._top, self._live = top, live
+        self._copies: dict[Path, bytes] = {}
+        self._links: set[tuple[Path, int, int]] = set()
+
+    def mirror(self, kept: Sequence[Path], live: Path, folder: Path) -> None:
+        folder.mkdir()
+        for entry in {each.name: each for one in kept[::-1] for each in one.iterdir()}.values():
+            if entry.is_dir():
+                inner = [one / entry.name for one in kept if (one / entry.name).is_dir()]
+                self.mirror(inner, live / entry.name, folder / entry.name)
+            else:
+                # A copy, since the code may write to it.
+                (copy := folder / entry.name).write_bytes(data := entry.read_bytes())
+                self._copies[copy] = data
+                copy.chmod(entry.stat().st_mode | 0o200)
+        if live.is_dir():
+            self.link([each for each in live.iterdir() if each.name != "__pycache__"], folder)
+
+    def link(self, entries: list[Path], folder: Path) -> None:
+        for entry in entries:
+            with suppress(FileExistsError):
+                (folder / entry.name).symlink_to(entry)
+                self._links.add(_identity(folder / entry.name))
+
+    def dissolve(self) -> None:
+        """Removes the tree, but for what the code wrote there and the project can't take."""
+        found = [Path(at, n) for at, inner, files in os.walk(self._top) for n in (*inner, *files)]
+        # Links first, as the code may have renamed a file in order to write another in its place.
+        for entry in sorted(found, key=lambda each: (not each.is_symlink(), -len(each.parts))):
+            target = self._live / entry.relative_to(self._top)
+            try:
+                if entry.is_symlink():
+                    self._move_link(entry, target)
+                elif entry.is_dir():
+                    with suppress(OSError):
+                        entry.rmdir()
+                else:
+                    self._move_file(entry, target)
+            except OSError as error:
+                warn(f"what the code wrote to {target} stays in {entry}: {error.strerror or error}")
+        with suppress(OSError):
+            self._top.rmdir()
+
+    def _move_file(self, file: Path, target: Path) -> None:
+        kept = self._copies.get(file)
+        if file.parent.name == "__pycache__" or (kept is not None and _holds(file, kept)):
+            file.unlink()
+        elif kept is not None and target.exists() and not _holds(target, kept):
+            raise FileExistsError("the project has a newer version")
         else:
-            # A copy, since the code may write to it.
-            (copy := tree / entry.name).write_bytes(entry.read_bytes())
-            copy.chmod(entry.stat().st_mode | 0o200)
-            made[copy] = stat_of(copy)
-    if live.is_dir():
-        _link([each for each in live.iterdir() if each.name != "__pycache__"], tree, made)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file, os.path.realpath(target))
+
+    def _move_link(self, link: Path, target: Path) -> None:
+        if (leads_to := link.readlink()) != target:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if _identity(link) in self._links:
+                leads_to.rename(target)
+            else:
+                if target.is_symlink():
+                    target.unlink()
+                target.symlink_to(in_project(str(leads_to)))
+        link.unlink()
 
 
-def _link(entries: list[Path], folder: Path, made: dict[Path, Stat | None]) -> None:
-    for entry in entries:
-        with suppress(FileExistsError):
-            (folder / entry.name).symlink_to(entry)
-            made[folder / entry.name] = None
+def _identity(link: Path) -> tuple[Path, int, int]:
+    """Returns what stays the same when a link is renamed."""
+    return link.readlink(), link.lstat().st_ino, link.lstat().st_mtime_ns
 
 
-def _move_new(folder: Path, live: Path, made: dict[Path, Stat | None]) -> None:
-    for entry in folder.iterdir():
-        is_untouched = entry.is_symlink() or not has_changed(made.get(entry), stat_of(entry))
-        if (entry in made and is_untouched) or entry.name == "__pycache__":
-            continue
-        if entry.is_dir() and not entry.is_symlink():
-            _move_new(entry, live / entry.name, made)
-        else:
-            live.mkdir(parents=True, exist_ok=True)
-            shutil.move(entry, os.path.realpath(live / entry.name))
+def _holds(file: Path, data: bytes) -> bool:
+    return file.is_file() and file.stat().st_size == len(data) and file.read_bytes() == data

@@ -95,7 +95,9 @@ class Tracing:
         recorder.change(trace=TRACE)
 
     def _keep_code(self, tracer: Tracer) -> None:
-        new = {name: each for name, each in tracer.sources.items() if name not in self._kept}
+        new = {
+            name: each for name, each in tracer.contents.sources.items() if name not in self._kept
+        }
         self._kept.update(new)
         _keep_code(self._recorder, tracer.places.root, new)
 

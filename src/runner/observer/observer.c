@@ -18,6 +18,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -110,7 +111,8 @@ static void append(struct region *shared, struct event event, const char *folder
     put(shared, place + sizeof event, folder, before);
     put(shared, place + sizeof event + before, "/", joint);
     put(shared, place + sizeof event + before + joint, path, length);
-    __atomic_store_n((uint64_t *)(shared->ring + place % RING), place + 1, __ATOMIC_RELEASE);
+    uint64_t *mark = (void *)(shared->ring + place % RING);
+    __atomic_store_n(mark, place + 1, __ATOMIC_RELEASE);
 }
 
 static struct event event_of(char kind, int folder, const char *path, int descriptor) {
@@ -239,8 +241,15 @@ static void note_start(const char *program, char *const environment[], int searc
         append(shared, (struct event){.kind = kind}, "", 0, program);
 }
 
+/* Under a tight `ulimit -v`, the region would take room that the program needs. */
+static int has_room(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= 8ULL * RING;
+}
+
 static void attach(const char *path) {
-    long descriptor = path ? syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC) : -1;
+    if (!path || !has_room()) return;
+    long descriptor = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
     struct stat status;
     if (descriptor < 0) return;
     if (!syscall(SYS_fstat, descriptor, &status) && status.st_size == sizeof *region) {
@@ -335,28 +344,38 @@ OPEN_2(__open_2) OPEN_2(__open64_2) OPEN_AT_2(__openat_2) OPEN_AT_2(__openat64_2
 CREAT(creat) CREAT(creat64) FOPEN(fopen) FOPEN(fopen64) FREOPEN(freopen) FREOPEN(freopen64)
 
 /* Wraps a function that returns 0 when it succeeds, and then has done `kind` to `path`. */
-#define NOTING(name, kind, folder, parameters, arguments)                        \
+#define NOTING_CALL(name, kind, folder, parameters, call)                        \
     WRAP(int, name, UNPACK parameters) {                                         \
-        int result = REAL(name) arguments;                                       \
+        int result = call;                                                       \
         if ((!result || (kind == PRESENT && errno != EFAULT)) && path && *path)  \
             note_lookup(!result, kind, folder, path);                            \
         return result;                                                           \
     }
-#define STAT(name) NOTING(name, PRESENT, AT_FDCWD, (const char *path, void *out), (path, out))
-#define OLD_STAT(name) \
-    NOTING(name, PRESENT, AT_FDCWD, (int version, const char *path, void *out), (version, path, out))
+#define NOTING(name, kind, folder, parameters, arguments) \
+    NOTING_CALL(name, kind, folder, parameters, REAL(name) arguments)
+
+/* An old C library lacks some of these, and a program that asks for one by name, as Java does,
+ * finds ours all the same. */
+#define ANY_STAT(name, folder, flags, parameters, arguments)                     \
+    NOTING_CALL(name, PRESENT, folder, parameters,                               \
+                REAL(name) ? REAL(name) arguments                                \
+                           : (int)syscall(SYS_newfstatat, folder, path, out, flags))
+#define STAT(name, flags) ANY_STAT(name, AT_FDCWD, flags, (const char *path, void *out), (path, out))
+#define OLD_STAT(name, flags) \
+    ANY_STAT(name, AT_FDCWD, flags, (int version, const char *path, void *out), (version, path, out))
 #define STAT_AT(name) \
-    NOTING(name, PRESENT, folder, (int folder, const char *path, void *out, int flags), \
-           (folder, path, out, flags))
+    ANY_STAT(name, folder, flags, (int folder, const char *path, void *out, int flags), \
+             (folder, path, out, flags))
 #define OLD_STAT_AT(name) \
-    NOTING(name, PRESENT, folder, (int version, int folder, const char *path, void *out, int flags), \
-           (version, folder, path, out, flags))
+    ANY_STAT(name, folder, flags, (int version, int folder, const char *path, void *out, int flags), \
+             (version, folder, path, out, flags))
 #define ACCESS(name) NOTING(name, PRESENT, AT_FDCWD, (const char *path, int mode), (path, mode))
 #define TRUNCATE(name) NOTING(name, WRITTEN, AT_FDCWD, (const char *path, off_t size), (path, size))
 #define REMOVE(name) NOTING(name, DELETED, AT_FDCWD, (const char *path), (path))
 
-STAT(stat) STAT(stat64) STAT(lstat) STAT(lstat64) STAT_AT(fstatat) STAT_AT(fstatat64)
-OLD_STAT(__xstat) OLD_STAT(__xstat64) OLD_STAT(__lxstat) OLD_STAT(__lxstat64)
+STAT(stat, 0) STAT(stat64, 0) STAT(lstat, AT_SYMLINK_NOFOLLOW) STAT(lstat64, AT_SYMLINK_NOFOLLOW)
+STAT_AT(fstatat) STAT_AT(fstatat64) OLD_STAT(__xstat, 0) OLD_STAT(__xstat64, 0)
+OLD_STAT(__lxstat, AT_SYMLINK_NOFOLLOW) OLD_STAT(__lxstat64, AT_SYMLINK_NOFOLLOW)
 OLD_STAT_AT(__fxstatat) OLD_STAT_AT(__fxstatat64) ACCESS(eaccess) ACCESS(euidaccess)
 TRUNCATE(truncate) TRUNCATE(truncate64) REMOVE(unlink) REMOVE(rmdir) REMOVE(remove)
 NOTING(faccessat, PRESENT, folder, (int folder, const char *path, int mode, int flags),
@@ -504,11 +523,29 @@ CHDIR(chdir, const char *) CHDIR(fchdir, int)
 EXEC(execv, 0) EXEC(execvp, 1) EXEC_WITH(execve, 0) EXEC_WITH(execvpe, 1)
 SPAWN(posix_spawn, 0) SPAWN(posix_spawnp, 1)
 
-__attribute__((constructor(102))) static void start(void) {
+/* Trainings ask git for the project's state to log it, and git then looks at every file there. */
+static int asks_git_for_state(char **words) {
+    static const char *const commands[] = {"status", "describe", "diff", "diff-index", "diff-files"};
+    int is_asked = 0;
+#ifndef __GLIBC__
+    return 0; /* No other C library gives a constructor the words. */
+#endif
+    if (strcmp(program_invocation_short_name, "git")) return 0;
+    for (words++; *words && **words == '-'; words++)
+        if (words[1] && (!strcmp(*words, "-C") || !strcmp(*words, "-c"))) words++;
+    for (size_t i = 0; *words && i < sizeof commands / sizeof *commands; i++)
+        is_asked |= !strcmp(*words, commands[i]);
+    for (; *words; words++)
+        if (!strcmp(*words, "--no-index")) return 0;
+    return is_asked;
+}
+
+__attribute__((constructor(102))) static void start(int count, char **words) {
     int error = errno;
     if (!(python_is_ready = (int (*)(void))dlsym(RTLD_DEFAULT, "Py_IsInitialized"))) dlerror();
     attach(getenv("RUNNER_OBSERVER"));
     note(EXECUTED, AT_FDCWD, (const char *)getauxval(AT_EXECFN), -1);
+    if (count && asks_git_for_state(words)) region = 0;
     void *program = dlopen(0, RTLD_LAZY);
     if (!program || dlinfo(program, RTLD_DI_LINKMAP, &objects)) dlerror();
     note_objects();

@@ -6,6 +6,7 @@ events. Pages take memory only while they hold something.
 
 import mmap
 import os
+import resource
 import struct
 import sys
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ LIBRARY = Path(__file__).with_name("observer.so.1")
 _HEAD, _TAIL, _LOST, _EPOCH = range(4)
 _RING_START, _RING = 4096 + 8 * (1 << 22), 1 << 28
 _EVENT, _ALIGN = struct.Struct("=QqqqQHcc?3x"), 64
+_LEAST_ADDRESS_SPACE = 8 * _RING
 _BATCH = 1 << 20
 _ENCODING = sys.getfilesystemencoding()
 
@@ -107,6 +109,8 @@ def preloading(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
 def open_region() -> tuple[Region | None, str]:
     """Returns a region, or else why the library can't be used on this Linux."""
     library, reason = _loadable()
+    if library and 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < _LEAST_ADDRESS_SPACE:
+        return None, "`ulimit -v` is under 2 GB, which leaves it no room"
     try:
         return Region() if library else None, reason
     except OSError as error:

@@ -27,6 +27,7 @@ MUTE, UNMUTE, ATTACH, PROBE = "+", "-", "@", "?"
 _MESSAGE = "/\x01runner/"
 _OURS = "_is_runners"
 _READ_FOR_THEIR_CALLER = {"os", "collections.abc", "posixpath", "pathlib", "pathlib._local"}
+_READ_FOR_THE_PROJECT = {"omegaconf.resolvers.oc", "torch._dynamo.variables.functions"}
 _SCAN_THE_IMPORT_PATH = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 
 
@@ -134,14 +135,14 @@ def _watch_variables() -> None:
     get, iterate = environ.__getitem__, environ.__iter__
     copying: dict[int, object] = {}
 
-    def getting(self: Any, key: Any) -> Any:
+    def note_variable(key: Any) -> bool:
         with suppress(Exception):
             frame = _own_caller()
             if frame and copying.get(get_ident()) != (frame.f_code, frame.f_lasti):
                 note(VARIABLE, os.fsdecode(key))
-        return get(self, key)
+        return True
 
-    def iterating(self: Any) -> Any:
+    def note_copy() -> bool:
         # Counting a whole copy would run a step again in each new terminal.
         with suppress(Exception):
             if frame := _own_caller():
@@ -149,16 +150,27 @@ def _watch_variables() -> None:
                 for text in frame.f_code.co_consts:
                     if isinstance(text, str) and text.isupper() and text.isidentifier():
                         note(VARIABLE, text)
+        return True
+
+    def getting(self: Any, key: Any) -> Any:
+        note_variable(key)
+        return get(self, key)
+
+    def iterating(self: Any) -> Any:
+        note_copy()
         return iterate(self)
 
+    for noting in (note_variable, note_copy):
+        # torch.compile calls a function with this mark as it is, and would fail to trace ours.
+        vars(noting)["_dynamo_marked_constant"] = True
     environ.__getitem__, environ.__iter__ = getting, iterating
 
 
 def _own_caller() -> Any:
-    """Returns the frame that asks for a variable, if it is the project's or resolves a config."""
-    frame: Any = sys._getframe(2)
+    """Returns the frame that asks for a variable, if it is the project's or stands in for that."""
+    frame: Any = sys._getframe(3)
     while (module := frame.f_globals.get("__name__")) in _READ_FOR_THEIR_CALLER:
         frame = frame.f_back
     file = frame.f_code.co_filename
     is_script = module == "__main__" and not file.startswith("/")
-    return frame if is_script or is_own(file) or module == "omegaconf.resolvers.oc" else None
+    return frame if is_script or is_own(file) or module in _READ_FOR_THE_PROJECT else None

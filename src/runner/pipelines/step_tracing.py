@@ -22,8 +22,9 @@ from runner.preflight.target import Configuration, Pins
 from runner.scripts.program import SCRIPT_SUFFIXES, start_of
 from runner.storage.record import Record
 from runner.terminal import warn
+from runner.traces.contents import MOST_SMALL_FILES_FOR_REUSE
 from runner.traces.state import CurrentState
-from runner.traces.tracer import MOST_SMALL_FILES_FOR_REUSE, Tracer
+from runner.traces.tracer import Tracer
 
 
 class StepTracing:
@@ -67,7 +68,7 @@ class StepTracing:
             self._key.write(record.path)
 
     def start(self, tracer: Tracer) -> None:
-        tracer.most_small_files = MOST_SMALL_FILES_FOR_REUSE
+        tracer.contents.most_small_files = MOST_SMALL_FILES_FOR_REUSE
         tracer.add([Access(accesses.VARIABLE, "PYTHONPATH")])
         if self._configuration.in_process or (self._key.python and not self._key.python[1]):
             tracer.add_python()

@@ -50,7 +50,7 @@ class Observed:
         )
         places.add_own([self._folder, events.file.parent])
         tracer, source = Tracer(places, self._started_ns), Accesses(self._region)
-        tracer.read_ahead = self._sources
+        tracer.contents.read_ahead = self._sources
         tracer.programs.direct.update(filter(None, [self._python]))
         kind = accesses.STARTING if self._region else accesses.EXECUTED
         source.queue.append(access_now(kind, os.path.abspath(shutil.which(program) or program)))  # noqa: PTH100

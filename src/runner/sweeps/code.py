@@ -1,6 +1,7 @@
 """A sweep has one code: the project's sources as they were when it started."""
 
 import os
+import re
 import shutil
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,7 @@ from runner.traces.state import CurrentState
 from runner.traces.trace import TRACE, Trace, is_same, split
 
 _PATCH = "code.diff"
+_IN_A_RUN = re.compile(r"[^/]+/(v\d{4,}|latest)(/|$)")
 _MOST_ENTRIES = 1000
 """A folder with more holds data, and isn't searched for code."""
 
@@ -123,8 +125,16 @@ class SweepCode:
 
 def _is_hand_written(places: Places, name: str) -> bool:
     path = os.path.normpath(places.path_of(name))
-    is_result = name.endswith(".json") or path.startswith(f"{places.outputs}/")
+    is_result = name.endswith(".json") or _is_output(path, places.outputs, places.root)
     return not is_result and places.of(os.path.dirname(path)).kind is Kind.ORDINARY  # noqa: PTH120
+
+
+def _is_output(path: str | Path, outputs: str | Path, project: str | Path) -> bool:
+    """Says whether a path is the outputs root's. With `outputs=.`, only what lies in a run is."""
+    if not Path(path).is_relative_to(outputs):
+        return False
+    is_shared = Path(project).is_relative_to(outputs)
+    return not is_shared or bool(_IN_A_RUN.match(os.path.relpath(path, outputs)))
 
 
 def _with_steps(run: Record) -> Iterator[Record]:
@@ -140,7 +150,7 @@ def _sources_in(project: Path, folders: list[Path], outputs: Path) -> list[str]:
         listed = files_of_work_tree(folder)
         files = (folder / name for name in listed) if listed is not None else _walk(folder, outputs)
         found = (file for file in files if sources.is_source(file.name))
-        inside = (str(f.relative_to(project)) for f in found if not f.is_relative_to(outputs))
+        inside = (str(f.relative_to(project)) for f in found if not _is_output(f, outputs, project))
         names |= dict.fromkeys(sorted(inside, key=lambda name: name.count("/")))
     json_files = Counter(split(name)[0] for name in names if name.endswith(".json"))
     return [
@@ -163,4 +173,5 @@ def _walk(top: Path, outputs: Path) -> Iterator[Path]:
             yield from (Path(entry) for entry in entries if sources.is_source(entry.name))
             inner = [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
             if len(entries) <= _MOST_ENTRIES or folder == top:
-                waiting += (f for f in inner if f != outputs and not is_environment(str(f)))
+                own = (each for each in inner if not _is_output(each, outputs, top))
+                waiting += (each for each in own if not is_environment(str(each)))

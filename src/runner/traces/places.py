@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -14,14 +14,19 @@ from runner.storage.working_folder import WORK
 
 _RUNNER = os.path.dirname(os.path.realpath(overlay.__file__))
 _SYSTEM = re.compile(
-    r"(/private)?/(bin|boot|dev|etc|lib\w*|nix|proc|run|sbin|snap|sys|Library|System"
+    r"(/private)?/(bin|boot|dev|etc|lib(32|64|x32)?|nix|proc|run|sbin|snap|sys|Library|System"
     r"|usr(/local)?/(bin|cuda[\w.-]*|etc|include|lib\w*|nvidia|sbin|share)"
     r"|var/(cache|db|lock|log|run|lib/(dbus|dpkg|sss)))"
     r"|.*/lib(64)?/python3\.\d+t?|.*/\.git"
+    r"|.*/session_\d{4}-[\d_-]+/(logs|sockets)"  # Ray's, which its workers look at between units
 )
 _DATA_IN_THE_SYSTEM = ("/dev/shm", "/run/media")
-_CACHE = re.compile(r"\.(\w+_)?cache|\.nv|\.triton|torchinductor_.*")
+_CACHE = re.compile(r"\.(\w+_)?cache|\.nv|\.triton|torchinductor_.*|(models|datasets)--.+")
 _CACHE_VARIABLE = re.compile(r"(HF|TORCH|XDG_CACHE)_HOME|\w+_CACHE(_DIR|_PATH)?")
+_NAMED_AS_A_CACHE = re.compile(r"(?i).*cache.*|\.?(hf|huggingface|torch|triton)([-_]?(home|hub))?")
+_CACHES_IN_A_HOME = ("hub", "huggingface", "modules", "torch", "xet")
+_LOGIN_FOLDERS = (".aws", ".azure", ".ssh", ".config/gcloud", ".config/git")
+_LOGIN_FILES = {".netrc", ".gitconfig", ".git-credentials"}
 _MARKS_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py")
 
 
@@ -53,6 +58,10 @@ class Place:
     temporary: str | None = None
     """The entry of a folder such as /tmp that it lies in; "" for that folder itself."""
 
+    def has_login(self, name: str) -> bool:
+        """Says whether a file here tells who the user is. A renewed token changes no result."""
+        return name in _LOGIN_FILES or (self.kind is Kind.CACHE and name == "token")
+
 
 class Places:
     def __init__(self, root: Path, outputs: Path, beside_runner: bool = False) -> None:
@@ -67,11 +76,8 @@ class Places:
             os.path.realpath(each)
             for each in (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm")
         }
-        self._caches = {
-            os.path.realpath(value)
-            for name, value in os.environ.items()
-            if value.startswith("/") and _CACHE_VARIABLE.fullmatch(name)
-        }
+        self._caches = set(map(os.path.realpath, _caches_in_the_environment()))
+        self._logins = {os.path.realpath(os.path.expanduser(f"~/{n}")) for n in _LOGIN_FOLDERS}
         self._own: set[str] = set()
         self._counted = {"/", *_DATA_IN_THE_SYSTEM, *self._temporary}
         self._real: dict[str, Place] = {}
@@ -150,9 +156,11 @@ class Places:
         is_bookkeeping = name[0] == "." and name != WORK and self.is_kept_by_runner(folder)
         if folder in self._own or folder == _RUNNER or is_bookkeeping or above is Kind.OWN:
             return Kind.OWN
+        if folder == self.outputs:  # also where it lies in a cache, or under /var/run
+            return Kind.ORDINARY
         if name.endswith(("site-packages", "dist-packages")) or above is Kind.SITE:
             return Kind.SITE
-        if above is Kind.SYSTEM or _SYSTEM.fullmatch(folder):
+        if above is Kind.SYSTEM or _SYSTEM.fullmatch(folder) or folder in self._logins:
             return Kind.SYSTEM
         if above is Kind.ENVIRONMENT:
             return Kind.ORDINARY if name == "bin" else above
@@ -165,6 +173,15 @@ class Places:
         parent = os.path.dirname(path)
         is_in_task = os.path.dirname(parent) == self.outputs and not parent.endswith(WORK)
         return self.outputs != self.root and (parent == self.outputs or is_in_task)
+
+
+def _caches_in_the_environment() -> Iterator[str]:
+    for name, value in os.environ.items():
+        if value.startswith("/") and _CACHE_VARIABLE.fullmatch(name):
+            if _NAMED_AS_A_CACHE.fullmatch(Path(value).name):
+                yield value
+            else:  # As with HF_HOME=/scratch/me, it may hold the user's data too.
+                yield from (f"{value}/{inner}" for inner in _CACHES_IN_A_HOME)
 
 
 def is_environment(folder: str) -> bool:

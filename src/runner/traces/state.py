@@ -15,7 +15,7 @@ from runner.observer import accesses
 from runner.observer.watcher import note
 from runner.traces.places import Kind, Places
 from runner.traces.readings import Readings, look_up, modules_in, variable_digest
-from runner.traces.trace import ABSENT, Content, Files, Trace
+from runner.traces.trace import ABSENT, Content, Files, Trace, split
 
 Moves = Mapping[str, str | None]
 """For a name in a trace, the path that has taken its place; None where that isn't known yet."""
@@ -151,6 +151,10 @@ class CurrentState:
             if (path := where(name)) and (now := look_up(path)) != earlier:
                 how = "is new" if earlier == ABSENT else "is gone" if now == ABSENT else "changed"
                 yield f"{name} {how}"
+        for name, content in trace.unread.items():
+            path = where(name)
+            if path and look_up(path) == content[0] and not self.holds(*split(path), content):
+                yield f"{name} changed"
 
     def _sites(self, folder: str) -> Iterator[Site]:
         return map(self._site, [self.places.path_of(folder)] if folder else self.places.import_path)

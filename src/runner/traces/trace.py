@@ -94,6 +94,8 @@ class Facts:
     """A digest of what each pattern matched."""
     links: dict[str, str] = field(default_factory=dict)
     """Where each link that was looked up led."""
+    unread: dict[str, Content] = field(default_factory=dict)
+    """Those of the files that were looked up, and never opened, that count by more than size."""
     no_modules: dict[str, list[str]] = field(default_factory=dict)
     """The modules that were searched for in vain, by the folder."""
     modules: dict[str, str] = field(default_factory=dict)

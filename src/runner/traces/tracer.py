@@ -5,8 +5,7 @@ import platform
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,27 +14,17 @@ from runner.observer import accesses
 from runner.observer.accesses import Access
 from runner.observer.fallback import access_now
 from runner.storage.record import Record
-from runner.storage.stats import is_settled
 from runner.traces import sources
+from runner.traces.contents import Contents, content_of
 from runner.traces.places import Kind, Place, Places
 from runner.traces.programs import Programs
-from runner.traces.readings import (
-    SMALL_FILE_BYTES,
-    Readings,
-    checksum_of_bytes,
-    modules_in,
-    read_bytes,
-    variable_digest,
-)
+from runner.traces.readings import SMALL_FILE_BYTES, Readings, modules_in, variable_digest
 from runner.traces.trace import ABSENT, IS_FOLDER, Trace
 from runner.traces.writes import Writes
 
-SMALL_FILES_BYTES = 256 << 20
-MOST_SMALL_FILES = 10_000
-MOST_SMALL_FILES_FOR_REUSE = 128_000
-"""Small files count by content up to these limits, and then by size and time. Code always does."""
-
 _MOST_LINKS = 10_000
+_MOST_UNREAD = 10_000
+"""Past so many, a file that was only looked up counts by its size alone."""
 _MOST_REMEMBERED = 200_000
 """Past so many accesses, one file that is spelt in two ways may be in the trace twice."""
 _SET_FOR_THE_RUN = re.compile(
@@ -59,15 +48,11 @@ class Tracer:
         self.writes = Writes(places, self.readings)
         self.trace = Trace(root=places.root)
         """What has been taken in so far."""
-        self.most_small_files = MOST_SMALL_FILES
+        self.contents = Contents(self.readings)
         self.runs: dict[Path, Record] = {}
         """The other runs that a file was read in."""
-        self.sources: dict[str, tuple[bytes, bool]] = {}
-        """The project's code and config as it was read, and whether each file is a program."""
         self.on_own: Callable[[Access], None] = lambda _: None
         """Hears of each access to the run's own files."""
-        self.read_ahead: Mapping[tuple[str, int, int], bytes] = {}
-        """The content of sources, by their name, size and time, from before the code started."""
         self.count = 0
         self._is_in_process, self._modules = is_in_process, set[str]()
         if is_in_process:
@@ -76,7 +61,7 @@ class Tracer:
         self._seen: set[int] = set()
         self._sites: dict[str, Site] = {}
         self._listed: dict[str, tuple[Place, int]] = {}
-        self._small_files = self._small_bytes = self._source_bytes = self._json_files = 0
+        self._unread: dict[str, tuple[Access, Place, str]] = {}
 
     def add(self, seen: Iterable[Access]) -> None:
         for access in seen:
@@ -115,6 +100,7 @@ class Tracer:
         trace = self.trace
         for name in self.writes.settle(trace):
             self.doubt(f"{name} changed after it was read")
+        self._settle_unread()
         trace.links = {k: v for k, v in trace.links.items() if not self._is_own_link(k)}
         for name, (place, mtime_ns) in self._listed.items():
             self._settle_listing(name, place, mtime_ns)
@@ -156,6 +142,8 @@ class Tracer:
         place = self.places.of(folder, access.is_relative)
         if place.kind is Kind.OWN:
             self.on_own(access)
+        elif place.has_login(name):
+            return
         elif not (place.kind is Kind.SITE and self._add_library(access, place, name)):
             self._add_file(access, place, name, is_program)
 
@@ -227,6 +215,9 @@ class Tracer:
                 return
         if self._is_first(place.name, name, found):
             self.trace.looked_up.add(place.name, name, found)
+            is_read = hash((place.name, name, access.size, access.mtime_ns)) in self._seen
+            if found >= 0 and not is_read and len(self._unread) < _MOST_UNREAD:
+                self._unread[place.name + name] = access, place, name
             # The code may follow it by itself, and then read what it led to under another name.
             if len(self.trace.links) < _MOST_LINKS and os.path.islink(path):
                 self.trace.links[place.name + name] = self.places.name_of(os.path.realpath(path))
@@ -235,7 +226,9 @@ class Tracer:
     def _add_read(self, access: Access, place: Place, name: str, is_program: bool) -> None:
         path, checksum = place.path + name, None
         is_code = place.is_project and (is_program or sources.is_source(name))
-        is_small = access.size <= SMALL_FILE_BYTES and (is_code or self._has_room(access, place))
+        is_small = (
+            access.size <= SMALL_FILE_BYTES if is_code else self.contents.admit(access, place)
+        )
         folder, real_name = place.path, name
         if (is_small or access.size > SMALL_FILE_BYTES) and os.path.islink(path):
             folder, real_name = os.path.split(os.path.realpath(path))
@@ -244,53 +237,21 @@ class Tracer:
         elif access.kind == accesses.LOADED and place.kind is not Kind.CACHE and self._is_new(path):
             self.doubt(f"{place.name}{name} changed after it was read")
         if is_small or (found and found.inside + real_name in found.manifest):
-            checksum = self._checksum(access, place, name, is_code, is_program)
-        ctime_ns = access.ctime_ns if checksum and is_settled(access.ctime_ns) else 0
-        self.trace.read.add(place.name, name, (access.size, access.mtime_ns, ctime_ns, checksum))
+            checksum = self.contents.checksum(access, place, name, is_code, is_program)
+        self.trace.read.add(place.name, name, content_of(access, checksum))
+        self._unread.pop(place.name + name, None)
         self.trace.looked_up.drop_recent(place.name, name)
         if access.is_relative or not (name.endswith(".py") or access.kind == accesses.LOADED):
             self._note_cwd(access, place)
 
-    def _has_room(self, access: Access, place: Place) -> bool:
-        is_installed_object = access.kind == accesses.LOADED and ".so" in access.path
-        is_full = (
-            self._small_files >= self.most_small_files or self._small_bytes > SMALL_FILES_BYTES
-        )
-        if is_full or (is_installed_object and not place.is_project):
-            return False
-        self._small_files, self._small_bytes = (
-            self._small_files + 1,
-            self._small_bytes + access.size,
-        )
-        return True
-
-    def _checksum(
-        self, access: Access, place: Place, name: str, is_code: bool, is_program: bool
-    ) -> str | None:
-        """Returns the checksum of the file that was opened, or None if that is there no more."""
-        path = place.path + name
-        data = self.read_ahead.get((name, access.size, access.mtime_ns))
-        checksum = data is not None and checksum_of_bytes(data)
-        with suppress(OSError):
-            if not checksum and is_code and access.size <= sources.MAX_SOURCE_BYTES:
-                read = read_bytes(path)
-                status = os.stat(path)
-                if (status.st_size, status.st_mtime_ns) == (access.size, access.mtime_ns):
-                    checksum = checksum_of_bytes(data := read)
-            elif not checksum:
-                return self.readings.checksum_as_opened(place.path, name, access)
-        if data is not None and is_code and (data.startswith(b"#!") or not is_program):
-            self._keep_source(place.name + name, data, os.access(path, os.X_OK))
-        return checksum or None
-
-    def _keep_source(self, name: str, data: bytes, is_executable: bool) -> None:
-        self._json_files += (is_json := name.lower().endswith(".json"))
-        is_full = len(self.sources) >= sources.MAX_SOURCES
-        is_full |= self._source_bytes > sources.MAX_TOTAL_BYTES
-        is_data = is_json and self._json_files > sources.MAX_JSON_FILES
-        if not (is_full or is_data or name.startswith("/") or sources.is_hidden(name)):
-            self.sources.setdefault(name, (data, is_executable))
-            self._source_bytes += len(data)
+    def _settle_unread(self) -> None:
+        """Counts a file that was only looked up by its content, as `make` goes by its time."""
+        for name, (access, place, last) in self._unread.items():
+            if not self.writes.touched(place.path + last):
+                is_small = self.contents.admit(access, place)
+                checksum = self.contents.checksum(access, place, last, False) if is_small else None
+                self.trace.unread[name] = content_of(access, checksum)
+        self._unread.clear()
 
     def _settle_listing(self, name: str, place: Place, mtime_ns: int) -> None:
         """Counts a folder as the run left it, unless another has changed it too."""

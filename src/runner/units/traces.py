@@ -27,11 +27,12 @@ from runner.secrets import Secrets
 from runner.storage.directory import scratch_of
 from runner.storage.files import link_or_copy
 from runner.storage.stats import Stat, has_changed, stat_of
+from runner.traces.contents import MOST_SMALL_FILES_FOR_REUSE
 from runner.traces.observation import Accesses, take_in
 from runner.traces.places import Kind, Places, project_root
 from runner.traces.state import CurrentState
 from runner.traces.trace import Trace
-from runner.traces.tracer import MOST_SMALL_FILES_FOR_REUSE, Tracer
+from runner.traces.tracer import Tracer
 
 _FIRST = "first-"
 """Begins the name of a trace that has none before it."""
@@ -59,7 +60,7 @@ class WorkerTrace:
                 folder = Path(getattr(sys.modules[module], "__file__", None) or "").resolve().parent
                 places = Places(folder / to_project, run.parents[1], beside_runner=True)
                 self._anchor, self._tracer = module, Tracer(places, is_in_process=True)
-                self._tracer.most_small_files = MOST_SMALL_FILES_FOR_REUSE
+                self._tracer.contents.most_small_files = MOST_SMALL_FILES_FOR_REUSE
                 self._tracer.writes.count_for_reuse = False
             self._tracer.started_ns = started_ns
             if run != self._run:

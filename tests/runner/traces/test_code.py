@@ -216,3 +216,39 @@ def test_show_compare_and_rerun_tell_of_the_files_that_were_read(typed, write):
     patch = typed("compare", "fit/v0001", "fit/v0002", "--diff").stdout
     subprocess.run(["patch", "-R", "-p1"], input=patch, text=True, check=True)
     assert Path("fit.py").read_text().startswith("K = 1\n")
+
+
+def test_reproduce_runs_unchanged_code_in_the_project_itself(typed, write):
+    write({"run.sh": 'find data -type f > "$RUNNER_FILES/found"', "data/a": ""})
+    typed("--", "sh", "run.sh")
+    assert "came out the same: files/found" in typed("reproduce", "run/v0001").stderr
+
+
+def test_what_kept_code_does_to_files_reaches_the_project_but_spares_newer_work(typed, write):
+    script = """
+        touch run.sh
+        mv model model.old; cat data > model; ln -sfn "$PWD/model" best
+        """
+    write({"run.sh": script, "model": "0", "data": "1"})
+    typed("--", "sh", "run.sh")
+    write({"run.sh": "# newer", "data": "2"})
+    Path("best").unlink(), Path("best").symlink_to("data")
+    typed("reproduce", "run/v0001")
+    found = [Path(name).read_text() for name in ("run.sh", "model", "model.old")]
+    assert found == ["# newer", "2", "1"]
+    assert Path("best").readlink() == Path("model").absolute()
+
+
+def test_a_kept_file_that_the_code_edits_does_not_replace_a_newer_one(typed, write):
+    write({"run.sh": "cat k.yaml; [ -e again ] && echo more >> k.yaml; true", "k.yaml": "old "})
+    typed("--", "sh", "run.sh")
+    write({"k.yaml": "newer", "again": ""})
+    again = typed("reproduce", "run/v0001")
+    (aside,) = Path("outputs/.code").resolve().glob("tree-*/*/*")
+    assert (Path("k.yaml").read_text(), aside.read_text()) == ("newer", "old more\n")
+    assert f"stays in {aside}" in again.stderr
+
+
+def test_a_sweep_has_one_code_where_the_outputs_root_is_the_project(typed, write):
+    write({**PROJECT, "edit.sh": "sleep 0.1; echo 'K = -1' > helper.py"})
+    assert losses(typed("-m", "train.py", "x=1,2", "outputs=.")) == [101, 102]

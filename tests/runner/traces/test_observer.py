@@ -154,3 +154,8 @@ def test_the_ring_goes_round_and_says_when_it_was_full(tmp_path):
     assert len(look(80_000, 150_000)) < 70_000
     assert region.has_lost
     region.close()
+
+
+def test_under_a_tight_limit_of_address_space_it_takes_none(observe):
+    script = f'ulimit -v 500000; "{sys.executable}" -c "bytes(400 << 20); print(1)"'
+    assert observe("sh", "-c", script)[0].stdout == b"1\n"

@@ -358,3 +358,42 @@ def test_resumed_code_that_reads_none_of_its_files_gets_a_warning(typed, write, 
     assert ["read none of the files of fit/v0001" in each for each in warnings] == [
         True
     ] * is_warned
+
+
+def test_a_file_that_is_only_looked_up_counts_by_content_as_its_time_may_decide(step, write):
+    script = "if [ source -nt copy ]; then cp source copy; fi"
+    again = step({"run.sh": script, "source": "1", "copy": "1"}, command="bash run.sh")
+    Path("copy").touch()
+    assert again() is None
+    write({"source": "2"}), os.utime("copy", (0, 0))
+    assert (again(), Path("copy").read_text()) == ("source changed", "2")
+
+
+def test_asking_git_for_the_projects_state_counts_none_of_its_files(step, write):
+    write({"notes.md": "1"})
+    subprocess.run("git init -q && git add notes.md", shell=True, check=True)
+    script = "git status; git -C . -c color.ui=never diff; git hash-object k"
+    again = step({"run.sh": script, "notes.md": "22", "k": "1"}, command="sh run.sh")
+    assert "warning" not in again.first.stderr
+    write({"notes.md": "333", "new.md": ""})
+    assert again() is None
+    write({"k": "2"})
+    assert again() == "k changed"
+
+
+def test_data_beside_a_cache_counts_and_a_renewed_login_does_not(
+    step, write, tmp_path, monkeypatch
+):
+    for name in ("HOME", "HF_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "scratch"))
+    logins = [f"scratch/{name}" for name in (".netrc", ".aws/credentials", "hub/token")]
+    fit = f"""
+        import os
+        os.listdir("scratch/data"), os.listdir("scratch/hub")
+        for login in {logins}: open(login).read()
+        """
+    again = step({"fit.py": fit, "scratch/data/a": "", **dict.fromkeys(logins, "1")})
+    write({"scratch/hub/model": "", **dict.fromkeys(logins, "2")})
+    assert again() is None
+    write({"scratch/data/b": ""})
+    assert again() == "the folder scratch/data changed"
