@@ -34,7 +34,7 @@ def move_annotations(sample: Sample, known: Any, geometry: Geometry, recipe: Rec
         if are_named and recipe.boxes_in(known):
             known[FORMAT] = recipe.box_format
     elif not objects:
-        sample.warnings += _unmoved(known, text)
+        sample.warnings += _unmoved(sample, known, text)
     return known
 
 
@@ -71,7 +71,9 @@ def _with_boxes(sample: Sample, known: Any, geometry: Geometry, recipe: Recipe) 
     return known
 
 
-def _unmoved(known: Any, text: str | None) -> Iterator[str]:
+def _unmoved(sample: Sample, known: Any, text: str | None) -> Iterator[str]:
+    if (document := sample.get("xml")) and b"<bndbox" in document.data:
+        yield "have boxes in xml, which are left as they are; only VOC's own layout moves them"
     if key := box_key(known):
         yield f"have boxes that were left as they are; image.boxes={key} moves them"
     if text and yolo_text.is_labels(text):

@@ -148,6 +148,8 @@ def test_boxes_of_an_unknown_format_are_left_with_a_warning():
     sample = converted({"jpg": jpeg(), "json": notes})
     assert json.loads(sample.get("json").data)["objects"] == {"bbox": [[40, 20, 80, 80]]}
     assert "image.boxes=objects.bbox moves them" in sample.warnings[0]
+    [warning] = converted({"jpg": jpeg(), "xml": b"<annotation><object><bndbox>"}).warnings
+    assert "boxes in xml" in warning
 
 
 @pytest.mark.parametrize(
