@@ -63,7 +63,7 @@ def lease_gpus(amount: float) -> Iterator[list[str]]:
     with ExitStack() as held:
         try:
             _make_shared(folder)
-            with _exclusive(folder):
+            with exclusive(folder):
                 turn = max((claim.turn for claim in _claims(folder)), default=0) + 1
                 file = held.enter_context(_lock_free_file(folder))
                 _write(file, claim := _Claim(os.getpid(), turn, min(amount, 1), list(names)))
@@ -79,7 +79,7 @@ def lease_gpus(amount: float) -> Iterator[list[str]]:
 def _wait(folder: Path, file: FileIO, claim: _Claim, count: int) -> list[str]:
     has_said = False
     while True:
-        with _exclusive(folder):
+        with exclusive(folder):
             claims = list(_claims(folder))
             if len(chosen := _available(claim, claims)[:count]) == count:
                 _write(file, replace(claim, gpus=chosen, granted=True))
@@ -146,7 +146,8 @@ def _write(file: FileIO, claim: _Claim) -> None:
 
 
 @contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
+    """Holds a folder's lock, for as long as it takes to look at its claims and add one."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -32,6 +32,7 @@ class Signals:
         self._raised_at = -_DUPLICATE_S
         self._previous: dict[int, Any] = {}
         self._exit: BaseException | None = None
+        self._is_own = False
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -56,6 +57,11 @@ class Signals:
         if self.received:
             raise Interrupted(self.received)
 
+    def interrupt(self) -> None:
+        """Interrupts the main thread from another, as Ctrl-C does, but asks no process to stop."""
+        self._is_own = True
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
     def _requeue(self, number: int, frame: object) -> None:
         """Lets the run stop in order before the process ends as submitit has it."""
         try:
@@ -65,10 +71,13 @@ class Signals:
             self._handle(number, frame)
 
     def _handle(self, number: int, _frame: object) -> None:
-        self.received = self.received or number
+        if self._is_own and number == signal.SIGINT:
+            self._is_own = False
+        else:
+            self.received = self.received or number
         if not self.held and time.monotonic() - self._raised_at >= _DUPLICATE_S:
             self._raised_at = time.monotonic()
-            raise Interrupted(self.received)
+            raise Interrupted(self.received or number)
 
 
 def _is_submitits(number: int) -> bool:

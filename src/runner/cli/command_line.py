@@ -109,6 +109,7 @@ def _parser() -> argparse.ArgumentParser:
         "--run -r",
         "--resolve",
         "--dry-run",
+        "--queue",
     ):
         parser.add_argument(*switch.split(), action="store_true")
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])

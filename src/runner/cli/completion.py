@@ -53,7 +53,7 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
         return build_parser()[1][command]._option_string_actions
     if command in ("tasks", "demo"):
         return [each.removeprefix("task=") for each in _overrides([], "task=")]
-    if command in ("completion", "new", "why"):
+    if command in ("completion", "new", "queue", "why"):
         return _SCRIPTS if command == "completion" else []
     tasks = store.tasks()
     if (command == "ls" and earlier[-1] != "--baseline") or (
@@ -62,7 +62,8 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
         return tasks
     if command == "tag" and any("/" in each and Path(each) != outputs for each in earlier):
         return sorted({tag for task in tasks for tag in store.tags(task)})
-    return _runs(store, [*tasks, *["sweeps"] * (command in ("show", "report", "resume"))])
+    takes_sweeps = command in ("show", "report", "resume", "logs", "stop", "wait")
+    return _runs(store, [*tasks, *["sweeps"] * takes_sweeps])
 
 
 def _runs(store: Store, tasks: list[str]) -> Iterator[str]:

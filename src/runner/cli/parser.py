@@ -7,9 +7,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from runner.durations import duration_of
 from runner.errors import Refused, nearest
 from runner.storage.directory import default_outputs
-from runner.storage.query import age_of
 
 COMMANDS = {
     "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
@@ -21,6 +21,10 @@ COMMANDS = {
     "reproduce": "run a run's own code and settings again, and say what came out the same",
     "why": "name the run that wrote a file, and the runs that read it",
     "resume": "carry on from a run's files, or finish the jobs of a sweep",
+    "queue": "list what runs and what waits in your queue on this machine",
+    "logs": "print what a run or a sweep has printed; -f follows it",
+    "stop": "stop live runs or sweeps of this machine, as Ctrl-C does",
+    "wait": "wait for runs or sweeps, or the whole queue, and exit as they did",
     "tag": "give a run a name, such as prod, that works wherever a run or a path does",
     "verify": "check a run's outputs against their checksums",
     "prune": "delete old or named runs; lists them and asks first",
@@ -36,6 +40,7 @@ _USAGE = """runner train.py [key=value ...]            run a Hydra app
        runner flow.yaml [step.key=value ...]      run a pipeline
        runner task=NAME [key=value ...]           run an installed task
        runner -m ... [key=a,b ...]                sweep any of these over values
+       runner --queue ...                         run any of these in turn, without the terminal
        runner SUBCOMMAND ..."""
 
 _EXAMPLES = """examples:
@@ -123,11 +128,19 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
         again = command(name, prints=False)
         again.add_argument("run", metavar=metavar, help=run["help"])
         again.add_argument("overrides", nargs="*", metavar="key=value", help="such as lr=0.2")
+        if name != "reproduce":
+            again.add_argument("--queue", action="store_true", help="add it to the queue")
         if name == "resume":
             again.epilog = "A script or a command also gets any words after --."
         if name == "reproduce":
             allowed = "how far a metric may differ, as a share of it (default: 1e-6)"
             again.add_argument("--rtol", type=float, default=1e-6, help=allowed)
+    command("queue")
+    logs = command("logs", prints=False)
+    logs.add_argument("run", **run)
+    logs.add_argument("-f", "--follow", action="store_true", help="go on until it has ended")
+    command("stop", prints=False).add_argument("runs", nargs="+", **run)
+    command("wait", prints=False).add_argument("runs", nargs="*", **run)
     tag = command("tag")
     tag.add_argument("run", **run)
     tag.add_argument("name", nargs="?", metavar="NAME", help="it moves here from any other run")
@@ -136,7 +149,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     prune = command("prune")
     prune.add_argument("names", nargs="*", metavar="TASK|RUN", help="default: every task")
     prune.add_argument("--older-than", type=_age, metavar="AGE", help="such as 12h, 30d or 8w")
-    prune.add_argument("--status", action="append", choices=["succeeded", "failed", "interrupted"])
+    ended = ["succeeded", "failed", "interrupted", "stopped"]
+    prune.add_argument("--status", action="append", choices=ended)
     prune.add_argument("--keep", type=_count, default=0, metavar="N", help="a task's newest N stay")
     prune.add_argument("--dry-run", action="store_true", help="only list them")
     prune.add_argument("-y", "--yes", action="store_true", help="don't ask")
@@ -168,6 +182,6 @@ def _count(text: str) -> int:
 
 
 def _age(text: str) -> timedelta:
-    if (age := age_of(text)) is None:
+    if (age := duration_of(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not an age like 90min, 12h, 30d or 8w")
     return age

@@ -8,10 +8,10 @@ from contextlib import chdir
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runner.cli.project import moved_words, project_for, project_now
-from runner.cli.start import start_run
+from runner.cli.start import start_run, submitting
 from runner.cli.stdout import load_plugins
 from runner.config.arguments import name_of
 from runner.config.composer import read_config
@@ -19,6 +19,7 @@ from runner.errors import Refused
 from runner.execution.git import WorkTree
 from runner.execution.recorder import Origin
 from runner.masking import MASK
+from runner.overlay import folders
 from runner.plugins.keys import values_of
 from runner.preflight.target import Configuration
 from runner.scripts.flags import slots_in
@@ -31,17 +32,16 @@ from runner.traces.places import Places
 from runner.traces.state import CurrentState
 from runner.traces.trace import Trace
 
+if TYPE_CHECKING:
+    from runner.queue.turn import Turn
+
 _MOST_CHANGES = 5
 
 
 def main(options: argparse.Namespace) -> int:
-    return run_again(Store(options.outputs).run(options.run), options.overrides, resume=False)
-
-
-def run_again(record: Record, arguments: list[str], resume: bool, added: Sequence[str] = ()) -> int:
-    """Starts a run with the stored settings and these arguments, where the earlier one started."""
+    record = Store(options.outputs).run(options.run)
     with chdir(folder_of(record)):
-        return run_here(record, arguments, "resume" if resume else "rerun", added)
+        return run_here(record, options.overrides, "rerun", queue=options.queue)
 
 
 def run_here(
@@ -50,8 +50,10 @@ def run_here(
     verb: str,
     added: Sequence[str] = (),
     on_start: Callable[[Record], None] | None = None,
+    queue: bool = False,
+    turn: "Turn | None" = None,
 ) -> int:
-    """Does so in the current folder. `verb` is the command that was typed."""
+    """Starts a run with the stored settings and these arguments, for the command `verb`."""
     what: Program | list[str] = [str(read_config(record).get("task", record.task))]
     started, resumes = now(), record if verb == "resume" else None
     if stored := record.program:
@@ -67,18 +69,20 @@ def run_here(
         raise Refused(f"words after -- are for a script or a command; give {record.name} key=value")
     early = [*_early_keys(record), *arguments]
     with (
+        submitting(queue, [verb, str(record.path), *arguments, "--", *added]) as submission,
         open_target(what, load_plugins, early, resumes=resumes) as target,
         concealing(target.secrets_in(arguments)),
     ):
+        target.pins.update(turn.pins if turn else {})
         overrides, values = target.restore(record, arguments)
         _refuse_masked(what, overrides, values)
         configuration = target.configure(overrides, values)
-        if verb != "reproduce":
+        if not (verb == "reproduce" or folders()[1]):
             _warn_if_code_changed(record, configuration)
             _warn_if_files_changed(record)
         command = ["runner", verb, record.name, *arguments]
         origin = Origin(command, resumes=resumes, may_join=True, started=started, on_start=on_start)
-        return start_run(target, configuration, origin)
+        return start_run(target, configuration, origin, submission, turn)
 
 
 def masked_names(arguments: Iterable[str]) -> set[str]:

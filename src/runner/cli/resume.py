@@ -7,17 +7,21 @@ from pathlib import Path
 from runner import ranks
 from runner.cli.command_line import CommandLine
 from runner.cli.project import moved_words, project_for, project_now
-from runner.cli.rerun import masked_names, missing_credential, run_again
+from runner.cli.rerun import folder_of, masked_names, missing_credential, run_here
 from runner.cli.start import start
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.errors import Refused
+from runner.execution.kept_code import KeptCode
+from runner.execution.snapshot import recover
 from runner.observer import watcher
 from runner.overlay import folders
 from runner.plugins.keys import PREFIX
+from runner.queue.as_typed import code_as_typed
+from runner.storage.record import LIVE, Record
 from runner.storage.store import Store
 from runner.storage.sweep import Sweep
-from runner.sweeps.code import SweepCode
 from runner.task.settings import Role, keys_that
+from runner.terminal import echo
 
 
 def main(options: argparse.Namespace) -> int:
@@ -37,28 +41,45 @@ def main(options: argparse.Namespace) -> int:
         earlier = store.get(
             str(earlier.path.parents[1] / earlier.resumed_from)
         )  # Rank 0 was first.
-    if earlier.status == "running":
-        raise Refused(f"{earlier.name} is still running; stop it first")
+    if earlier.status in LIVE:
+        raise Refused(f"{earlier.name} is still {earlier.status}; stop it first")
     if isinstance(earlier, Sweep):
         if options.added:
             raise Refused("words after -- are for one run; a sweep's jobs keep their words")
-        return _resume_sweep(earlier, options.overrides)
-    return run_again(earlier, options.overrides, resume=True, added=options.added)
+        return _resume_sweep(earlier, options.overrides, options.queue)
+    return _resume_run(earlier, options)
+
+
+def _resume_run(run: Record, options: argparse.Namespace) -> int:
+    """One that was queued and then cut off still has its code as it was typed."""
+    folder, code = folder_of(run), KeptCode(run.path)
+    project = Path(code.root)
+    if code.root and run.program:
+        project = project_now(code.root, run.program["cwd"], folder)
+    if code.root:
+        recover(code.files, project, run.path)
+        echo(f"This runs the code that {run.name} was queued with; `rerun` takes today's.")
+    with chdir(folder), code_as_typed(run, project):
+        return run_here(run, options.overrides, "resume", options.added, queue=options.queue)
 
 
 def _newest(folder: Path) -> Path | None:
     return next(Store(folder.parent).versions(folder.name), None)
 
 
-def _resume_sweep(sweep: Sweep, arguments: list[str]) -> int:
+def _resume_sweep(sweep: Sweep, arguments: list[str], queue: bool) -> int:
     then = Path(sweep.cwd or ".").absolute()
     scripts = [each.removeprefix("task=") for each in sweep.command[1:]]
     folder = project_for(sweep.name, then, scripts, None)
-    code = SweepCode(sweep.path)
-    with chdir(folder), code.running(code.root and project_now(code.root, then, folder)):
+    code = KeptCode(sweep.path)
+    if project := code.root and project_now(code.root, then, folder):
+        recover(code.files, project, sweep.path)
+    with chdir(folder), code.running(project):
         if folders()[1]:
             watcher.watch()  # so that a plugin's code comes from the snapshot here too
-        line = CommandLine.parse(moved_words(sweep.command[1:], then, folder))
+        line = CommandLine.parse(
+            [*["--queue"] * queue, *moved_words(sweep.command[1:], then, folder)]
+        )
         return _start_again(sweep, line, arguments)
 
 

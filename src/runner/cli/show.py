@@ -10,7 +10,7 @@ from runner.cli.printing import print_heading, print_json, print_line, print_tab
 from runner.reports.accesses import Folder, by_folder, read_by_folder
 from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
-from runner.reports.summary import failures_of, repeats_note, summary_rows
+from runner.reports.summary import failures_of, repeats_note, stops_note, summary_rows
 from runner.storage.record import Record, as_json
 from runner.storage.requirements import outcome_of
 from runner.storage.store import Store, tags_of
@@ -37,6 +37,8 @@ def print_sweep(sweep: Sweep) -> None:
     print_heading(f"{sweep.name} of {sweep.task}: {sweep.status}" + (note and f"; {note}"))
     print_table(*summary_rows(sweep))
     print_line(sweep.verdict.text, "yellow" if sweep.verdict.best is None else "green")
+    if stops := stops_note(sweep):
+        print_line(stops)
     for job in failures_of(sweep):
         print_line(f"failed: {job.label} ({job.run or 'refused'}): {job.error}", "red")
     if sweep.error:

@@ -12,6 +12,7 @@ import yaml
 from runner.config.arguments import parent_of
 from runner.config.quoting import escape_interpolation
 from runner.inputs.input import Input
+from runner.overlay import in_project
 from runner.plugins.fields import Key
 
 _READS_AS_ANOTHER_TYPE = re.compile(
@@ -56,7 +57,7 @@ def _anchored(value: Any, key: Key) -> Any:
 
     text = OmegaConf.create({"text": value}).text if "${" in value else value
     anchored = "::".join(Input(text).specs) if "input" in key.kinds else str(absolute(text))
-    return escape_interpolation(anchored)
+    return escape_interpolation(in_project(anchored))
 
 
 def as_yaml(config: Mapping[str, Any]) -> str:

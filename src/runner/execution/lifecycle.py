@@ -4,11 +4,13 @@ import logging
 import os
 import shutil
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from runner.environment import with_variables
 from runner.errors import Failed, Refused, describe, is_disk_full
@@ -37,8 +39,11 @@ from runner.storage.working_folder import settle
 from runner.terminal import concealing, echo, format_duration, format_number, write_raw
 from runner.variables import METRICS
 
+if TYPE_CHECKING:
+    from runner.execution.watchdog import Watchdog
+
 _METRICS_SHOWN = 30
-_STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow"}
+_STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow", "stopped": "yellow"}
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,15 @@ class _Outcome:
     returned: Any = None
     whole: bool = True
     """Whether the task ended on its own terms, so that what it wrote can be trusted."""
+    signal: int | None = None
 
 
 def launch(configuration: Configuration, plugins: Plugins, origin: Origin) -> RunResult:
     """Resolves a configuration and runs it."""
-    return execute(Resolver(origin.jobs).resolve(configuration), plugins, origin)
+    plan = Resolver(origin.jobs).resolve(configuration)
+    if origin.queued:  # `outputs` may have the time in it, which has moved on.
+        plan = replace(plan, outputs=origin.queued.path.parents[1])
+    return execute(plan, plugins, origin)
 
 
 def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
@@ -71,8 +80,9 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
     configuration, amount = plan.configuration, plan.configuration.run_settings.gpus
     with ExitStack() as stack:
         stack.enter_context(concealing(configuration.secrets))
-        asked = now()
-        gpus = None if amount is None else stack.enter_context(lease_gpus(amount))
+        asked, gpus = now(), origin.gpus
+        if gpus is None and amount is not None:
+            gpus = stack.enter_context(lease_gpus(amount))
         # A run's time includes loading its code, and not waiting for a GPU.
         loading = timedelta(seconds=code.loading_s if (code := configuration.own_code) else 0)
         origin = replace(origin, started=min(origin.started, asked - loading) + (now() - asked))
@@ -115,6 +125,9 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
 def _start(plan: Plan, origin: Origin, gpus: list[str] | None, stack: ExitStack) -> Recorder:
     parent = plan.outputs / plan.configuration.name
     clear_dead_scratch(parent)
+    if origin.queued:
+        (recorder := Recorder(origin.queued.path, plan, origin, gpus)).start()
+        return recorder
     path = claim_version(parent).resolve()
     try:
         stack.enter_context(keep_alive(path))
@@ -171,10 +184,11 @@ def _observed(recorder: Recorder) -> Iterator[None]:
 def _call(
     plan: Plan, run: LiveRun, mapper: Mapper, signals: Signals, rendezvous: Rendezvous | None
 ) -> _Outcome:
+    watchdog = _watchdog(run.recorder, signals)
     try:
         try:
             signals.release()
-            with _observed(run.recorder):
+            with watchdog or nullcontext(), _observed(run.recorder):
                 with rendezvous.leading(run.path) if rendezvous else nullcontext():
                     returned = plan.function(plan.configuration.settings, run)
                 outcome = _Outcome("succeeded", returned=returned)
@@ -184,7 +198,8 @@ def _call(
     except Failed as error:
         outcome = _Outcome("failed", str(error), error.metrics)
     except KeyboardInterrupt as stop:
-        signals.received = signals.received or signal_of(stop)
+        if not (watchdog and watchdog.halt):
+            signals.received = signals.received or signal_of(stop)
         outcome = _Outcome("interrupted", whole=False)
     except BaseException as error:
         run.log.debug("the task raised", exc_info=True)
@@ -193,8 +208,23 @@ def _call(
         outcome = _Outcome("failed", message, whole=False)
     if signals.received:
         name = signal.Signals(signals.received).name
-        return replace(outcome, status="interrupted", error=f"stopped by {name}")
+        error_text = f"stopped by {name}"
+        return replace(outcome, status="interrupted", error=error_text, signal=signals.received)
+    if watchdog and (halt := watchdog.halt):
+        return replace(outcome, status=halt.status, error=halt.reason)
     return outcome
+
+
+def _watchdog(recorder: Recorder, signals: Signals) -> "Watchdog | None":
+    timeout, judge = recorder.plan.configuration.run_settings.timeout, recorder.origin.judge
+    if not (timeout or judge):
+        return None
+    if threading.current_thread() is not threading.main_thread():
+        recorder.warn("timeout and early_stop are ignored, since this isn't the main thread")
+        return None
+    from runner.execution.watchdog import Watchdog
+
+    return Watchdog(signals, timeout, partial(judge, recorder.record.path) if judge else None)
 
 
 def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Logger) -> None:
@@ -225,6 +255,7 @@ def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Log
         recorder.update(
             status=status,
             error=message or None,
+            signal=outcome.signal,
             metrics=final.values,
             extremes=final.extremes,
             requirements=requirements,
@@ -260,6 +291,8 @@ def _summarise(record: Record, brief: bool) -> None:
         echo(f"Each step's run is {record.path}/steps/NAME.")
     if record.status == "failed":
         echo(f"error: {record.error}", "red")
+    elif record.status == "stopped":
+        echo(f"It was stopped early: {record.error}.")
     elif record.status == "interrupted" and any(
         o["path"] == "files/" for o in record.outputs.values()
     ):

@@ -127,10 +127,10 @@ class OutputRelay:
         self._thread = threading.Thread(target=self._relay, args=[descriptor], daemon=True)
         self._thread.start()
 
-    def attach(self, run: Path) -> None:
+    def attach(self, run: Path, name: str = "run.log") -> None:
         """Starts the log, with what was printed before the run had a directory."""
         with self._lock:
-            self._log = (run / "run.log").open("ab", buffering=0)
+            self._log = (run / name).open("ab", buffering=0)
             while self._early:
                 self._write(self._early.popleft())
 

@@ -70,6 +70,12 @@ class Origin:
     step: Step | None = None
     observation: "Observation | None" = None
     """Of this process, where it was started to run a plugin's task as a step."""
+    judge: Callable[[Path], str | None] | None = None
+    """Takes the live run's directory, and returns the reason to stop it early, if there is one."""
+    queued: Record | None = None
+    """What the run was while it waited. This process has the lock of its directory."""
+    gpus: list[str] | None = None
+    """The GPUs that it has waited for, and holds."""
 
 
 class Recorder:
@@ -97,9 +103,9 @@ class Recorder:
         ours[DISTRIBUTION] = own_version()
         self.record = Record(
             path=path,
-            id=os.urandom(16).hex(),
+            id=origin.queued.id if origin.queued else os.urandom(16).hex(),
             user=this_user(),
-            task=configuration.name,
+            task=origin.queued.task if origin.queued else configuration.name,
             status="running",
             units={"computed": 0, "reused": 0, "failed": 0},
             inputs=plan.inputs,
@@ -131,16 +137,20 @@ class Recorder:
         self.update()
         scratch_of(path).mkdir(parents=True, exist_ok=True)  # by which a killed run is found
         (path / "run.log").touch()
-        with prune_lock(self.plan.outputs, shared=True):
-            for run in self.plan.reads:
-                if not Path(run["path"]).exists():
-                    raise Refused(f"the run {run['run']} has just been deleted; name another")
+        self.check_reads()
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
         self._write_diff()
         if self.record.code and (reason := self.record.code.get("unknown")):
             self.warn(f"git failed, so the state of the code is unknown: {reason}")
         if self.origin.resumes or self.plan.configuration.own_code:
             self.open_files()
+
+    def check_reads(self) -> None:
+        """Call it once the record is on disk, from when `prune` spares the runs that it names."""
+        with prune_lock(self.plan.outputs, shared=True):
+            for run in self.plan.reads:
+                if not Path(run["path"]).exists():
+                    raise Refused(f"the run {run['run']} has just been deleted; name another")
 
     def open_files(self) -> WorkingFolder:
         """Gives the run its `files/`, which is a link to its working folder until it ends."""

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hydra.core.utils import env_override
+import xxhash
 
 from runner import variables
+from runner.environment import with_variables
 from runner.overlay import in_project, origin
 from runner.storage.code_store import STORE
 from runner.storage.directory import make_folder
@@ -30,9 +31,9 @@ def from_snapshot(snapshot: Sequence[Path], project: Path, keeper: Path) -> Iter
     snapshot's folders.
     """
     make_folder((outputs := keeper.parents[1]) / STORE)
-    top = Path(tempfile.mkdtemp(prefix="tree-", dir=outputs / STORE)).resolve()
+    top = Path(tempfile.mkdtemp(prefix=_prefix(keeper), dir=outputs / STORE)).resolve()
     tree, folder = _Tree(top, project.parent), top / (project.name or "project")
-    with env_override({variables.OVERLAY: f"{project}\n{folder}\n{keeper}"}):
+    with with_variables({variables.OVERLAY: f"{project}\n{folder}\n{keeper}"}):
         try:
             tree.mirror(snapshot, project, folder)
             with suppress(OSError):
@@ -41,6 +42,19 @@ def from_snapshot(snapshot: Sequence[Path], project: Path, keeper: Path) -> Iter
             yield folder
         finally:
             tree.dissolve()
+
+
+def recover(snapshot: Path, project: Path, keeper: Path) -> None:
+    """Moves into the project what the code of a keeper that was killed wrote into its tree."""
+    for top in (keeper.parents[1] / STORE).glob(f"{_prefix(keeper)}*"):
+        tree, folder = _Tree(top, project.parent), top / (project.name or "project")
+        tree.recall(snapshot, folder)
+        with with_variables({variables.OVERLAY: f"{project}\n{folder}\n{keeper}"}):
+            tree.dissolve()
+
+
+def _prefix(keeper: Path) -> str:
+    return f"tree-{xxhash.xxh3_64_hexdigest(os.fsencode(keeper))}-"
 
 
 def differs(snapshot: Sequence[Path], project: Path) -> bool:
@@ -78,6 +92,10 @@ class _Tree:
                 copy.chmod(entry.stat().st_mode | 0o200)
         if live.is_dir():
             self.link([each for each in live.iterdir() if each.name != "__pycache__"], folder)
+
+    def recall(self, kept: Path, folder: Path) -> None:
+        """Learns which files are copies, in a tree that another process has made."""
+        self._copies |= {folder / f.relative_to(kept): f.read_bytes() for f in files_in(kept)}
 
     def link(self, entries: list[Path], folder: Path) -> None:
         for entry in entries:

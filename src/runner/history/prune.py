@@ -14,7 +14,7 @@ from runner.storage import code_store
 from runner.storage.directory import VERSION, prune_lock, reserve_highest_version, scratch_of
 from runner.storage.journal import tidy_index
 from runner.storage.lineage import sources_of, steps_of
-from runner.storage.record import Record, now
+from runner.storage.record import LIVE, Record, now
 from runner.storage.scratch import clear_dead_scratch
 from runner.storage.store import Store, tags_of
 from runner.storage.working_folder import WORK, remove_abandoned, settle
@@ -139,9 +139,9 @@ def _protected(outputs: Path, runs: Sequence[Record], quiet: bool) -> dict[str, 
     tags = tags_of(runs)
     reasons: dict[str, str] = {}
     for sweep in Store(outputs, quiet=True).sweeps():
-        if sweep.status == "running":
+        if sweep.status in LIVE:
             needed = [*sweep.reads, *(job.run for job in sweep.jobs if job.run)]
-            reasons |= dict.fromkeys(needed, f"{sweep.name} is running and needs it")
+            reasons |= dict.fromkeys(needed, f"{sweep.name} is {sweep.status} and needs it")
     copied = {each.id: each.path for folder in folders for each in _copied_tags(folder)}
     for run in runs:
         if run.id in copied and run.path not in tags:
@@ -149,8 +149,10 @@ def _protected(outputs: Path, runs: Sequence[Record], quiet: bool) -> dict[str, 
             if not quiet:
                 fix = f"`rm -r {copied[run.id]}` and `runner tag {run.name} {copied[run.id].name}`"
                 warn(f"{copied[run.id]} is a folder, as `cp -rL` makes of a tag; {fix} mend it")
-        if run.status == "running":
-            reasons[run.name] = "it is running"
+        if run.status == "queued" and run.resumed_from:
+            reasons[run.resumed_from] = f"{run.name} is queued and carries it on"
+        if run.status in LIVE:
+            reasons[run.name] = f"it is {run.status}"
         elif run.path in tags:
             reasons[run.name] = f"it is tagged {', '.join(tags[run.path])}"
         elif run.path in latest:

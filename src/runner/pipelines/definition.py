@@ -41,6 +41,8 @@ RUN_KEYS = "runner's keys"
 REFERENCE = re.compile(r"\$\{step:\s*([^${}]*?)\s*\}")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_OWN_WORD = re.compile(r"(?i)(timeout|early_stop)=([\d.]+|true|false)")
+"""Words that a file may keep for its steps to read, with a value that runner's key can't have."""
 _STEP_KEYS = ("task", "command", "deps")
 """What a step has besides its task's keys. A plain script's `args` are taken out of those later."""
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>", "2>&1", "&", "#"}
@@ -233,7 +235,7 @@ def _take_run_keys(own: dict[str, Any], used: set[str]) -> dict[str, Any]:
         name
         for name, value in own.items()
         if name.removeprefix(PREFIX) in RunSettings.model_fields
-        and not (name in used or isinstance(value, dict))
+        and not (name in used or isinstance(value, dict) or _OWN_WORD.fullmatch(f"{name}={value}"))
     ]
     for name in (each for each in own if each.startswith(PREFIX) and each not in names):
         advice = nearest(name, [PREFIX + each for each in RunSettings.model_fields], "remove it")

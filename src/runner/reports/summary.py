@@ -1,13 +1,15 @@
 """A sweep as a table, for the terminal, its page and CSV."""
 
+from statistics import median
+
 from runner.storage.ranking import Job, Point
 from runner.storage.requirements import split_comparison
 from runner.storage.rows import csv_text
 from runner.storage.sweep import Sweep
-from runner.terminal import format_value
+from runner.terminal import format_duration, format_number, format_value
 
 _OWN_COLUMNS = ("best", "runs_ok", "runs_failed", "runs", "unmet")
-_MARKS = {"best": "*", "tied": "=", "ruled out": "x", "": ""}
+_MARKS = {"best": "*", "tied": "=", "ruled out": "x", "stopped": "-", "": ""}
 
 
 def setting_keys(sweep: Sweep) -> list[str]:
@@ -28,7 +30,9 @@ def shown_metrics(sweep: Sweep) -> list[str]:
 
 
 def standing_of(sweep: Sweep, index: int) -> str:
-    """Returns "best", "tied", "ruled out" or "" for a point."""
+    """Returns "best", "tied", "ruled out", "stopped" or "" for a point."""
+    if sweep.points[index].stopped_at:
+        return "stopped"
     if sweep.points[index].unmet or sweep.points[index].other_code:
         return "ruled out"
     return "best" if index == sweep.verdict.best else "tied" if index in sweep.verdict.tied else ""
@@ -51,9 +55,23 @@ def runs_of(point: Point) -> str:
         notes.append(f"({point.failed} failed)")
     if point.other_code:
         notes.append(f"(read another {', '.join(point.other_code[:3])})")
-    if len(point.runs) > point.succeeded + point.failed:
+    if point.stopped_at:
+        notes.append(f"(stopped at step {', '.join(map(format_number, point.stopped_at))})")
+    if len(point.runs) > point.succeeded + point.failed + len(point.stopped_at):
         notes.append("(interrupted)")
     return " ".join(notes)
+
+
+def stops_note(sweep: Sweep) -> str:
+    """Returns how many jobs were stopped early and what that saved, or "" if none was."""
+    if not (stopped := [job.seconds or 0 for job in sweep.jobs if job.status == "stopped"]):
+        return ""
+    note = f"Stopped early: {len(stopped):,} of {len(sweep.jobs):,} jobs."
+    if whole := [job.seconds for job in sweep.jobs if job.status == "succeeded" and job.seconds]:
+        saved = sum(max(median(whole) - seconds, 0) for seconds in stopped)
+        share = saved / (saved + sum(job.seconds or 0 for job in sweep.jobs))
+        note += f" That saved about {format_duration(saved)}, or {share:.0%} of the jobs' time."
+    return note
 
 
 def failures_of(sweep: Sweep) -> list[Job]:
@@ -95,4 +113,8 @@ def summary_csv(sweep: Sweep) -> str:
         )
     # A sweep that ruled nothing out has no column for it.
     width = len(header) - (not any(point.unmet for point in sweep.points))
-    return csv_text(row[:width] for row in rows)
+    rows = [row[:width] for row in rows]
+    if any(point.stopped_at for point in sweep.points):
+        steps = (" ".join(map(str, point.stopped_at)) for point in sweep.points)
+        rows = [[*row, cell] for row, cell in zip(rows, ["stopped_at", *steps], strict=True)]
+    return csv_text(rows)

@@ -18,7 +18,7 @@ import xxhash
 from runner.errors import Refused
 from runner.storage.directory import VERSION
 from runner.storage.index import Index
-from runner.storage.record import Record, decode_json, read_record
+from runner.storage.record import LIVE, Record, decode_json, read_record
 from runner.storage.stats import fields_of, is_settled
 
 STEP = ".step.json"
@@ -160,7 +160,7 @@ def _read_block(folder: Path, versions: list[str], stat: int) -> Block:
             run = read_record(Record, folder / name, "run.json")
         except Refused:
             run = None
-        if run is None or run.status == "running":
+        if run is None or run.status in LIVE:
             unread.append(name)
             continue
         values = columns_of(run)

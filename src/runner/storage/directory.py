@@ -12,6 +12,8 @@ from runner.errors import Refused
 from runner.storage.files import replacing
 
 VERSION = re.compile(r"v([0-9]{4,})")
+TERMINAL_LOG = ".terminal.log"
+"""In a run or a sweep that was queued: all that a terminal would have shown."""
 _TAKEN_NUMBER = re.compile(r"/\.?v([0-9]{4,})(?=[./])")
 """Finds, among names that are joined by slashes, each version and each deleted one's mark."""
 

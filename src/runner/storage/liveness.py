@@ -24,9 +24,12 @@ SILENCE_S = 300
 
 
 @contextmanager
-def keep_alive(folder: Path) -> Iterator[None]:
-    """Marks `folder` as live. Enter before its first record is written, leave after its last."""
-    with FileIO(folder / ALIVE, "w") as file:
+def keep_alive(folder: Path, descriptor: int | None = None) -> Iterator[FileIO]:
+    """Marks `folder` as live. Enter before its first record is written, leave after its last.
+
+    To hand it to another process, pass the file on and close it. That one gives the `descriptor`.
+    """
+    with FileIO(folder / ALIVE if descriptor is None else descriptor, "w") as file:
         # A forked child shares the lock, and would hold it after this process is killed.
         os.register_at_fork(after_in_child=file.close)
         try:
@@ -34,11 +37,11 @@ def keep_alive(folder: Path) -> Iterator[None]:
         except OSError:
             pass  # On a file system without locks, every reader goes by the heartbeat.
         else:
-            file.write(_lock_scope(file))
+            os.pwrite(file.fileno(), _lock_scope(file), 0)
         stopped = threading.Event()
         threading.Thread(target=_beat, args=[folder / ALIVE, stopped], daemon=True).start()
         try:
-            yield
+            yield file
         finally:
             stopped.set()
         if not file.closed:
@@ -46,14 +49,14 @@ def keep_alive(folder: Path) -> Iterator[None]:
 
 
 def is_live(folder: Path, host: str, pid: int, pid_started: float, heartbeat_file: Path) -> bool:
-    """Says whether a run or sweep whose record says "running" still has its process.
+    """Says whether a run or sweep whose record says that it is live still has its process.
 
     All but `folder` are for one that runner 0.1.0 started, which has no `.alive`. It may end while
     this looks, so after a False, read its record again.
     """
     try:
         with FileIO(folder / ALIVE) as file:
-            if _is_locked(file):
+            if is_locked(file):
                 return True
             return file.read() != _lock_scope(file) and _is_recent(folder / ALIVE)
     except FileNotFoundError:
@@ -65,9 +68,32 @@ def is_live(folder: Path, host: str, pid: int, pid_started: float, heartbeat_fil
         return _is_recent(folder / ALIVE)
 
 
-def this_process() -> dict[str, Any]:
-    """Returns the fields by which a record names its process."""
-    pid = os.getpid()
+def is_held(folder: Path) -> bool:
+    """Says whether a process has the folder's lock, as it does until just after its last record."""
+    try:
+        with FileIO(folder / ALIVE) as file:
+            return is_locked(file)
+    except OSError:
+        return False
+
+
+def signal_holder(folder: Path, pid: int, number: int) -> bool:
+    """Signals that process if it is the one with the folder's lock, and says whether it is."""
+    import psutil
+
+    with suppress(psutil.Error, OSError, ValueError):
+        process, lock = psutil.Process(pid), os.path.realpath(folder / ALIVE)
+        # Whoever only looks at the lock has the file open for reading.
+        modes = [getattr(each, "mode", "w") for each in process.open_files() if each.path == lock]
+        if is_held(folder) and set(modes) - {"r"}:
+            process.send_signal(number)  # which checks that the pid still means that process
+            return True
+    return False
+
+
+def this_process(pid: int | None = None) -> dict[str, Any]:
+    """Returns the fields by which a record names its process, or the one that takes it over."""
+    pid = pid or os.getpid()
     return {"host": socket.gethostname(), "pid": pid, "pid_started": _start_time(pid)}
 
 
@@ -83,7 +109,7 @@ def _beat(file: Path, stopped: threading.Event) -> None:
             os.utime(file)
 
 
-def _is_locked(file: FileIO) -> bool:
+def is_locked(file: FileIO) -> bool:
     try:
         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from runner.durations import duration_of
 from runner.errors import Refused, nearest
 from runner.storage.record import Record, now
 from runner.storage.requirements import (
@@ -21,7 +22,6 @@ OWN_COLUMNS = ("user", "commit", "tag", "started")
 """What these names mean where no run has such a metric or setting. `runner.NAME` always does."""
 
 # No `m`: it could be minutes or months.
-_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,6 @@ class Query:
         return lambda value: is_met(as_number(value))
 
 
-def age_of(text: str) -> timedelta | None:
-    """Reads an age such as 90min, 12h, 30d or 8w."""
-    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s|min|h|d|w)", text.lower())
-    return timedelta(seconds=float(match[1]) * _SECONDS[match[2]]) if match else None
-
-
 def _meanings(name: str) -> list[str]:
     """Returns the columns that a name may mean. A run has the value of the first that it is in."""
     settings = (name, name.removeprefix("settings."), name.removeprefix("runner."))
@@ -129,7 +123,7 @@ def _own_test(condition: str) -> Callable[[Any], bool]:
 
 def _time_test(comparison: str, text: str) -> Callable[[Any], bool]:
     try:
-        age = age_of(text)
+        age = duration_of(text)
         time = datetime.fromisoformat(text) if age is None else now() - age
         bound, next_day = time.timestamp(), (time + timedelta(days=1)).timestamp()
     except (ValueError, OverflowError):

@@ -41,6 +41,9 @@ class Job:
     """The requirements that it missed, if that is the only reason why it failed."""
     other_code: list[str] = field(default_factory=list)
     """The sources that it read in another form than the sweep began with."""
+    seconds: float | None = None
+    stopped_at: int | float | None = None
+    """The last step of its objective's curve, if `early_stop` stopped it."""
 
     @property
     def label(self) -> str:
@@ -73,6 +76,8 @@ class Point:
     """The requirements that any of its runs missed, which rule it out."""
     other_code: list[str] = field(default_factory=list)
     """The sources that any of its runs read in another form, which rule it out too."""
+    stopped_at: list[int | float] = field(default_factory=list)
+    """The last step of each of its runs that `early_stop` stopped. With one, it can't win."""
 
     @property
     def label(self) -> str:
@@ -139,7 +144,7 @@ def points_of(jobs: Iterable[Job]) -> list[Point]:
 
 def sweep_failed(jobs: Sequence[Job]) -> bool:
     """Tells whether a job had a fault besides a missed requirement, or no point is left."""
-    if any(job.status != "succeeded" and not job.unmet for job in jobs):
+    if any(job.status not in ("succeeded", "stopped") and not job.unmet for job in jobs):
         return True
     return bool(jobs) and all(point.unmet for point in points_of(jobs))
 
@@ -155,7 +160,7 @@ def rank(
 
     `planned` is given for a sweep that has jobs left: the number of its points, or 0 if unknown.
     """
-    ended = sum(bool(point.succeeded or point.failed) for point in points)
+    ended = sum(bool(point.succeeded or point.failed or point.stopped_at) for point in points)
     among = "" if planned is None else " so far"
     if planned and ended < planned:
         among = f" of the {ended} of {planned} points that ended"
@@ -197,7 +202,8 @@ def _leader(
     if objective is None:
         return Verdict("No ranking: name a metric with objective=min:NAME or objective=max:NAME.")
     name, sign = objective.metric, 1 if objective.better == "higher" else -1
-    sound = [i for i, p in enumerate(points) if p.succeeded and not (p.failed or p.other_code)]
+    whole = [(i, p) for i, p in enumerate(points) if p.succeeded and not p.stopped_at]
+    sound = [i for i, p in whole if not (p.failed or p.other_code)]
     spreads = {i: points[i].metrics[name] for i in sound if name in points[i].metrics}
     if len(spreads) < len(sound):
         who = f"{len(sound) - len(spreads)} of the points didn't measure"
@@ -248,4 +254,5 @@ def _point(jobs: list[Job]) -> Point:
         metrics=metrics,
         unmet=list(dict.fromkeys(text for job in jobs for text in job.unmet)),
         other_code=list(dict.fromkeys(name for job in jobs for name in job.other_code)),
+        stopped_at=[job.stopped_at or 0 for job in jobs if job.status == "stopped"],
     )

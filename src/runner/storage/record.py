@@ -20,7 +20,10 @@ from runner.task.outputs import Metric
 
 FORMAT = 1
 
-Status = Literal["running", "succeeded", "failed", "interrupted"]
+Status = Literal["queued", "running", "succeeded", "failed", "interrupted", "stopped"]
+LIVE = ("queued", "running")
+_STORED_AS = {"queued": "running", "stopped": "interrupted"}
+"""Format 1 has four statuses. A file has the nearest of them, and these two as its `substatus`."""
 T = TypeVar("T")
 
 
@@ -111,6 +114,8 @@ class Record:
     task: str
     status: Status
     error: str | None = None
+    signal: int | None = None
+    """The signal that interrupted it."""
     metrics: dict[str, int | float] = field(default_factory=dict)
     extremes: Extremes | None = None
     """The lowest and highest value of each curve that has more than its metric; set at the end."""
@@ -168,10 +173,10 @@ class Record:
         folder = Path(os.path.realpath(path))
         record = read_record(cls, folder, "run.json")
         process = (record.host, record.pid, record.pid_started)
-        if record.status == "running" and not is_live(folder, *process, folder / "run.json"):
+        if record.status in LIVE and not is_live(folder, *process, folder / "run.json"):
             # It may have ended between the read and the look at its process.
             record = read_record(cls, folder, "run.json")
-            if record.status == "running":
+            if record.status in LIVE:
                 return replace(record, status="interrupted", error="its process is gone")
         return record
 
@@ -229,6 +234,8 @@ def as_json(stored: object) -> dict[str, Any]:
 def write_record(stored: object, file: Path) -> None:
     fields = as_json(stored)
     del fields["path"]  # so that the directory can be moved
+    if (status := fields.get("status")) in _STORED_AS:
+        fields |= {"status": _STORED_AS[status], "substatus": status}
     write_atomically(file, json.dumps(fields, indent=2) + "\n")
 
 
@@ -249,6 +256,8 @@ def read_record(kind: type[T], folder: Path, name: str) -> T:
                 f"{file} has format {fields['format']} and this runner reads up to {FORMAT}; "
                 "upgrade runner"
             )
+        if fields.get("substatus") in _STORED_AS:
+            fields["status"] = fields["substatus"]
         stored = msgspec.convert({**fields, "path": folder}, kind)
     except OSError as error:
         raise Refused(f"can't read {file}: {error.strerror}") from None

@@ -276,6 +276,11 @@ def tags_of(records: Iterable[Record]) -> dict[Path, list[str]]:
     return tags
 
 
+def load(directory: Path) -> Record | Sweep:
+    """Reads whichever of the two a directory holds."""
+    return Record.load(directory) if (directory / "run.json").exists() else Sweep.load(directory)
+
+
 def succeeded(run: Path) -> bool:
     """Says whether a version directory holds a run that succeeded."""
     try:

@@ -13,7 +13,7 @@ from runner.errors import Refused
 from runner.storage.files import write_atomically
 from runner.storage.liveness import is_live
 from runner.storage.ranking import Job, Objective, Point, Verdict, points_of, rank
-from runner.storage.record import Record, RecordedCode, Status, read_record
+from runner.storage.record import LIVE, Record, RecordedCode, Status, read_record
 from runner.storage.requirements import unmet_message
 from runner.task.outputs import Metric
 
@@ -27,6 +27,8 @@ class Sweep:
     task: str
     status: Status
     error: str | None = None
+    signal: int | None = None
+    """The signal that interrupted it."""
     command: list[str]
     keys: list[str]
     """The swept keys."""
@@ -57,7 +59,7 @@ class Sweep:
     def load(cls, path: Path) -> "Sweep":
         """Reads a sweep. One that is live or was killed has as much as its jobs have done."""
         sweep = read_record(cls, path.resolve(), "sweep.json")
-        if sweep.status != "running":
+        if sweep.status not in LIVE:
             return sweep
         if is_live(sweep.path, sweep.host, sweep.pid, sweep.pid_started, sweep.path / JOBS):
             with suppress(FileNotFoundError):  # The jobs' files go when it ends.
@@ -88,7 +90,7 @@ class Sweep:
         files = sorted((self.path / JOBS).glob("*.json"))
         jobs = [self._current(msgspec.convert(json.loads(f.read_bytes()), Job)) for f in files]
         points = points_of(jobs)
-        has_jobs_left = self.status in ("running", "interrupted") or self.error
+        has_jobs_left = self.status in (*LIVE, "interrupted") or self.error
         planned = self.planned_points if has_jobs_left else None
         verdict = rank(points, self.objective, self.deterministic, planned, self.declared_metrics)
         return replace(self, jobs=jobs, points=points, verdict=verdict)
@@ -107,7 +109,12 @@ def with_record(job: Job, record: Record) -> Job:
     only_unmet = record.error == unmet_message(record.requirements)
     unmet = [each["text"] for each in record.requirements if only_unmet and not each["met"]]
     facts: dict[str, Any] = {"status": record.status, "error": record.error, "unmet": unmet}
-    return replace(job, run=record.name, metrics=record.metrics, **facts)
+    return replace(job, run=record.name, metrics=record.metrics, seconds=record.seconds, **facts)
+
+
+def order_of(number: int, round_: int) -> str:
+    """Returns the name under which a job is stored."""
+    return f"{round_:04}-{number:06}"
 
 
 def read_job(sweep: Path, order: str) -> Job | None:

@@ -14,8 +14,10 @@ from omegaconf import DictConfig, flag_override
 
 from runner.config.arguments import is_hydra_setting
 from runner.errors import Refused, describe
+from runner.execution.kept_code import keep_code
 from runner.guest.imports import source_of_runner
 from runner.libraries.installed import DISTRIBUTION
+from runner.overlay import in_project
 from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
 from runner.reports.summary import summary_csv
@@ -24,9 +26,9 @@ from runner.storage.directory import claim_version, group_writable, point_link, 
 from runner.storage.files import write_atomically
 from runner.storage.liveness import keep_alive, this_process
 from runner.storage.ranking import Job, Objective, is_unmeasured, sweep_failed
-from runner.storage.record import now, write_record
+from runner.storage.record import Status, now, write_record
 from runner.storage.sweep import JOBS, Sweep, write_job
-from runner.sweeps.code import with_snapshot
+from runner.sweeps.early_stop import lacks_curves, telling_optuna
 from runner.sweeps.job import JobFunction, Launcher, job_key
 from runner.sweeps.plan import SweepPlan, check
 from runner.sweeps.stdin import shared_input
@@ -35,20 +37,40 @@ from runner.terminal import warn
 _DIRECTION = "hydra.sweeper.direction"
 
 
-def run_sweep(
-    target: Target, overrides: Sequence[str], command: list[str], resumes: Sweep | None = None
-) -> tuple[Sweep, int | None]:
-    """Returns the finished sweep, and the signal that stopped it if one did."""
+def plan_sweep(target: Target, overrides: Sequence[str], resumes: Sweep | None) -> SweepPlan:
+    """Checks all that can be known before the first job."""
     target.pins.update(resumes.pins if resumes else {})
     config = target.sweep_config(overrides, Path.cwd())
     plan = check(target, overrides, config)
     if "direction" in config.hydra.sweeper:
         plan = replace(plan, objective=_optimised(plan, overrides, config))
+    if plan.early_stop and not plan.objective:
+        raise Refused("early_stop needs a metric to go by; add objective=min:NAME or max:NAME")
+    if plan.early_stop_after is not None and not plan.early_stop:
+        warn("early_stop_after counts only with early_stop=median or early_stop=asha")
     _check_launcher(plan, config)
+    return plan
+
+
+def run_sweep(
+    target: Target,
+    overrides: Sequence[str],
+    command: list[str],
+    resumes: Sweep | None = None,
+    queued: Sweep | None = None,
+) -> tuple[Sweep, int | None]:
+    """Returns the finished sweep, and the signal that stopped it if one did."""
+    plan = plan_sweep(target, overrides, resumes)
 
     with Signals(held=True) as signals, group_writable(plan.outputs), ExitStack() as stack:
         stdin = stack.enter_context(shared_input())
-        sweep = _begin(target, plan, command, resumes, stack)
+        if queued:  # `outputs` may have the time in it, which has moved on.
+            plan = replace(plan, outputs=queued.path.parents[1])
+            sweep = replace(queued, status="running", started=now())
+            write_record(sweep, sweep.path / "sweep.json")
+        else:
+            stack.enter_context(keep_alive(path := claim_version(plan.outputs / "sweeps")))
+            sweep = begin_sweep(path.resolve(), target, plan, command, resumes, "running")
         try:
             try:
                 signals.release()
@@ -62,7 +84,7 @@ def run_sweep(
             signals.received = signal_of(stop)
         except Exception as error:
             sweep = replace(sweep, error=plan.secrets.text(describe(error)))
-        return _end(sweep, plan, interrupted=bool(signals.received)), signals.received
+        return _end(sweep, plan, signals.received), signals.received
 
 
 def _optimised(plan: SweepPlan, overrides: Sequence[str], config: DictConfig) -> Objective:
@@ -108,16 +130,20 @@ def _check_installed(plugin: str) -> None:
         raise Refused(f"runner runs the sweep, so it needs {package} beside it: {fix}")
 
 
-def _begin(
-    target: Target, plan: SweepPlan, command: list[str], resumes: Sweep | None, stack: ExitStack
+def begin_sweep(
+    path: Path,
+    target: Target,
+    plan: SweepPlan,
+    command: list[str],
+    resumes: Sweep | None,
+    status: Status,
 ) -> Sweep:
-    path = claim_version(plan.outputs / "sweeps").resolve()
-    stack.enter_context(keep_alive(path))
+    """Gives a new directory the sweep's code and its first record."""
     taken_over = [job.run for job in _by_key(resumes, plan).values() if job.run]
     sweep = Sweep(
         path=path,
         task=",".join(plan.names),
-        status="running",
+        status=status,
         command=plan.secrets.words(command),
         keys=plan.keys,
         repeat=plan.repeat,
@@ -127,13 +153,13 @@ def _begin(
         deterministic=plan.deterministic,
         reads=[*plan.reads, *taken_over],
         pins={path: pinned for path, pinned in target.pins.items() if path != pinned},
-        cwd=str(Path.cwd()),
+        cwd=in_project(str(Path.cwd())),
         resumed_from=resumes.name if resumes else None,
         started=now(),
         **this_process(),
     )
     (path / JOBS).mkdir()
-    sweep = with_snapshot(sweep, plan, resumes)
+    sweep = replace(sweep, code=keep_code(path, plan.code_folders, plan.secrets, resumes))
     with prune_lock(plan.outputs, shared=True):
         write_record(sweep, path / "sweep.json")
     with suppress(OSError):
@@ -154,7 +180,7 @@ def _launch(
         if plan.jobs > 1 and "n_jobs" in sweeper:
             sweeper.n_jobs = plan.jobs
         if earlier and "n_trials" in sweeper and not _replays(sweeper):
-            done = [job for job in earlier.values() if job.status == "succeeded"]
+            done = [job for job in earlier.values() if job.status in ("succeeded", "stopped")]
             for index, job in enumerate(done):
                 write_job(sweep.path, f"0000-+{index:06}", job)
             sweeper.n_trials = max(1, sweeper.n_trials - len(done) // plan.repeat)
@@ -166,9 +192,12 @@ def _launch(
     for rounds in passes:
         function = JobFunction(target, plan, sweep.path, sweep.command, ours, rounds, earlier)
         function = replace(function, started=sweep.started.timestamp())
-        target.session.sweep(
-            config, function, Launcher(function, plan.jobs) if plan.jobs > 1 else None
-        )
+        with ExitStack() as stack:
+            if plan.early_stop and plan.objective and "optuna" in sweeper._target_:
+                stack.enter_context(telling_optuna(sweep.path, plan.objective, plan.repeat))
+            target.session.sweep(
+                config, function, Launcher(function, plan.jobs) if plan.jobs > 1 else None
+            )
 
 
 def _replays(sweeper: DictConfig) -> bool:
@@ -191,15 +220,19 @@ def _by_key(sweep: Sweep | None, plan: SweepPlan) -> dict[tuple[str, int], Job]:
     return jobs
 
 
-def _end(sweep: Sweep, plan: SweepPlan, interrupted: bool) -> Sweep:
-    sweep = replace(sweep, status="interrupted" if interrupted else "succeeded").with_jobs()
+def _end(sweep: Sweep, plan: SweepPlan, signal_number: int | None) -> Sweep:
+    sweep = replace(sweep, status="interrupted" if signal_number else "succeeded").with_jobs()
+    if plan.early_stop and plan.objective and lacks_curves(sweep.path, sweep.jobs, plan.objective):
+        name = plan.objective.metric
+        warn(f"early_stop stopped nothing, since {name} has no curve; log it as the job goes")
     wanted = plan.objective if plan.needs_objective else None
     failed = (
         sweep.error or sweep_failed(sweep.jobs) or (wanted and is_unmeasured(sweep.points, wanted))
     )
     sweep = replace(
         sweep,
-        status="interrupted" if interrupted else "failed" if failed else "succeeded",
+        status="interrupted" if signal_number else "failed" if failed else "succeeded",
+        signal=signal_number,
         ended=now(),
     )
     # submitit's pickles hold the arguments too; its logs stay.

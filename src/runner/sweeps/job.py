@@ -20,6 +20,7 @@ from runner.config.hydra_internals import SWEEP_START, use_sweeps_time
 from runner.config.quoting import path_literal
 from runner.environment import with_variables
 from runner.errors import Failed, Refused
+from runner.execution.kept_code import KeptCode
 from runner.execution.lifecycle import RunResult, launch
 from runner.execution.pool import JobPool
 from runner.execution.recorder import Origin
@@ -31,8 +32,8 @@ from runner.storage.directory import group_writable
 from runner.storage.ranking import Job, label_of
 from runner.storage.record import Record
 from runner.storage.store import Store
-from runner.storage.sweep import read_job, with_record, write_job
-from runner.sweeps.code import SweepCode
+from runner.storage.sweep import order_of, read_job, with_record, write_job
+from runner.sweeps.early_stop import Judge, curve_of
 from runner.sweeps.plan import SweepPlan
 from runner.terminal import echo, warn
 
@@ -117,7 +118,8 @@ class JobFunction:
         # A job that was requeued finds what it stored itself.
         earlier = read_job(self.sweep, _order(request, round_))
         earlier = earlier or self.earlier.get((job_key(job), round_))
-        if earlier and (earlier.status == "succeeded" or earlier.unmet) and not earlier.other_code:
+        is_done = earlier and (earlier.status in ("succeeded", "stopped") or earlier.unmet)
+        if earlier and is_done and not earlier.other_code:
             echo(f"{self.label(request, round_)}: already done in {earlier.run}")
             return earlier, None
         echo(self.label(request, round_), "bold")
@@ -126,7 +128,7 @@ class JobFunction:
         timed = [f"{PREFIX}reuse=false"] * self.plan.timed
         try:
             started = with_variables({SWEEP_START: str(self.started)})
-            with (code := SweepCode(self.sweep)).running(), self.target as target, started:
+            with (code := KeptCode(self.sweep)).running(), self.target as target, started:
                 use_sweeps_time()
                 resumes = self._interrupted_run(earlier)
                 if target.code:
@@ -138,6 +140,7 @@ class JobFunction:
                     resumes=resumes,
                     may_join=ranks.launch() != self.drivers_launch,
                     brief=True,
+                    judge=self._judge(job),
                     on_start=lambda record: self.store(request, round_, with_record(job, record)),
                 )
                 overrides = [*self.hydra_overrides, *request.overrides, *place]
@@ -149,7 +152,15 @@ class JobFunction:
             return job, None
         if other_code := code.other_code(result.record):
             warn(f"{result.record.name} read another {other_code[0]} than the sweep began with")
+        if result.record.status == "stopped" and (objective := self.plan.objective):
+            job = replace(job, stopped_at=max(curve_of(result.record, objective).steps, default=0))
         return replace(with_record(job, result.record), other_code=other_code), result
+
+    def _judge(self, job: Job) -> Judge | None:
+        rule, objective = self.plan.early_stop, self.plan.objective
+        if not (rule and objective):
+            return None
+        return Judge(self.sweep, job.point, objective, rule, self.plan.early_stop_after)
 
     def _interrupted_run(self, earlier: Job | None) -> Record | None:
         if earlier and earlier.run and earlier.status in ("interrupted", "running"):
@@ -159,7 +170,7 @@ class JobFunction:
 
 
 def _order(request: Request, round_: int) -> str:
-    return f"{round_:04}-{request.number:06}"
+    return order_of(request.number, round_)
 
 
 @contextmanager
@@ -211,7 +222,7 @@ class Launcher:
             job = jobs[-1]
             cause = f": {job.error.splitlines()[0]}" if job.error else ""
             line = f"{function.label(request, round_)}: {job.run or 'the job'} {job.status}{cause}"
-            echo(line, "red" if cause else "green")
+            echo(line, "yellow" if job.status == "stopped" else "red" if cause else "green")
         if signal_number:
             raise Interrupted(signal_number)
         return function.objective(jobs)

@@ -59,6 +59,10 @@ class SweepPlan:
     secrets: Secrets
     choices: dict[str, list[str]]
     """The overrides that each swept key was checked with."""
+    gpus: float
+    """The most that any job asks for; 0 if any asks for none."""
+    early_stop: str | None
+    early_stop_after: int | None
     stdin: SharedInput = field(default_factory=SharedInput)
 
     def job(self, overrides: Sequence[str], number: int) -> Job:
@@ -99,6 +103,7 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
     first = next(iter(plans.values()))
     ours, tasks = first.configuration.run_settings, [p.configuration.task for p in plans.values()]
     metrics = {name: each for task in tasks for name, each in task.metrics.items()}
+    amounts = [plan.configuration.run_settings.gpus or 0 for plan in plans.values()]
     return SweepPlan(
         names=list(dict.fromkeys(plan.configuration.name for plan in plans.values())),
         outputs=first.outputs,
@@ -115,12 +120,16 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         isolated=any(plan.configuration.needs_new_process for plan in plans.values()),
         secrets=secrets,
         choices=swept,
-        code_folders=_code_folders(target, first.configuration),
+        gpus=max(amounts) if all(amounts) else 0,
+        early_stop=ours.early_stop,
+        early_stop_after=ours.early_stop_after,
+        code_folders=code_folders(target, first.configuration),
         reads=sorted({run["run"] for plan in plans.values() for run in plan.reads}),
     )
 
 
-def _code_folders(target: Target, configuration: Configuration) -> list[Path]:
+def code_folders(target: Target, configuration: Configuration) -> list[Path]:
+    """Returns where the code and its config lie, the main script's folder first."""
     if program := configuration.program:
         is_pipeline, words = program["kind"] == "pipeline", program["words"]
         start = Path(words[0] if is_pipeline else start_of(program["kind"], words)).resolve()
@@ -155,7 +164,8 @@ def _check_points(
                 raise Refused(f"{key} is the same for a whole sweep; give it one value")
             reads = tuple(run["run"] for run in plan.reads)
             configuration = plan.configuration
-            plans.setdefault((configuration.name, configuration.needs_new_process, reads), plan)
+            needs = configuration.needs_new_process, configuration.run_settings.gpus
+            plans.setdefault((configuration.name, *needs, reads), plan)
             secrets.include(configuration.secrets)
             update(index + 1)
     return plans

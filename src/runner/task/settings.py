@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from runner.durations import duration_of
+
 
 class Role(Flag):
     """How one of runner's keys takes part in reuse, pipelines, sweeps and resuming."""
@@ -97,6 +99,19 @@ class RunSettings(SharedSettings):
     """Further settings or variables to mask, or with `-` not to: `[db.dsn,-hub_token]`."""
     observe: Annotated[bool, _COUNTS | _PASSES] = True
     """Whether to watch which files the code reads and writes."""
+    timeout: Annotated[str | None, _MAY_CHANGE] = None
+    """How long the run may take, such as `90min` or `2h`, before it is stopped as failed."""
+    early_stop: Annotated[Literal["median", "asha"] | None, _ONE_VALUE | _MAY_CHANGE] = None
+    """In a sweep, the rule that stops a job whose objective falls behind the others'."""
+    early_stop_after: Annotated[int | None, _ONE_VALUE | _MAY_CHANGE] = Field(None, ge=0)
+    """The first step at which `early_stop` judges; by default a tenth of a finished job's."""
+
+    @field_validator("timeout", mode="before")
+    @classmethod
+    def _is_duration(cls, timeout: object) -> object:
+        if timeout is not None and not duration_of(str(timeout)):
+            raise ValueError("give a length of time with its unit, such as 30s, 90min, 2h or 1d")
+        return timeout
 
 
 def keys_that(role: Role) -> list[str]:

@@ -1,4 +1,4 @@
-"""A sweep has one code: the project's sources as they were when it started."""
+"""The one code of a sweep or a queued run: the project's sources as they were when it was typed."""
 
 import os
 import re
@@ -11,13 +11,13 @@ from pathlib import Path
 
 from runner.execution.git import WorkTree, files_of_work_tree
 from runner.execution.snapshot import from_snapshot
+from runner.overlay import origin
 from runner.secrets import Secrets
 from runner.storage import code_store
 from runner.storage.code_store import CODE
 from runner.storage.files import link_or_copy
-from runner.storage.record import Record
+from runner.storage.record import Record, RecordedCode
 from runner.storage.sweep import Sweep
-from runner.sweeps.plan import SweepPlan
 from runner.terminal import warn
 from runner.traces import sources
 from runner.traces.places import Kind, Places, is_environment, project_root
@@ -31,22 +31,36 @@ _MOST_ENTRIES = 1000
 """A folder with more holds data, and isn't searched for code."""
 
 
-def with_snapshot(sweep: Sweep, plan: SweepPlan, resumes: Sweep | None) -> Sweep:
-    """Keeps the sweep's code. Of a plugin's project, that is only its package and its configs."""
-    if not plan.code_folders:
-        return sweep
-    project = project_root(plan.code_folders[0])
-    folders = [each for each in plan.code_folders if each.is_relative_to(project)]
-    inherited = resumes and _inherit(sweep, resumes, project)
-    return inherited or _take(sweep, project, folders or [project], plan.secrets)
+def snapshot_folder(keeper: Path) -> Path:
+    """Returns where a snapshot lies. A run's has its own folder, since it needs those names."""
+    return keeper if keeper.parent.name == "sweeps" else keeper / ".queued"
 
 
-def _take(sweep: Sweep, project: Path, folders: list[Path], secrets: Secrets) -> Sweep:
+def keep_code(
+    keeper: Path, code_folders: list[Path], secrets: Secrets, resumes: Record | Sweep | None
+) -> RecordedCode | None:
+    """Keeps the code, and returns git's state. Of a plugin's project, that is only its package."""
+    if not code_folders:
+        return None
+    project = project_root(code_folders[0])
+    (folder := snapshot_folder(keeper)).mkdir(exist_ok=True)
+    if resumes and _inherit(folder, snapshot_folder(resumes.path), project):
+        code = resumes.code
+    else:
+        inside = [each for each in code_folders if each.is_relative_to(project)]
+        code = _take(folder, keeper.parents[1], project, inside or [project], secrets)
+    patch = str((folder / _PATCH).relative_to(keeper))
+    return code | {"diff": patch} if code and code["diff"] else code
+
+
+def _take(
+    kept: Path, outputs: Path, project: Path, folders: list[Path], secrets: Secrets
+) -> RecordedCode | None:
     """Keeps the sources in these folders of a project, the first folder's first."""
-    outputs, trace, size = sweep.path.parents[1], Trace(root=str(project)), 0
+    trace, size = Trace(root=str(project)), 0
     for count, name in enumerate(_sources_in(project, folders, outputs)):
         if count >= sources.MAX_SOURCES or size > sources.MAX_TOTAL_BYTES:
-            warn(f"{project} has more code than a sweep keeps; don't edit it until the sweep ends")
+            warn(f"{project} has more code than runner keeps; don't edit it until this has ended")
             break
         with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
             if (status := (project / name).stat()).st_size <= sources.MAX_SOURCE_BYTES:
@@ -55,59 +69,68 @@ def _take(sweep: Sweep, project: Path, folders: list[Path], secrets: Secrets) ->
                 trace.read.add(*split(name), content)
                 size += len(data)
                 if not code_store.has_credential(name, data, secrets):
-                    file = sweep.path / CODE / name
+                    file = kept / CODE / name
                     code_store.keep(outputs, file, data, bool(status.st_mode & 0o100))
-    trace.write(sweep.path / TRACE, secrets)
+    trace.write(kept / TRACE, secrets)
     if not (tree := WorkTree.holding([str(folders[0])], secrets)):
-        return sweep
-    if patch := tree.diff():
-        (sweep.path / _PATCH).write_bytes(patch)
-    return replace(sweep, code=tree.state(_PATCH))
-
-
-def _inherit(sweep: Sweep, earlier: Sweep, project: Path) -> Sweep | None:
-    """Gives a sweep the code of the one that it resumes. Returns None if that has kept none."""
-    if not (trace := Trace.load(earlier.path / TRACE)):
         return None
-    replace(trace, root=str(project)).write(sweep.path / TRACE)
+    if patch := tree.diff():
+        (kept / _PATCH).write_bytes(patch)
+    return tree.state(_PATCH)
+
+
+def _inherit(kept: Path, earlier: Path, project: Path) -> bool:
+    """Takes over the snapshot of what is resumed, and says whether that has one."""
+    if not (trace := Trace.load(earlier / TRACE)):
+        return False
+    replace(trace, root=str(project)).write(kept / TRACE)
     with suppress(FileNotFoundError):
-        link_or_copy(earlier.path / _PATCH, sweep.path / _PATCH)
-    if (earlier.path / CODE).is_dir():
-        shutil.copytree(earlier.path / CODE, sweep.path / CODE, copy_function=link_or_copy)
-    return replace(sweep, code=earlier.code)
+        link_or_copy(earlier / _PATCH, kept / _PATCH)
+    if (earlier / CODE).is_dir():
+        shutil.copytree(earlier / CODE, kept / CODE, copy_function=link_or_copy)
+    return True
 
 
-class SweepCode:
-    def __init__(self, sweep: Path) -> None:
-        self._sweep, self._outputs = sweep, sweep.parents[1]
-        self._trace = Trace.load(sweep / TRACE) or Trace()
+class KeptCode:
+    def __init__(self, keeper: Path) -> None:
+        self._keeper, self._outputs = keeper, keeper.parents[1]
+        self._folder = snapshot_folder(keeper)
+        self._trace = Trace.load(self._folder / TRACE) or Trace()
         self.root = self._trace.root
         """Where its project was; empty if it has kept no code."""
+        self.files = self._folder / CODE
 
-    def running(self, project: str | Path = "") -> AbstractContextManager[object]:
-        """Has code come from the snapshot meanwhile, unless the project still equals that."""
-        project, kept = Path(project or self.root), self._sweep / CODE
-        if not (kept.is_dir() and project.is_dir()):
-            return nullcontext()
+    def changed(self, project: Path) -> Iterator[str]:
+        """Yields the files of the snapshot that the project no longer has in that form."""
         state = CurrentState(Places(project, self._outputs))
         for name, content in self._trace.read:
-            if not state.holds(f"{project}/", name, content) and (kept / name).exists():
-                return from_snapshot([kept], project, self._sweep)
+            if not state.holds(f"{project}/", name, content) and (self.files / name).exists():
+                yield name
+
+    def running(
+        self, project: str | Path = "", always: bool = False
+    ) -> AbstractContextManager[Path | None]:
+        """Has code come from the snapshot meanwhile, unless the project still equals that."""
+        project, is_in_place = Path(project or self.root), origin() == str(self._keeper)
+        if is_in_place or not (self.files.is_dir() and project.is_dir()):
+            return nullcontext()
+        if always or any(self.changed(project)):
+            return from_snapshot([self.files], project, self._keeper)
         return nullcontext()
 
     def other_code(self, run: Record) -> list[str]:
-        """Returns the sources that a job read in another form than the sweep began with."""
+        """Returns the sources that a run read in another form than the snapshot has."""
         if not self._trace.root:
             return []
         kept, found = dict(self._trace.read), []
-        taken_ns = (self._sweep / TRACE).stat().st_mtime_ns
+        taken_ns = (self._folder / TRACE).stat().st_mtime_ns
         for trace in filter(None, map(Trace.of, _with_steps(run))):
             places = Places(Path(trace.root), self._outputs)
             results = {self._name(trace, name) for name, _ in trace.written}
-            self._give_up(name for name in results if name.endswith(".json") and name in kept)
+            self.give_up(name for name in results if name.endswith(".json") and name in kept)
             for name, content in ((n, c) for n, c in trace.read if sources.is_source(n)):
                 if (own := self._name(trace, name)) in kept:
-                    is_data = name.endswith(".json") and not (self._sweep / CODE / own).exists()
+                    is_data = name.endswith(".json") and not (self.files / own).exists()
                     is_other = not (is_data or is_same(kept[own], content))
                 else:
                     is_other = content[1] > taken_ns and _is_hand_written(places, name)
@@ -117,10 +140,10 @@ class SweepCode:
     def _name(self, trace: Trace, name: str) -> str:
         return str(Path(trace.root, name)).removeprefix(f"{self._trace.root}/")
 
-    def _give_up(self, names: Iterable[str]) -> None:
-        """Takes files out of the snapshot that prove to be the jobs' results."""
+    def give_up(self, names: Iterable[str]) -> None:
+        """Takes files out of the snapshot that prove to be runs' results."""
         for name in names:
-            (self._sweep / CODE / name).unlink(missing_ok=True)
+            (self.files / name).unlink(missing_ok=True)
 
 
 def _is_hand_written(places: Places, name: str) -> bool:
