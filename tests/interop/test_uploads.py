@@ -41,7 +41,7 @@ def test_fastapi_gets_files_with_their_names_and_fields(run_task, fastapi, tmp_p
     assert mirrored == [file.read_bytes() for file in files]
     line = {"pages": [{"file": str(file)} for file in files], "tags": ["é", "b"]}
     (feed := tmp_path / "feed.jsonl").write_text(json.dumps(line))
-    assert answers("form", "several", feed) == [{"files": described, "tags": ["é", "b"]}]
+    assert answers("form", "several/", feed) == [{"files": described, "tags": ["é", "b"]}]
     (speech := tmp_path / "speech").mkdir()
     (speech / 'a "b"\n.wav').write_bytes(b"RIFF")
     heard = answers("openai", "v1/audio/transcriptions", speech, model="m")

@@ -20,6 +20,8 @@ class Endpoint:
     path: str = ""
     query: str = field(default="", repr=False)
     authorization: str = field(default="", repr=False)
+    typed_path: str = field(default="", repr=False, compare=False)
+    """The path with its last slash, if it was typed with one."""
 
     @classmethod
     def parse(cls, address: str) -> "Endpoint":
@@ -33,8 +35,8 @@ class Endpoint:
         if url.username is not None:
             login = f"{unquote(url.username)}:{unquote(url.password or '')}"
             authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
-        host = url.hostname.encode("idna").decode()
-        return cls(url.scheme, host, port, unquote(url.path).strip("/"), url.query, authorization)
+        host, path = url.hostname.encode("idna").decode(), unquote(url.path).lstrip("/")
+        return cls(url.scheme, host, port, path.rstrip("/"), url.query, authorization, path)
 
     @property
     def tls(self) -> bool:

@@ -11,7 +11,7 @@ from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.replies import read_reply
 from runner_tasks.serving.scheme import Model
 from runner_tasks.serving.server.process import Server
-from runner_tasks.serving.service import Service
+from runner_tasks.serving.service import Service, Target
 from runner_tasks.serving.settings import ServiceSettings
 
 _PAUSE_S = 0.05
@@ -43,10 +43,7 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
             try:
                 target = waiting[0] if service.conf else client.with_metadata(waiting[0], sample)
                 body = client.exchange(target, target.encode([sample]))
-                any_output = Model(
-                    expected=target.model.expected, batch_axis=target.model.batch_axis
-                )
-                read_reply(target.scheme.decode, body, 1, any_output)
+                read_reply(target.scheme.decode, body, 1, _any_output(target))
             except Fault as fault:
                 if fault.kind not in _PREDICTED:
                     last_error = fault.message
@@ -55,6 +52,13 @@ def await_ready(server: Server, service: Service, settings: ServiceSettings) -> 
             del waiting[0]
             last_error = "no reply yet"
     return time.monotonic() - server.started
+
+
+def _any_output(target: Target) -> Model:
+    """Returns rules by which any output will do, but for an error or text that isn't fetched."""
+    model = target.model
+    text = model.fetch if target.scheme.freeform and model.fetch in (("bytes",), ("text",)) else ()
+    return Model(fetch=text, expected=model.expected, batch_axis=model.batch_axis)
 
 
 def gpu_evidence(pids: Collection[int]) -> str:

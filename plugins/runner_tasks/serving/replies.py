@@ -12,7 +12,7 @@ import numpy as np
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.paths import at_path
-from runner_tasks.serving.scheme import Model, Outputs, OutputsWithUsage, SoundOutputs
+from runner_tasks.serving.scheme import Model, Outputs, OutputsWithUsage, PlainText, SoundOutputs
 
 T = TypeVar("T")
 
@@ -66,6 +66,8 @@ def read_reply(
             _check_expected(outputs, model, body)
         if type(outputs) is SoundOutputs and not model.fetch:
             return outputs
+        if type(outputs) is PlainText and not outputs.keys() <= {*model.fetch}:
+            raise ValueError(f"it is not JSON; if text is the answer, set fetch={min(outputs)}")
         if not model.batch_axis:
             outputs = {name: [value] for name, value in outputs.items()}
         names = model.fetch or outputs

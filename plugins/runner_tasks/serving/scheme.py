@@ -60,6 +60,10 @@ class SoundOutputs(Outputs):
     """Outputs of one row, which their decoder has seen to be finite and not all empty."""
 
 
+class PlainText(Outputs):
+    """A reply that is only text. It may be a proxy's excuse, so it counts only if it is fetched."""
+
+
 class OutputsWithUsage(Outputs):
     usage: Usage
 

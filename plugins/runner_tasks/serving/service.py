@@ -83,7 +83,10 @@ class Target:
 
     def expecting(self, outputs: Iterable[str]) -> "Target":
         """Returns a copy that requires these outputs too, unless the user has named some."""
-        if self.scheme.freeform or (self.model.fetch and not self.model.fetch_all):
+        outputs = list(outputs)
+        # A reply that is plain text counts only if it is fetched.
+        may_vary = self.scheme.freeform and outputs != ["bytes"]
+        if may_vary or (self.model.fetch and not self.model.fetch_all):
             return self
         fetch = tuple(dict.fromkeys([*self.model.fetch, *map(served_name, outputs)]))
         return replace(self, model=replace(self.model, fetch=fetch))
@@ -134,7 +137,9 @@ def load_service(settings: ServiceSettings, reading: Reading | None = None) -> S
     )
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
     targets = [
-        Target(endpoint, scheme, replace(model, path=endpoint.path), headers, given.unnamed)
+        Target(
+            endpoint, scheme, replace(model, path=_path(endpoint, scheme)), headers, given.unnamed
+        )
         for endpoint, scheme in zip(endpoints, schemes, strict=True)
     ]
     for target in targets:
@@ -150,6 +155,11 @@ def load_service(settings: ServiceSettings, reading: Reading | None = None) -> S
             )
     truth_target = targets.pop() if settings.truth.endpoint else None
     return Service(given.samples, targets, conf, truth_target, given.labels)
+
+
+def _path(endpoint: Endpoint, scheme: Scheme) -> str:
+    """A form's path keeps its last slash, as in `/uploadfile/`: FastAPI would redirect without."""
+    return endpoint.typed_path if scheme.uploads and not scheme.path_end else endpoint.path
 
 
 def read_conf(source: Input) -> Signature:

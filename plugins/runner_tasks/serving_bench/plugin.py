@@ -18,8 +18,8 @@ _OUTPUTS = {
         "timeline.jsonl",
         "The replies of each second.",
         show=[
-            Chart("second", _RATES, "second", "replies a second"),
             Chart("second", ["p50_ms", "p99_ms", "max_ms"], "second", _LATENCY),
+            Chart("second", _RATES, "second", "replies a second"),
         ],
     ),
     "server_metrics": Output(

@@ -74,7 +74,7 @@ def reading_metrics(url: str | None, service: Service, run: Run) -> Iterator[lis
 async def _poll(
     client: Client, target: Target, readings: list[Reading], problems: list[str]
 ) -> None:
-    request = Request(f"/{target.endpoint.path}", None)
+    request = Request(f"/{target.endpoint.typed_path}", None)
     while True:
         asked = monotonic()
         try:

@@ -254,6 +254,11 @@ def test_topk_asks_for_the_same_best_in_any_order(row, truth, right):
     assert (problem(row, truth, 1e-3, 0, 1, 2) == "") == right
 
 
+def test_boxes_are_more_than_a_ranking():
+    row, truth = ([{"label": "cat", "score": 0.9, "box": [x, 2.0]}] for x in (50.0, 1.0))
+    assert "off by 49" in problem(row, truth, 1e-3, 0, 1)
+
+
 def test_a_path_to_indexes_is_a_ranking_and_not_scores():
     reference = Reference([{"r.*.index": [0, 1, 2]}], Tolerance(1e-3, top1=1))
     assert reference.problems(0, {"r.*.index": [1, 0, 2]})

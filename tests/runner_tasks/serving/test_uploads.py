@@ -89,6 +89,7 @@ def test_lines_are_a_list(body):
     ("body", "kind"),
     [
         (b"", "malformed"),
+        (b"upstream is busy", "malformed"),
         (b"\n<!DOCTYPE html><p>Starting", "malformed"),
         (b'{"a": [1, 2', "malformed"),
         (b'{"a": 1}\n{"a": ', "malformed"),
@@ -100,6 +101,13 @@ def test_a_page_broken_json_and_an_error_are_no_answer(body, kind):
     with pytest.raises(Fault) as raised:
         read(body)
     assert raised.value.kind == kind
+
+
+def test_plain_text_is_an_answer_if_it_is_fetched():
+    assert read(b"cat", fetch=("bytes",)) == {"bytes": ["cat"]}
+    assert read_reply(transcriptions.decode, b"hi", 1, Model(fetch=("text",))) == {"text": ["hi"]}
+    with pytest.raises(Fault, match="set fetch=text"):
+        read_reply(transcriptions.decode, b"loading", 1, Model())
 
 
 def test_a_reply_must_have_what_is_expected_of_it_whatever_is_fetched():

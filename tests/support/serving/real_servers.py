@@ -233,7 +233,8 @@ def kserve(folder):
 def gpt2(folder):
     """llama.cpp with a real model, whose tokens take long enough to time."""
     server = llama(folder)
-    return replace(server, command=server.command.replace("tiny.gguf", f"{BUILD}/gpt2/model.gguf"))
+    command = server.command.replace("tiny.gguf", f"{BUILD}/gpt2/model.gguf --no-mmap")
+    return replace(server, command=command)
 
 
 def llama(folder, embeddings=False, says=()):

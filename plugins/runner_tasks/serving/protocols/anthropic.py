@@ -10,6 +10,7 @@ from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.protocols.generation import (
     TEXT_SCHEME,
     Generation,
+    events_in,
     is_stream,
     server_error,
     with_messages,
@@ -108,7 +109,7 @@ def _read_whole(body: bytes, reply: Generation) -> dict[str, int]:
 
 def _read_stream(body: bytes, reply: Generation) -> dict[str, int]:
     counts, calls = dict[str, int](), set[int]()
-    for data, end in reply.events(body):
+    for _, data, end in events_in(body):
         event = _parsed(data)
         if event.type == "message_stop":
             return counts

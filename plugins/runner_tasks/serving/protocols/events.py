@@ -3,21 +3,24 @@
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
+Event = tuple[bytes, bytes, int]
+"""Its type, its data, and the offset at which its last field ends."""
 
-def parse_events(body: bytes) -> Iterator[tuple[bytes, bytes, int]]:
-    """Yields each event's type, its data, and the offset at which its last field ends.
 
-    A last event counts even if no blank line follows it.
-    """
+def parse_events(body: bytes) -> list[Event]:
+    """Returns the events. A last one counts even if no blank line follows it."""
     # Most streams have one line of data for each event, which needs no walk through the lines.
-    blocks = body.split(b"\n\n")
-    count = len(blocks) - 1
-    one_line_each = body.count(b"\n") == 2 * count and b"\r" not in body and not blocks.pop()
-    if one_line_each and body.startswith(b"data: ") and body.count(b"\ndata: ") == count - 1:
-        end = -2
-        for block in blocks:
-            yield b"", block[6:], (end := end + len(block) + 2)
-        return
+    if body.startswith(b"data: ") and body.endswith(b"\n\n") and b"\r" not in body:
+        lines = body[:-2].split(b"\n")
+        if len(lines) % 2 and not any(lines[1::2]):
+            end, firsts = -2, lines[::2]
+            events = [(b"", x[6:], end := end + len(x) + 2) for x in firsts if x[:6] == b"data: "]
+            if len(events) == len(firsts):
+                return events
+    return list(_walk(body))
+
+
+def _walk(body: bytes) -> Iterator[Event]:
     text = body.removeprefix(BOM_UTF8)
     kind, data = b"", list[bytes]()
     offset = end = len(body) - len(text)

@@ -1,12 +1,12 @@
 """What every API for language models shares: a reply's text, tool calls and tokens."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import msgspec
 
 from runner_tasks.serving.fault import MAX_REPLY_DEPTH, Fault
-from runner_tasks.serving.protocols.events import parse_events
+from runner_tasks.serving.protocols.events import Event, parse_events
 from runner_tasks.serving.protocols.plain import merged
 from runner_tasks.serving.scheme import Outputs, OutputsWithUsage, Sample, Usage
 
@@ -25,6 +25,16 @@ def with_messages(sample: Sample) -> dict[str, Any]:
 
 def is_stream(body: bytes) -> bool:
     return not body[:64].lstrip().startswith((b"{", b"[", b"<"))
+
+
+def events_in(body: bytes) -> list[Event]:
+    """Returns a stream's events, or raises the error that one of them carries."""
+    if not (events := parse_events(body)):
+        raise ValueError("it is neither JSON nor a stream of events")
+    for kind, data, _ in events:
+        if kind == b"error":
+            raise Fault("server", data.decode(errors="replace"))
+    return events
 
 
 def server_error(error: Any) -> Fault:
@@ -47,16 +57,6 @@ class Generation:
     @property
     def has_calls(self) -> bool:
         return bool(self._calls)
-
-    def events(self, body: bytes) -> Iterator[tuple[bytes, int]]:
-        """Yields the data and the end of each event, or raises the error that one carries."""
-        end = 0
-        for kind, data, end in parse_events(body):
-            if kind == b"error":
-                raise Fault("server", data.decode(errors="replace"))
-            yield data, end
-        if not end:
-            raise ValueError("it is neither JSON nor a stream of events")
 
     def add_call(self, key: Hashable, name: str | None, arguments: Any) -> None:
         """Adds a tool call, or a piece of the one with this key."""

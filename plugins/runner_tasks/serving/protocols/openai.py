@@ -15,6 +15,7 @@ from runner_tasks.serving.protocols import responses, transcriptions
 from runner_tasks.serving.protocols.generation import (
     TEXT_SCHEME,
     Generation,
+    events_in,
     is_stream,
     server_error,
     with_messages,
@@ -152,14 +153,26 @@ class _Chat(Generation):
         """For each index, the number and the id of the latest tool call that had it."""
 
     def read_stream(self, body: bytes) -> _Counts | None:
-        counts = None
-        for data, end in self.events(body):
+        counts, decode, texts, ends = None, _JSON.decode, self.texts, self.ends
+        for _, data, end in events_in(body):
             if data == b"[DONE]":
                 return counts
-            reply = _parsed(data)
+            try:
+                reply = decode(data)
+            except msgspec.DecodeError:
+                reply = _parsed(data)
+            if reply.error or reply.object == "error":
+                raise server_error(reply.error or reply.message)
             counts = reply.usage or counts
-            if reply.choices:
-                self.add(reply.choices[0], end)
+            if not reply.choices:
+                continue
+            part = (choice := reply.choices[0]).delta
+            # Nearly every event is only text, and a call for each would cost a tenth of the rate.
+            if part and part.content and not (choice.finish_reason or part.tool_calls):
+                texts.append(part.content)
+                ends.append(end)
+            else:
+                self.add(choice, end)
         if not (self.finish_reason and counts):
             raise self.broke_off("[DONE]")
         return counts

@@ -14,6 +14,7 @@ from runner_tasks.serving.scheme import (
     Model,
     Outputs,
     OutputsWithUsage,
+    PlainText,
     Request,
     Sample,
     Scheme,
@@ -28,6 +29,7 @@ _decode_strictly = _JSON.decode
 _PRINTABLE = rb"(?:[^\x00-\x08\x0e-\x1f]{512}|[^\x00-\x08\x0e-\x1f]*\Z)"
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*[{\["]' + _PRINTABLE)
 _PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?!svg|\?xml)" + _PRINTABLE)
+_TEXT = re.compile(rb"[\t\n\r -~\x80-\xf4]{0,4096}")
 _LINE = re.compile(rb"\S[^\r\n]*")
 
 
@@ -100,7 +102,8 @@ def _lines_or_bytes(body: bytes) -> Outputs:
         return _streamed([(kind == b"error", data, end) for kind, data, end in parse_events(body)])
     if _JSON_START.match(body):
         return _streamed([(False, line[0], line.end()) for line in _LINE.finditer(body)])
-    return {"bytes": [text_or_base64(body)]}
+    kind = PlainText if _TEXT.fullmatch(body) else dict
+    return kind({"bytes": [text_or_base64(body)]})
 
 
 def _streamed(pieces: Sequence[tuple[bool, bytes, int]]) -> Outputs:

@@ -9,6 +9,7 @@ from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.protocols.generation import (
     TEXT_SCHEME,
     Generation,
+    events_in,
     is_stream,
     server_error,
     with_messages,
@@ -99,7 +100,7 @@ def decode(body: bytes) -> Outputs:
 
 def _read_stream(body: bytes, reply: Generation) -> _Response:
     """Adds the events to `reply`, and returns the whole response, which the last one has."""
-    for data, end in reply.events(body):
+    for _, data, end in events_in(body):
         if data == b"[DONE]":
             break
         event = load_json(_EVENT, data)

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 from runner_tasks.serving.fault import Fault
 from runner_tasks.serving.protocols import form, plain
-from runner_tasks.serving.scheme import AnnotatedSample, Model, Outputs, Request, Sample, Scheme
+from runner_tasks.serving.scheme import (
+    AnnotatedSample,
+    Model,
+    Outputs,
+    PlainText,
+    Request,
+    Sample,
+    Scheme,
+)
 
 
 def encode(model: Model, batch: Sequence[Sample]) -> Request:
@@ -23,7 +31,7 @@ def encode(model: Model, batch: Sequence[Sample]) -> Request:
 
 def decode(body: bytes) -> Outputs:
     if not body.lstrip().startswith((b"{", b"<")):  # response_format=text, srt or vtt
-        return {"text": [body.decode()]}
+        return PlainText(text=[body.decode()])
     if not isinstance((text := plain.decode(body).get("text", [None]))[0], str):
         raise Fault("missing_output", f"the reply has no text: {body[:120]!r}")
     return {"text": text}

@@ -21,6 +21,10 @@ def listed_scores(row: Any) -> Scores | None:
         type(one.get(name)) in (int, str) and type(one.get(score)) in (int, float) for one in row
     ):
         return None
+    # A detector's boxes have labels and scores too, but are more than a ranking.
+    others = (value for key, value in row[0].items() if key not in (*ID_KEYS, score, "document"))
+    if any(value is not None and type(value) is not str for value in others):
+        return None
     scores = {one[name]: one[score] for one in row}
     return scores if len(scores) == len(row) else None
 

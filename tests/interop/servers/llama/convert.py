@@ -1,11 +1,18 @@
-"""Converts GPT-2 from Hugging Face's files to GGUF: their FOLDER, then the FILE to write."""
+"""Converts GPT-2 from Hugging Face's files to 8-bit GGUF: their FOLDER, then the FILE to write."""
 
 import json
 import sys
 from pathlib import Path
 
 import numpy as np
-from gguf import MODEL_ARCH, GGUFWriter, TokenType, get_tensor_name_map
+from gguf import (
+    MODEL_ARCH,
+    GGMLQuantizationType,
+    GGUFWriter,
+    TokenType,
+    get_tensor_name_map,
+    quantize,
+)
 
 folder = Path(sys.argv[1])
 config, ids = (json.loads((folder / f"{name}.json").read_text()) for name in ("config", "vocab"))
@@ -34,9 +41,13 @@ for name, place in json.loads(bytes(stored[8:start])).items():
     if name == "__metadata__" or name.endswith(".attn.bias"):  # The latter is only a mask.
         continue
     values = stored[start:][slice(*place["data_offsets"])].view(np.float32).reshape(place["shape"])
-    is_layer = name.startswith("h.") and values.ndim == 2  # GPT-2 keeps those transposed.
-    tensor = np.ascontiguousarray(values.T, np.float16) if is_layer else np.array(values)
-    writer.add_tensor(names.get_name(name, try_suffixes=[".weight", ".bias"]), tensor)
+    kind = None
+    if values.ndim == 2 and name != "wpe.weight":
+        kind = GGMLQuantizationType.Q8_0
+        # GPT-2 keeps its layers' weights transposed.
+        values = quantize(np.ascontiguousarray(values.T if name.startswith("h.") else values), kind)
+    renamed = names.get_name(name, try_suffixes=[".weight", ".bias"])
+    writer.add_tensor(renamed, np.array(values), raw_dtype=kind)
 writer.write_header_to_file()
 writer.write_kv_data_to_file()
 writer.write_tensors_to_file()

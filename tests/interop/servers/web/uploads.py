@@ -30,7 +30,7 @@ def predict(image: UploadFile, top: Annotated[int, Form()] = 1):
     return {"file": described(image), "top": top}
 
 
-@app.post("/several")
+@app.post("/several/")
 def several(pages: list[UploadFile], tags: Annotated[list[str], Form()]):
     return {"files": list(map(described, pages)), "tags": tags}
 
