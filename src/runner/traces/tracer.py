@@ -262,10 +262,11 @@ class Tracer:
             del self.trace.listings[name]
             return
         entries = (place.path + each for each in self.readings.names_in(place.path) or ())
+        bytecode = access_now(accesses.PRESENT, f"{place.path}__pycache__")
         is_explained = (
             place.path in self.writes.folders
             or self.places.is_kept_by_runner(f"{place.path}x")
-            or self._is_new(f"{place.path}__pycache__")  # as by another worker
+            or self.is_after_start(bytecode.ctime_ns)  # another worker may have made the folder
         )
         if is_explained and not any(map(self._is_new, entries)):
             self.trace.listings[name] = self.readings.listing(place.path)
