@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from runner.curves.reader import CurveReader, NotCurves
     from runner.engines.engine import Engine
     from runner.errors import Failed, Refused
     from runner.execution.context import Run
@@ -37,6 +38,7 @@ else:
 _HOMES = {
     "Chart": "task.outputs",
     "Config": "task.settings",
+    "CurveReader": "curves.reader",
     "Done": "execution.done",
     "Download": "inputs.download",
     "Engine": "engines.engine",
@@ -44,6 +46,7 @@ _HOMES = {
     "File": "inputs.file",
     "Input": "inputs.input",
     "Metric": "task.outputs",
+    "NotCurves": "curves.reader",
     "Output": "task.outputs",
     "Record": "storage.record",
     "Refused": "errors",
@@ -63,6 +66,7 @@ _HOMES = {
 __all__ = [
     "Chart",
     "Config",
+    "CurveReader",
     "Done",
     "Download",
     "Engine",
@@ -70,6 +74,7 @@ __all__ = [
     "File",
     "Input",
     "Metric",
+    "NotCurves",
     "Output",
     "Record",
     "Refused",

@@ -13,6 +13,18 @@ def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), proc: Path = Path("/proc
     return min([allowed or 1, *map(math.ceil, _quotas(cgroups, proc))])
 
 
+def memory_kills(cgroups: Path = Path("/sys/fs/cgroup"), proc: Path = Path("/proc/self")) -> int:
+    """Counts the processes that the kernel has killed for memory: in our cgroup, else anywhere."""
+    groups = _groups("memory", proc)
+    files = [cgroups / group / "memory.events" for group in groups]
+    files += [cgroups / "memory" / group / "memory.oom_control" for group in groups]
+    for file in (*files, proc.parent / "vmstat"):
+        with suppress(OSError, ValueError):
+            words = file.read_text().split()
+            return int(words[words.index("oom_kill") + 1])
+    return 0
+
+
 def usable_gpus() -> list[str]:
     """Returns the GPUs, as `CUDA_VISIBLE_DEVICES` would name each. No driver means none."""
     return list(visible_gpus().values())
@@ -72,15 +84,20 @@ def _installed_gpus() -> list[str | None]:
         return []
 
 
-def _quotas(cgroups: Path, proc: Path) -> Iterator[float]:
+def _groups(controller: str, proc: Path) -> list[Path]:
+    """Returns this process's cgroups and those above them, innermost first."""
     groups = {Path()}
     with suppress(OSError):
         for line in (proc / "cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
+            if not controllers or controller in controllers.split(","):
                 own = Path(path.lstrip("/"))
                 groups |= {own, *own.parents}
-    for group in groups:
+    return sorted(groups, key=lambda group: -len(group.parts))
+
+
+def _quotas(cgroups: Path, proc: Path) -> Iterator[float]:
+    for group in _groups("cpu", proc):
         version_2 = [cgroups / group / "cpu.max"]
         version_1 = [cgroups / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")]
         for files in (version_2, version_1):

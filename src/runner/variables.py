@@ -6,6 +6,9 @@ METRICS = "RUNNER_METRICS"
 EVENTS = "RUNNER_EVENTS"
 """The file to which every process appends what it has seen, as JSON lines."""
 
+HEARD = "RUNNER_HEARD"
+"""The folder in which the guest writes down what a trainer logs."""
+
 KIND = "RUNNER_KIND"
 """What was typed: an app, a function, a script or a command."""
 

@@ -12,7 +12,7 @@ def check_is_whole(run, training, lr):
     assert run.settings[training.lr_setting] == lr
     assert training.name in run.versions
     if training.is_app:
-        assert list(run.metrics) == ["result"]
+        assert run.metrics.keys() == {"result", "train/loss", "val/loss", "epoch"}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from runner.storage.rows import Runs, csv_of
 from runner.storage.store import Store, tags_of
 from runner.terminal import echo, format_duration, format_number, format_time, printable
 
+_NOTE_WIDTH = 60
+
 
 def main(options: argparse.Namespace) -> int:
     store = Store(options.outputs)
@@ -29,7 +31,9 @@ def main(options: argparse.Namespace) -> int:
     if options.csv:
         sys.stdout.buffer.write(csv_of(Runs(runs)).encode(errors="backslashreplace"))
     elif options.json:
-        print_json([as_json(run) | {"tags": tags.get(run.path, [])} for run in runs])
+        print_json(
+            [as_json(run) | {"tags": tags.get(run.path, []), "note": run.note} for run in runs]
+        )
     elif runs:
         rows = [["run", "status", "started", "took", "tags", "metrics", "settings"]]
         rows += [_row(run, tags.get(run.path, []), tuple(asked)) for run in runs]
@@ -50,8 +54,13 @@ def _row(run: Record, tags: list[str], asked: tuple[str, ...]) -> list[str]:
         "" if run.seconds is None else format_duration(run.seconds),
         ",".join(tags),
         " ".join(f"{name}={format_number(v)}" for name, v in metrics.items() if v is not None),
-        brief_settings(run, asked),
+        " ".join(filter(None, [brief_settings(run, asked), _brief_note(run.note)])),
     ]
+
+
+def _brief_note(note: str) -> str:
+    line = " ".join(note.split())
+    return line and f"# {line[:_NOTE_WIDTH]}{'…' * (len(line) > _NOTE_WIDTH)}"
 
 
 def _print_rows(rows: list[list[str]]) -> None:

@@ -26,6 +26,7 @@ COMMANDS = {
     "stop": "stop live runs or sweeps of this machine, as Ctrl-C does",
     "wait": "wait for runs or sweeps, or the whole queue, and exit as they did",
     "tag": "give a run a name, such as prod, that works wherever a run or a path does",
+    "note": "say what a run was for, or print that",
     "verify": "check a run's outputs against their checksums",
     "prune": "delete old or named runs; lists them and asks first",
     "new": "write a working plugin package",
@@ -145,6 +146,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     tag.add_argument("run", **run)
     tag.add_argument("name", nargs="?", metavar="NAME", help="it moves here from any other run")
     tag.add_argument("--remove", action="store_true", help="drop the tag NAME, or TASK/TAG")
+    note = command("note")
+    note.add_argument("run", **run)
+    note.add_argument("text", nargs="*", metavar="TEXT", help="the new note; '' removes it")
     command("verify").add_argument("run", **run)
     prune = command("prune")
     prune.add_argument("names", nargs="*", metavar="TASK|RUN", help="default: every task")
@@ -152,6 +156,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     ended = ["succeeded", "failed", "interrupted", "stopped"]
     prune.add_argument("--status", action="append", choices=ended)
     prune.add_argument("--keep", type=_count, default=0, metavar="N", help="a task's newest N stay")
+    only_files = "keep the runs, and delete what matches in their files/, such as '*.ckpt'"
+    prune.add_argument("--files", metavar="PATTERN", help=only_files, **repeatable)
     prune.add_argument("--dry-run", action="store_true", help="only list them")
     prune.add_argument("-y", "--yes", action="store_true", help="don't ask")
     command("new", prints=False).add_argument("name", metavar="NAME")

@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from itertools import chain
 from pathlib import Path
 
 from runner.cli.printing import print_json, print_table
 from runner.errors import Failed, Refused
-from runner.history.prune import Selection, choose, delete, finish_deleting, space_freed
+from runner.history.file_pruning import drop_files, matching_files
+from runner.history.prune import Selection, choose, delete, finish_deleting, space_freed, space_in
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.terminal import echo, format_size, format_time
@@ -18,6 +20,8 @@ def main(options: argparse.Namespace) -> int:
     outputs, paths = _named(options.names, options.outputs)
     selection = Selection(paths or None, options.older_than, options.status or (), options.keep)
     runs, spared = choose(outputs, selection)
+    if options.files:
+        return _prune_files(options, outputs, runs, spared)
     freed = space_freed(runs)
     if not options.json:
         _print_choice(runs, spared)
@@ -42,6 +46,35 @@ def main(options: argparse.Namespace) -> int:
         echo(f"Nothing was deleted; --yes deletes {_extent(runs, freed)}.")
     else:
         echo("There is nothing to prune.")
+    return 0
+
+
+def _prune_files(
+    options: argparse.Namespace, outputs: Path, runs: list[Record], spared: dict[str, str]
+) -> int:
+    matches = {run.name: files for run in runs if (files := matching_files(run, options.files))}
+    runs, files = [run for run in runs if run.name in matches], [*chain(*matches.values())]
+    freed = space_in(files)
+    if not options.json:
+        _print_choice(runs, spared)
+    extent = f"{len(files):,} file{'s' * (len(files) != 1)} of {_extent(runs, freed)}"
+    deleting = bool(runs) and not options.dry_run and (options.yes or _confirm(f"Delete {extent}?"))
+    try:
+        dropped = drop_files(outputs, runs, options.files) if deleting else matches
+    except OSError as error:
+        raise Failed(f"can't delete {error.filename}: {error.strerror}") from None
+    if needed := matches.keys() - dropped.keys():
+        spared |= dict.fromkeys(needed, "it has come to be needed")
+        freed -= space_in(file for name in needed for file in matches[name])
+        extent = f"the files of {_extent([run for run in runs if run.name in dropped], freed)}"
+    if options.json:
+        names = [str(file) for file in chain(*dropped.values())]
+        result = {"runs": [*dropped], "files": names, "bytes": freed}
+        print_json(result | {"deleted": deleting, "spared": spared})
+    elif runs:
+        echo(f"Deleted {extent}." if deleting else f"Nothing was deleted; --yes deletes {extent}.")
+    else:
+        echo("No file matches in the files/ of a run that may be pruned.")
     return 0
 
 

@@ -11,6 +11,7 @@ from runner.reports.accesses import Folder, by_folder, read_by_folder
 from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
 from runner.reports.summary import failures_of, repeats_note, stops_note, summary_rows
+from runner.storage.dropped import dropped_from
 from runner.storage.record import Record, as_json
 from runner.storage.requirements import outcome_of
 from runner.storage.store import Store, tags_of
@@ -23,7 +24,11 @@ def main(options: argparse.Namespace) -> int:
     found = Store(options.outputs).get(options.run)
     tags = [] if isinstance(found, Sweep) else tags_of([found]).get(found.path, [])
     if options.json:
-        more = {} if isinstance(found, Sweep) else {"tags": tags, **_accesses(found)}
+        more: dict[str, object] = (
+            {} if isinstance(found, Sweep) else {"tags": tags, **_accesses(found)}
+        )
+        if isinstance(found, Record):
+            more |= {"note": found.note, "dropped": dropped_from(found.path)}
         print_json(as_json(found) | msgspec.to_builtins(more))
     elif isinstance(found, Sweep):
         print_sweep(found)
@@ -57,6 +62,7 @@ def _print_run(run: Record, tags: list[str]) -> None:
         "run": run.name,
         "id": run.id,
         "tags": ", ".join(tags),
+        "note": run.note,
         "status": run.status + (f": {run.error}" if run.error else ""),
         "started": format_time(run.started) + took,
         "command": shlex.join(run.command),

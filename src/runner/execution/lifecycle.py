@@ -20,8 +20,9 @@ from runner.execution.metrics import final_metrics
 from runner.execution.recorder import LiveRun, Origin, Recorder
 from runner.execution.rendezvous import Rendezvous
 from runner.execution.tracing import Tracing
+from runner.execution.usage import Meter
 from runner.leases import lease_gpus
-from runner.machine import gpu_variables
+from runner.machine import gpu_variables, memory_kills
 from runner.observer.region import observing
 from runner.observer.watcher import MUTE, PROBE, UNMUTE, note
 from runner.plugins.registry import Plugins
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 
 _METRICS_SHOWN = 30
 _STYLES = {"succeeded": "green", "failed": "red", "interrupted": "yellow", "stopped": "yellow"}
+_OUT_OF_MEMORY = "The kernel killed a process during this run, as it was out of memory."
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
         mapper = Mapper(
             plan.resources, configuration.run_settings.reuse, path, recorder.outputs, log
         )
-        with _surroundings(recorder), closing(mapper):
+        kills_before = memory_kills()
+        with _surroundings(recorder), _measured(recorder), closing(mapper):
             run = LiveRun(
                 path=path,
                 log=log,
@@ -116,7 +119,7 @@ def execute(plan: Plan, plugins: Plugins, origin: Origin) -> RunResult:
                 recorder=recorder,
             )
             outcome = _call(plan, run, mapper, signals, rendezvous)
-        _end(recorder, outcome, mapper, log)
+        _end(recorder, outcome, mapper, log, kills_before)
         _notify(plugins, "runner_run_finished", recorder.record, log)
     _summarise(recorder.record, origin.brief)
     return RunResult(recorder.record, signals.received)
@@ -162,6 +165,19 @@ def _surroundings(recorder: Recorder) -> Iterator[None]:
                 os.dup2(writer, descriptor)
             os.close(writer)
         yield
+
+
+@contextmanager
+def _measured(recorder: Recorder) -> Iterator[None]:
+    """Records the usage of a task that runs in this process. Own code's is its supervisor's."""
+    if recorder.plan.configuration.own_code:
+        yield
+        return
+    meter = Meter(recorder.record.path, None, may_use_gpu=recorder.plan.device == "gpu")
+    try:
+        yield
+    finally:
+        recorder.change(usage=meter.stop())
 
 
 @contextmanager
@@ -227,9 +243,13 @@ def _watchdog(recorder: Recorder, signals: Signals) -> "Watchdog | None":
     return Watchdog(signals, timeout, partial(judge, recorder.record.path) if judge else None)
 
 
-def _end(recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Logger) -> None:
+def _end(
+    recorder: Recorder, outcome: _Outcome, mapper: Mapper, log: logging.Logger, kills_before: int
+) -> None:
     # A failed unit comes first: it is the likely cause of whatever the task then ran into.
     errors = [mapper.failure(), outcome.error]
+    if any(errors) and outcome.status in ("failed", "succeeded") and memory_kills() > kills_before:
+        errors.append(_OUT_OF_MEMORY)
     recorder.sources |= mapper.sources
     try:
         recorder.close_files(outcome.whole)

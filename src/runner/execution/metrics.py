@@ -7,6 +7,7 @@ from runner.preflight.plan import Plan
 from runner.storage.columns import MAX_NAMES, LastValues, read_columns
 from runner.storage.curves import Number, numbers_in
 from runner.storage.extremes import Extremes, extremes_of
+from runner.storage.found import as_metrics
 from runner.storage.ranking import split_objective
 from runner.storage.record import Record
 
@@ -38,21 +39,25 @@ def final_metrics(plan: Plan, returned: object, run: Record) -> FinalMetrics:
             final[name] = value
     bad = {name: v for name, v in final.items() if isinstance(v, float) and not math.isfinite(v)}
     finite = {name: value for name, value in final.items() if name not in bad}
+    found = {*run.found} - given.keys()
+    shown = as_metrics(finite, found, run.settings)
     objective = split_objective(plan.configuration.run_settings.objective or "")[1]
     asked = [objective, *(each.metric for each in plan.requirements)]
     extremes = {
         name: ends
         for name, ends in extremes_of(read_columns(curves) if curves else ()).items()
-        if name in final and ends != (final[name], final[name])
+        if name in final and ends != (shown.get(name), shown.get(name))
     }
     ended = replace(run, metrics=finite, extremes=extremes)
-    best = {name: ended.metric(name) for name in asked if name not in final}
-    finite = {name: value for name, value in best.items() if value is not None} | finite
+    first = {name: ended.metric(name) for name in asked if name not in final or name in found}
+    finite = {name: value for name, value in first.items() if value is not None} | shown
+    harmless = set(found)  # A found value fails nothing, since the code never reported it.
     if objective in finite or given:
         wanted = {*given, *asked}
         wanted |= {name for name, each in plan.configuration.task.metrics.items() if each.headline}
-        for name in [name for name in bad if name not in wanted]:
-            warnings.append(f"the metric {name} is left out, since it ended as {bad.pop(name)}")
+        harmless |= bad.keys() - wanted
+    for name in [name for name in bad if name in harmless]:
+        warnings.append(f"the metric {name} is left out, since it ended as {bad.pop(name)}")
     fault = "; ".join(f"the metric {name} is {value}" for name, value in bad.items())
     error = f"{fault}; a final value must be a finite number" if bad else None
     return FinalMetrics(finite, extremes, warnings, error)

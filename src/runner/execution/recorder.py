@@ -25,6 +25,7 @@ from runner.storage.directory import prune_lock, scratch_of
 from runner.storage.files import replacing, write_atomically
 from runner.storage.inheritance import drop_superseded
 from runner.storage.liveness import this_process, this_user
+from runner.storage.notes import set_note
 from runner.storage.record import Record, RecordedCode, now, write_record
 from runner.storage.working_folder import WorkingFolder, settle
 from runner.terminal import warn
@@ -140,6 +141,8 @@ class Recorder:
         self.check_reads()
         (scratch_of(path) / "reserve").write_bytes(bytes(_RESERVE_BYTES))
         self._write_diff()
+        if note := self.plan.configuration.run_settings.note:
+            set_note(path, self.secrets.text(note))
         if self.record.code and (reason := self.record.code.get("unknown")):
             self.warn(f"git failed, so the state of the code is unknown: {reason}")
         if self.origin.resumes or self.plan.configuration.own_code:

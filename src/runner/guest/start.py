@@ -30,6 +30,11 @@ def start() -> None:
             watchers[name] = _lazily("parsers", "watch_click")
     if kind == "command":
         watchers["shutil"] = _let_rmtree_take_files
+    if os.environ.get(variables.OBSERVER):
+        watchers["transformers.trainer"] = _lazily("trainers", "watch_transformers")
+        for package in ("lightning.pytorch", "pytorch_lightning"):
+            name = f"{package}.trainer.connectors.logger_connector.logger_connector"
+            watchers[name] = _lazily("trainers", "watch_lightning")
     if variables.CHANNEL in os.environ and kind == "app":
         from .channel import Channel
 

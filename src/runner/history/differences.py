@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.errors import Refused
 from runner.storage.checksums import read_manifest
 from runner.storage.files import files_in
+from runner.storage.found import is_timing
 from runner.storage.record import Record
 from runner.terminal import format_size
 from runner.traces.trace import Content, Trace, is_same
@@ -68,7 +69,10 @@ def metrics_outcome(old: Record, new: Record, rtol: float) -> Outcome:
         for name, value in old.metrics.items()
         if name in new.metrics and math.isclose(value, new.metrics[name], rel_tol=rtol)
     ]
-    return Outcome(same, [name for name in {**old.metrics, **new.metrics} if name not in same])
+    # A trainer logs its speed beside its results, and a run from before has nothing found.
+    aside = {*filter(is_timing, old.found), *({*new.found} - {*old.found, *old.metrics})}
+    names = {**old.metrics, **new.metrics}
+    return Outcome(same, [name for name in names if name not in same and name not in aside])
 
 
 def files_outcome(old: Record, new: Record) -> Outcome:

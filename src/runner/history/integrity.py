@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner.errors import Refused
 from runner.storage.checksums import Checksum, checksum_of, combined, read_manifest
+from runner.storage.dropped import dropped_from
 from runner.storage.files import files_in
 from runner.storage.record import Record
 from runner.storage.store import Store
@@ -14,6 +15,7 @@ from runner.storage.store import Store
 def verify(record: Record, within: tuple[Path, ...] = ()) -> tuple[int, list[str]]:
     """Returns the number of output files and the problems found, a pipeline's steps included."""
     files = sum(output["files"] for output in record.outputs.values())
+    files -= len(dropped_from(record.path)) if files else 0
     problems = list(_own_problems(record))
     for name, step in record.steps.items():
         if step["run"] is None:
@@ -51,8 +53,10 @@ def _own_problems(record: Record) -> Iterator[str]:
         for file in files_in(record.path / path):
             if (name := str(file.relative_to(record.path))) not in files:
                 yield f"{name} was added"
+    dropped = set(dropped_from(record.path))
+    kept = [name for name in manifest if name not in dropped]
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda name: _problem(record.path, name, manifest[name]), manifest)
+        found = pool.map(lambda name: _problem(record.path, name, manifest[name]), kept)
         yield from filter(None, found)
 
 

@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from stat import S_ISDIR
 
 from runner.errors import Refused
 from runner.storage import code_store
 from runner.storage.directory import VERSION, prune_lock, reserve_highest_version, scratch_of
 from runner.storage.journal import tidy_index
 from runner.storage.lineage import sources_of, steps_of
+from runner.storage.notes import set_note
 from runner.storage.record import LIVE, Record, now
 from runner.storage.scratch import clear_dead_scratch
 from runner.storage.store import Store, tags_of
@@ -76,18 +78,26 @@ def choose(
 
 
 def space_freed(runs: Iterable[Record]) -> int:
-    """Returns the bytes that deleting frees. A file counts only if all of its hard links go."""
+    """Returns the bytes that deleting these runs frees."""
+    walks = (os.walk(top) for run in runs for top in _folders_of(run.path))
+    return space_in(
+        f"{top}/{name}" for walk in walks for top, _, names in walk for name in ("", *names)
+    )
+
+
+def space_in(paths: Iterable[str | Path]) -> int:
+    """Returns the bytes that deleting these frees. A file counts only if all its hard links go."""
     links_left: dict[tuple[int, int], int] = {}
     freed = 0
-    for top in (top for run in runs for top in _folders_of(run.path)):
+    for path in paths:
         with suppress(FileNotFoundError):  # another prune was quicker
-            for folder, _, names in os.walk(top):
-                freed += os.lstat(folder).st_blocks * 512
-                for name in names:
-                    status = os.lstat(f"{folder}/{name}")
-                    inode = (status.st_dev, status.st_ino)
-                    links_left[inode] = links_left.get(inode, status.st_nlink) - 1
-                    freed += 0 if links_left[inode] else status.st_blocks * 512
+            status = os.lstat(path)
+            inode, names = (
+                (status.st_dev, status.st_ino),
+                1 if S_ISDIR(status.st_mode) else status.st_nlink,
+            )
+            links_left[inode] = links_left.get(inode, names) - 1
+            freed += 0 if links_left[inode] else status.st_blocks * 512
     return freed
 
 
@@ -101,6 +111,7 @@ def delete(outputs: Path, agreed: Iterable[Record]) -> list[Record]:
         for run in sorted(runs, key=lambda run: not run.steps):
             settle(run.path)
             run.path.rename(run.path.with_name(f".{run.path.name}.deleting"))
+            set_note(run.path, "")
     finish_deleting(outputs)
     return runs
 

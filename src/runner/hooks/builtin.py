@@ -1,4 +1,4 @@
-"""Runner's own engines and kinds of input. They come in as any plugin's do."""
+"""Runner's own engines, inputs and curve readers. They come in as any plugin's do."""
 
 from runner.hooks.specs import hookimpl
 
@@ -9,6 +9,18 @@ def runner_engines() -> dict[str, str]:
         "local": "runner.engines.local:LocalEngine",
         "ray": "runner.engines.ray.engine:RayEngine",
     }
+
+
+@hookimpl
+def runner_curve_readers() -> dict[str, str]:
+    readers = {
+        "*tfevents*": "events:Events",
+        **dict.fromkeys(("*.csv", "*.tsv", "training.log"), "tables:Table"),
+        **dict.fromkeys(("*.jsonl", "*.ndjson", "log.txt"), "json_lines:JsonLines"),
+        "trainer_state.json": "hugging_face:TrainerState",
+        "all_results.json": "hugging_face:AllResults",
+    }
+    return {pattern: f"runner.curves.readers.{name}" for pattern, name in readers.items()}
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""The parts that plugins add by name: engines, kinds of input, layouts and protocols."""
+"""The parts that plugins add by name: engines, inputs, layouts, protocols and curve readers."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence

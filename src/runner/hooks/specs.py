@@ -17,6 +17,7 @@ Parts = Mapping[str, Any] | Sequence[Any]
 """Each part by its name, as itself or as "module:name"; or a list of parts that have a `name`."""
 
 PART_HOOKS = {
+    "runner_curve_readers": "curve reader",
     "runner_engines": "engine",
     "runner_inputs": "input",
     "runner_layouts": "layout",
@@ -41,6 +42,11 @@ class Specs:
     @hookspec
     def runner_inputs(self) -> Parts:
         """Returns what lists and opens each kind of URL, under its scheme."""
+        raise NotImplementedError
+
+    @hookspec
+    def runner_curve_readers(self) -> Parts:
+        """Returns each subclass of `CurveReader`, under a pattern for file names, as `*.csv`."""
         raise NotImplementedError
 
     @hookspec

@@ -11,8 +11,9 @@ from pathlib import Path
 from runner.errors import Refused
 from runner.inputs.stamps import Basis, Stamp
 from runner.storage.checksums import Checksum, current_checksum, read_manifest
+from runner.storage.dropped import DROPPED, dropped_from
 from runner.storage.liveness import ALIVE
-from runner.storage.record import Record, is_run
+from runner.storage.record import HEARD, USAGE_CURVES, Record, is_run
 from runner.storage.scratch import PARTIAL
 from runner.storage.working_folder import WORK, real_path
 from runner.task.outputs import RUN_FILES
@@ -42,7 +43,8 @@ class RunFolder:
             partial,
             record.code and record.code["diff"],
         )
-        return {*RUN_FILES, ".units", ALIVE, *(name.rstrip("/") for name in named if name)}
+        hidden = ".units", ALIVE, DROPPED, HEARD, USAGE_CURVES
+        return {*RUN_FILES, *hidden, *(name.rstrip("/") for name in named if name)}
 
 
 class RunLookup:
@@ -87,7 +89,12 @@ class RunLookup:
             skipped = found.bookkeeping
             names = (name for name in found.manifest if name.partition("/")[0] not in skipped)
             files = (found.record.path / name for name in names if name.startswith(found.inside))
-            self.damage += (f"{file} is missing" for file in files if not file.exists())
+            dropped = {found.record.path / name for name in dropped_from(found.record.path)}
+            self.damage += (
+                f"{file} {'was dropped by prune --files' if file in dropped else 'is missing'}"
+                for file in files
+                if not file.exists()
+            )
 
     def folder(self, folder: str) -> RunFolder | None:
         """Returns a folder's place in a run, or None if it lies in none."""

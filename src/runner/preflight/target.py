@@ -119,7 +119,9 @@ class Configuration:
             del flat["task"]
         known = (self.keys[name] for name in flat if name in self.keys)
         changed = [
-            k.name for k in known if k.run_setting != "outputs" and flat[k.name] != k.default
+            k.name
+            for k in known
+            if k.run_setting not in ("outputs", "note") and flat[k.name] != k.default
         ]
         return config, flat, [name for name in self.changed or () if name in flat] + changed
 

@@ -45,6 +45,8 @@ class Card:
     header: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
     note: str | None = None
+    group: str = ""
+    """The heading that it stands under, with the cards beside it."""
 
 
 def output_cards(record: Record) -> Iterator[Card]:

@@ -1,7 +1,10 @@
 """Lays the curves that runs have logged over each other."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 from runner.errors import Refused
@@ -9,11 +12,21 @@ from runner.reports import charts
 from runner.reports.cards import Card
 from runner.reports.thinning import ThinnedCurve
 from runner.storage.columns import read_columns
-from runner.storage.record import Record
+from runner.storage.found import useful_first
+from runner.storage.record import USAGE_CURVES, Record
 from runner.storage.store import Store
 
 MAX_CURVES = 48
 MAX_RUNS = 200
+
+_PREFIX = re.compile(r"[^/.]+(?=[/.])|(train|val|valid|eval|test)(?=_)")
+_USAGE = {
+    # The title, the unit, and how many of the stored values make one.
+    "cpu_cores": ("CPU", "cores", 1),
+    "memory": ("Memory", "MB", 1e6),
+    "gpu_utilisation": ("GPU", "% busy", 1),
+    "gpu_memory": ("GPU memory", "MB", 1e6),
+}
 
 
 def curve_cards(runs: Sequence[tuple[str, Record]]) -> Iterator[Card]:
@@ -27,12 +40,33 @@ def curve_cards(runs: Sequence[tuple[str, Record]]) -> Iterator[Card]:
                 found.setdefault(name, []).append((label, curve))
             left_out |= name not in found
     legend = [label for label, _ in runs[:MAX_RUNS]]
+    groups: dict[str, list[Card]] = {}
     for name, curves in found.items():
         # What was logged once is a metric, and the table has it.
         if any(curve.count + curve.not_finite > 1 for _, curve in curves):
-            yield _card(name, curves, legend)
+            prefix = match[0] if (match := _PREFIX.match(name)) else ""
+            groups.setdefault(prefix, []).append(_card(name, curves, legend))
+    for prefix, cards in groups.items():
+        group = prefix or ("Other curves" if len(groups) > 1 else "")
+        yield from (replace(card, group=group) for card in cards)
     if left_out or (found and len(runs) > MAX_RUNS):
         yield Card("More curves", note=f"A page draws {MAX_CURVES} names of {MAX_RUNS} runs.")
+
+
+def usage_cards(runs: Sequence[tuple[str, Record]]) -> Iterator[Card]:
+    """Yields a chart of each thing that the runs were sampled to use."""
+    spans, legend = max(64, 500 // len(runs)), [label for label, _ in runs[:MAX_RUNS]]
+    sampled = [_thinned(run.path / USAGE_CURVES, spans) for _, run in runs[:MAX_RUNS]]
+    for name, (title, unit, size) in _USAGE.items():
+        curves = [
+            (label, each[name]) for label, each in zip(legend, sampled, strict=True) if name in each
+        ]
+        if any(curve.count > 1 for _, curve in curves):
+            points = [(label, *curve.points()) for label, curve in curves]
+            series = [charts.Series(label, xs, [y / size for y in ys]) for label, xs, ys in points]
+            yield Card(
+                title, chart=charts.lines(series, "seconds", unit, legend=legend), group="Usage"
+            )
 
 
 def _card(name: str, curves: list[tuple[str, ThinnedCurve]], legend: list[str]) -> Card:
@@ -63,13 +97,22 @@ def _curves_of(run: Record, spans: int) -> dict[str, ThinnedCurve]:
 
 
 def _own_curves(run: Record, spans: int) -> dict[str, ThinnedCurve]:
-    curves: dict[str, ThinnedCurve] = {}
     if not run.curves:
-        return curves
+        return {}
+    useful = useful_first(run.found, run.found)
+    left_out = set(useful[MAX_CURVES + 1 :])
+    curves = _thinned(run.path / run.curves, spans, left_out, bool(run.resumed_from))
+    return {name: curves[name] for name in useful_first(curves, run.found)}
+
+
+def _thinned(
+    file: Path, spans: int, left_out: Collection[str] = (), is_resumed: bool = False
+) -> dict[str, ThinnedCurve]:
+    curves: dict[str, ThinnedCurve] = {}
     with suppress(OSError, OverflowError):
-        for columns in read_columns(run.path / run.curves):
+        for columns in read_columns(file):
             for name, (steps, values) in columns.items():
-                if name in curves or len(curves) <= MAX_CURVES:
-                    curve = curves.setdefault(name, ThinnedCurve(spans, bool(run.resumed_from)))
+                if name in curves or (len(curves) <= MAX_CURVES and name not in left_out):
+                    curve = curves.setdefault(name, ThinnedCurve(spans, is_resumed))
                     curve.extend(steps, values)
     return curves

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
-from runner.storage.record import Record, RecordedCode
-from runner.terminal import format_value
+from runner.storage.dropped import dropped_from
+from runner.storage.record import Record, RecordedCode, RecordedUsage
+from runner.terminal import format_duration, format_size, format_value
+
+_MOST_DROPPED_SHOWN = 3
 
 
 def facts_of(run: Record) -> dict[str, str]:
@@ -28,11 +31,29 @@ def facts_of(run: Record) -> dict[str, str]:
         "warnings": "; ".join(run.warnings),
         "device": run.device,
         "GPUs": ", ".join(run.gpus or ()),
+        "usage": run.usage and _usage(run.usage),
+        "dropped": _dropped(dropped_from(run.path)),
         "units": ", ".join(f"{count:,} {what}" for what, count in run.units.items() if count),
         "curves": run.curves,
         "partial": run.partial and f"unfinished outputs are in {run.partial}",
     }
     return {name: text for name, text in facts.items() if text}
+
+
+def _usage(usage: RecordedUsage) -> str:
+    text = (
+        f"{format_duration(usage['cpu_seconds'])} of CPU, up to {format_size(usage['peak_memory'])}"
+    )
+    if "gpu_peak_memory" in usage:
+        peak = format_size(usage["gpu_peak_memory"])
+        text += f"; GPU {usage['gpu_utilisation']:.0f}% busy, up to {peak}"
+    return text
+
+
+def _dropped(names: list[str]) -> str:
+    more = len(names) - _MOST_DROPPED_SHOWN
+    shown = ", ".join(names[:_MOST_DROPPED_SHOWN]) + f" and {more:,} more" * (more > 0)
+    return shown and f"{shown}, on purpose, by prune --files"
 
 
 def code_label(code: RecordedCode | None) -> str:

@@ -13,7 +13,7 @@ from runner import terminal
 from runner.reports import charts, facts, summary
 from runner.reports.cards import Card, output_cards, picture_cards
 from runner.reports.comparison import Comparison
-from runner.reports.curves import curve_cards
+from runner.reports.curves import curve_cards, usage_cards
 from runner.reports.steps import step_graph
 from runner.reports.sweep_charts import sweep_cards
 from runner.storage.lineage import sources_of
@@ -37,6 +37,7 @@ def run_page(record: Record) -> str:
             *curve_cards([(record.name, record)]),
             *output_cards(record),
             *picture_cards(record),
+            *usage_cards([(record.name, record)]),
         ],
     )
 
@@ -54,7 +55,7 @@ def comparison_page(runs: Sequence[Record]) -> str:
         comparison=comparison,
         metrics=list(dict.fromkeys([*_headlines(runs), *comparison.metrics])),
         tags=tags_of(runs),
-        cards=[*curve_cards(labelled), *_metric_cards(comparison)],
+        cards=[*curve_cards(labelled), *_metric_cards(comparison), *usage_cards(labelled)],
     )
 
 

@@ -54,6 +54,8 @@ class CodeProcess:
         """Why the code couldn't be loaded."""
         self.killed: list[str] = []
         """The command line of each process that was left when the code ended."""
+        self.totals: tuple[float, int] = (0, 0)
+        """The CPU seconds and the `ru_maxrss` of the code's processes, once they have ended."""
         self._temporary = Path(tempfile.mkdtemp(prefix="runner-"))
         (events := self._temporary / "events").touch()
         ours = guest_variables(self.environment, events) | observed.environment
@@ -80,6 +82,10 @@ class CodeProcess:
         self.events.tell_of_settings(secrets.learn)
         self.relay = OutputRelay(reader, write_raw, secrets, before=self.events.read)
         self.observation = observed.follow(words[0], self.events)
+
+    @property
+    def supervisor_pid(self) -> int:
+        return self._supervisor.pid
 
     def conceal(self, secrets: "Secrets") -> None:
         """Masks these in what the code prints, and adds those that its settings prove to have."""
@@ -136,7 +142,8 @@ class CodeProcess:
         """Waits for the code to end, and says whether it has."""
         if self.status is None and _ready([self._control], seconds):
             ending = b"".join(iter(lambda: self._control.recv(1 << 16), b""))
-            self.status, self.killed = marshal.loads(ending) if ending else (-signal.SIGKILL, [])
+            killed = -signal.SIGKILL, self.killed, self.totals
+            self.status, self.killed, self.totals = marshal.loads(ending) if ending else killed
         return self.status is not None
 
     def close(self) -> list[str]:

@@ -10,6 +10,7 @@ import _signal as signal  # type: ignore[import-not-found]
 import ctypes
 import marshal
 import os
+import resource
 import sys
 import time
 
@@ -61,8 +62,10 @@ def supervise(descriptor: int, runner: int) -> None:
         pass
     running.clear()
     killed = _end_orphans(code, ended[1], environment, stops) if _has_children() else []
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    totals = used.ru_utime + used.ru_stime, used.ru_maxrss
     try:
-        os.write(descriptor, marshal.dumps((os.waitstatus_to_exitcode(ended[1]), killed)))
+        os.write(descriptor, marshal.dumps((os.waitstatus_to_exitcode(ended[1]), killed, totals)))
     finally:
         if os.getppid() != runner:
             __import__("shutil").rmtree(temporary, ignore_errors=True)

@@ -8,18 +8,19 @@ from typing import Any
 
 from runner import ranks, variables
 from runner.errors import Failed, describe_exit
+from runner.execution.found_curves import FoundCurves
 from runner.execution.recorder import LiveRun, Recorder
 from runner.execution.tracing import Tracing
+from runner.execution.usage import Meter
 from runner.libraries.environment import requirements_at
 from runner.overlay import in_project
 from runner.plugins.keys import PREFIX
 from runner.preflight.plan import Plan
 from runner.scripts.code import Code
-from runner.scripts.events import Events
 from runner.scripts.process import CodeProcess
 from runner.scripts.program import Program
 from runner.storage.files import write_atomically
-from runner.storage.record import Record, RecordedProgram
+from runner.storage.record import HEARD, Record, RecordedProgram
 from runner.task.declaration import Task
 from runner.task.settings import Config, RunSettings
 from runner.terminal import warn
@@ -57,15 +58,17 @@ class OwnCode:
         own_rank = {ranks.MAIN_RANK: str(ranks.rank())}
         process = self._go_on(plan, recorder.record, folder.path, own_rank)
         recording = tracing = None
+        meter = Meter(recorder.record.path, process.supervisor_pid, may_use_gpu=True)
         try:
             tracing = Tracing(recorder, process.observation)
-            recording = _Recording(recorder, process.events, tracing)
+            recording = _Recording(recorder, process, tracing)
             process.relay.attach(recorder.record.path)
             process.follow(plan.configuration.run_settings.grace, recording.update)
         finally:
             lines = self.code.finish()
+            recorder.change(usage=meter.stop(process.totals))
             if recording and tracing:
-                recording.finish()
+                recording.finish(has_succeeded=not process.status)
                 tracing.finish(has_succeeded=not process.status)
         if process.killed:
             shown = "; ".join(line[:80] for line in process.killed[:_MOST_KILLED_SHOWN])
@@ -84,6 +87,7 @@ class OwnCode:
             **plan.configuration.environment,
             variables.FILES: str(files),
             variables.METRICS: str(run.path / str(run.curves)),
+            variables.HEARD: str(run.path / HEARD),
             **more,
         }
         arguments = self.arguments(plan, run.path, files)
@@ -94,9 +98,9 @@ class OwnCode:
 class _Recording:
     """Puts what the guest has seen into the record."""
 
-    def __init__(self, recorder: Recorder, events: Events, tracing: Tracing) -> None:
-        self._tracing = tracing
-        self._recorder, self._events, self._count = recorder, events, 0
+    def __init__(self, recorder: Recorder, process: CodeProcess, tracing: Tracing) -> None:
+        self._tracing, self._found = tracing, FoundCurves(recorder, process.observation)
+        self._recorder, self._events, self._count = recorder, process.events, 0
         self._started_with = recorder.record
         self._listed: object = None
 
@@ -109,12 +113,14 @@ class _Recording:
                 self._take_in()
                 self._recorder.update()
         self._tracing.update()
+        self._found.update()
 
-    def finish(self) -> None:
+    def finish(self, has_succeeded: bool) -> None:
         recorder, events = self._recorder, self._events
         with suppress(OSError):
             self._take_in()
         recorder.change(units=events.last("units", "counts") or recorder.record.units)
+        self._found.finish(has_succeeded)
 
     def _take_in(self) -> None:
         recorder, before = self._recorder, self._started_with

@@ -69,6 +69,10 @@ def read_columns(file: Path) -> Iterator[Columns]:
             yield _columns(steps, rows)
 
 
+def names_in(lines: bytes) -> set[str]:
+    return {name for row in _rows(lines) for name in row}
+
+
 def add_other_ranks(curves: Path) -> None:
     """Takes from what other ranks logged only the names that rank 0 didn't, and drops the rest."""
     files = sorted(curves.parent.glob(f"{curves.name}.rank*"), key=lambda f: (len(f.name), f.name))

@@ -36,13 +36,16 @@ def log_metrics(metrics: Mapping[str, Any], step: Any = None) -> None:
             file = f"{os.path.realpath(file)}.rank{rank()}"
         numbers, others = numbers_in(metrics)
         values = {**numbers, **dict.fromkeys(others)}
-        line = json.dumps(values if step is None else {"step": _as_number(step), **values})
-        # One write of a whole line, so that the lines of many processes never mix.
-        descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        try:
-            os.write(descriptor, f"{line}\n".encode())
-        finally:
-            os.close(descriptor)
+        append_line(file, values if step is None else {"step": _as_number(step), **values})
+
+
+def append_line(file: str, values: Mapping[str, Any]) -> None:
+    """Appends a whole line in one write, so that the lines of many processes never mix."""
+    descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    try:
+        os.write(descriptor, f"{json.dumps(values)}\n".encode())
+    finally:
+        os.close(descriptor)
 
 
 def numbers_in(returned: Any) -> tuple[dict[str, Number], list[str]]:

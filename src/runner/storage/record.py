@@ -16,9 +16,13 @@ from runner.storage.columns import read_columns, without_superseded
 from runner.storage.extremes import Extremes, extremes_of, split_extreme
 from runner.storage.files import write_atomically
 from runner.storage.liveness import is_live
+from runner.storage.notes import note_of
 from runner.task.outputs import Metric
 
 FORMAT = 1
+USAGE_CURVES = ".usage.jsonl"
+HEARD = ".heard"
+"""The folder in a live or killed run in which the guest writes down what trainers log."""
 
 Status = Literal["queued", "running", "succeeded", "failed", "interrupted", "stopped"]
 LIVE = ("queued", "running")
@@ -104,6 +108,16 @@ class RecordedRequirement(TypedDict):
     met: bool
 
 
+class RecordedUsage(TypedDict):
+    """What all of a run's processes used. Memory is in bytes."""
+
+    cpu_seconds: float
+    peak_memory: int
+    gpu_peak_memory: NotRequired[int]
+    gpu_utilisation: NotRequired[float]
+    """The mean, in percent."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     """One run, as its directory tells it."""
@@ -142,7 +156,10 @@ class Record:
     code: RecordedCode | None = None
     program: RecordedProgram | None = None
     curves: str | None = None
-    """The file in the run that holds what `log_metrics` was given."""
+    """The file in the run that holds what `log_metrics` was given, and what was found."""
+    found: list[str] = field(default_factory=list)
+    """The curves that were found in the code's own logs."""
+    usage: RecordedUsage | None = None
     partial: str | None = None
     """The folder in the run that holds outputs which the task didn't finish."""
     resumed_from: str | None = None
@@ -192,6 +209,11 @@ class Record:
         return {name: self.metrics[name] for name in names or self.metrics if name in self.metrics}
 
     @property
+    def note(self) -> str:
+        """What the run was for, if its user has said."""
+        return note_of(self.path)
+
+    @property
     def seconds(self) -> float | None:
         return (self.ended - self.started).total_seconds() if self.ended else None
 
@@ -199,10 +221,11 @@ class Record:
         """Returns a metric, or for `max(NAME)` and `min(NAME)` that value of its curve."""
         way, curve = split_extreme(name)
         if name in self.metrics or not way:
-            return self.metrics.get(name)
+            return self.metrics.get(self._spelt(name))
         step, _, inner = curve.partition(".")
         if step in self.steps and (run := self.path / "steps" / step).exists():
             return Record.load(run).metric(f"{way}({inner})")
+        curve = self._spelt(curve)
         if (extremes := self.extremes) is None:
             extremes = extremes_of(read_columns(self.path / self.curves) if self.curves else ())
         return extremes[curve][way == "max"] if curve in extremes else self.metrics.get(curve)
@@ -212,9 +235,17 @@ class Record:
         step, _, inner = name.partition(".")
         if step in self.steps and (run := self.path / "steps" / step).exists():
             return Record.load(run).curve(inner)
+        name = self._spelt(name)
         blocks = read_columns(self.path / self.curves) if self.curves else ()
         points = [p for block in blocks if name in block for p in zip(*block[name], strict=True)]
         return without_superseded(points, itemgetter(0)) if self.resumed_from else points
+
+    def _spelt(self, name: str) -> str:
+        """Returns a found curve's own name, given TensorBoard's: `eval_loss` for `eval/loss`."""
+        spellings = name, name.removeprefix("train/"), name.replace("/", "_", 1)
+        return (
+            name if name in self.metrics else next(filter(self.found.__contains__, spellings), name)
+        )
 
 
 def is_run(folder: Path) -> bool:

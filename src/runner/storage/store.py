@@ -14,6 +14,7 @@ from runner.storage.catalog import Block, Listing
 from runner.storage.columns import LastValues
 from runner.storage.directory import VERSION, default_outputs, point_link, tagged_version
 from runner.storage.extremes import split_extreme
+from runner.storage.found import as_metrics
 from runner.storage.index import Index
 from runner.storage.query import MISSING, Query, Table
 from runner.storage.record import Record
@@ -234,7 +235,7 @@ class Store:
             finite = {
                 name: v for name, v in last.values.items() if v is not None and abs(v) < math.inf
             }
-            return replace(run, metrics=finite | run.metrics)
+            return replace(run, metrics=as_metrics(finite, run.found, run.settings) | run.metrics)
         return run
 
 

@@ -91,6 +91,7 @@ class WorkingFolder:
                 folder.rmdir()
 
     def _carry_on(self, earlier: "Record") -> None:
+        from runner.storage.dropped import dropped_from
         from runner.storage.inheritance import Inheritance
         from runner.terminal import warn
 
@@ -98,6 +99,8 @@ class WorkingFolder:
         with prune_lock(self.outputs, shared=True):
             settle(earlier.path)
             self.inherited = Inheritance(earlier, self.path)
+        if dropped := dropped_from(earlier.path):
+            warn(f"prune --files dropped {len(dropped)} of {earlier.name}'s files, as {dropped[0]}")
         if name.isalnum():
             try:
                 _vacate(usual := self.path.with_name(name))

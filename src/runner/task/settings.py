@@ -1,5 +1,6 @@
 """The class of all settings, and the keys that every task has."""
 
+import re
 from enum import Flag, auto
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,6 +8,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from runner.durations import duration_of
+
+SCRAPED_NAME = re.compile(r"\{([\w./@-]*)\}")
+"""Stands for a number in a pattern of `scrape`."""
 
 
 class Role(Flag):
@@ -105,6 +109,10 @@ class RunSettings(SharedSettings):
     """In a sweep, the rule that stops a job whose objective falls behind the others'."""
     early_stop_after: Annotated[int | None, _ONE_VALUE | _MAY_CHANGE] = Field(None, ge=0)
     """The first step at which `early_stop` judges; by default a tenth of a finished job's."""
+    scrape: Annotated[str | list[str], _COUNTS] = []
+    """Makes curves of lines that your code prints: `epoch {step} loss {loss}`, or a list."""
+    note: Annotated[str | None, _MAY_CHANGE] = None
+    """What the run is for; `runner note` changes it later."""
 
     @field_validator("timeout", mode="before")
     @classmethod
@@ -112,6 +120,14 @@ class RunSettings(SharedSettings):
         if timeout is not None and not duration_of(str(timeout)):
             raise ValueError("give a length of time with its unit, such as 30s, 90min, 2h or 1d")
         return timeout
+
+    @field_validator("scrape")
+    @classmethod
+    def _names_a_value(cls, scrape: str | list[str]) -> str | list[str]:
+        for pattern in [scrape] if isinstance(scrape, str) else scrape:
+            if not {*SCRAPED_NAME.findall(pattern)} - {"", "step"}:
+                raise ValueError("name a value in braces, as in 'epoch {step} loss {loss}'")
+        return scrape
 
 
 def keys_that(role: Role) -> list[str]:

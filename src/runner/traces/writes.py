@@ -30,11 +30,14 @@ class Writes:
         self._files: dict[str, _Write] = {}
         self._unsettled: list[str] = []
         self._temporary: set[str] = set()
+        self._opened: list[tuple[str, int]] = []
 
     def add(self, access: Access, place: Place, name: str) -> None:
         if place.kind not in (Kind.ORDINARY, Kind.CACHE):
             return
         path = place.path + name
+        if place.kind is Kind.ORDINARY and access.kind in (accesses.WRITTEN, accesses.APPENDED):
+            self._opened.append((path, max(0, access.size) * (access.kind == accesses.APPENDED)))
         if place.temporary == "":
             self._temporary.add(os.path.realpath(path))
         if path not in self._files:
@@ -50,6 +53,11 @@ class Writes:
                     type_ = accesses.FOLDER * entry.is_dir(follow_symlinks=False)
                     moved = Access(accesses.WRITTEN, entry.path, type_)
                     self.add(moved, self._places.of(path, access.is_relative), entry.name)
+
+    def take_opened(self) -> list[tuple[str, int]]:
+        """Returns the files that were written since the last call, and how much of each was old."""
+        opened, self._opened = self._opened, []
+        return opened
 
     def name(self, path: str) -> None:
         """Has what was written at a path count, though it lies where temporary files do."""

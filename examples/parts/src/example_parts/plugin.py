@@ -21,3 +21,8 @@ def runner_layouts() -> dict[str, str]:
 @hookimpl
 def runner_serving_schemes() -> dict[str, str]:
     return {"tf+http": "example_parts.tf_protocol:SCHEME"}
+
+
+@hookimpl
+def runner_curve_readers() -> dict[str, str]:
+    return {"xgboost*.log": "example_parts.xgboost_log:XgboostLog"}

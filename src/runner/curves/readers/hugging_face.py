@@ -1,0 +1,54 @@
+"""What Hugging Face's `Trainer` logs: its saved state, its results, and what the guest hears."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from runner.curves.reader import CurveReader, Point
+from runner.curves.readers.json_lines import JsonLines
+from runner.curves.readers.rows import numbers_of, points_in
+
+_LARGEST_DOCUMENT = 64 << 20
+
+
+class _TrainersNames(CurveReader):
+    def other_names(self, name: str) -> Iterable[str]:
+        """Returns the tag that the `Trainer` gives TensorBoard."""
+        return [name.replace("_", "/", 1) if name[:5] in ("eval_", "test_") else f"train/{name}"]
+
+
+class TrainerLog(_TrainersNames, JsonLines):
+    """What the guest's callback writes."""
+
+
+class _Document(_TrainersNames):
+    is_snapshot = True
+
+    def feed(self, data: bytes) -> Iterator[Point]:
+        self._rest += data
+        if len(self._rest) > _LARGEST_DOCUMENT:
+            raise ValueError(f"it is over {_LARGEST_DOCUMENT >> 20} MB")
+        try:
+            document = json.loads(self._rest)
+        except (ValueError, RecursionError):
+            self.problem = "it isn't whole JSON"
+            return
+        self._rest, self.problem = b"", ""
+        for row in self._rows(document) if isinstance(document, dict) else ():
+            yield from points_in(numbers_of(row))
+
+    def finish(self) -> tuple[()]:
+        return ()
+
+    def _rows(self, document: dict[str, Any]) -> Iterable[object]:
+        raise NotImplementedError
+
+
+class TrainerState(_Document):
+    def _rows(self, document: dict[str, Any]) -> Iterable[object]:
+        return document.get("log_history") or ()
+
+
+class AllResults(_Document):
+    def _rows(self, document: dict[str, Any]) -> Iterable[object]:
+        return [{"epoch": 0, **document}]  # An evaluation alone has no epoch.
