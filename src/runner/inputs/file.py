@@ -10,6 +10,7 @@ from typing import IO, Protocol
 from runner.inputs.runs import RunLookup
 from runner.inputs.stamps import Basis, Stamp, note_unsure_read
 from runner.masking import mask, unsigned
+from runner.observer.watcher import muted
 from runner.storage.stats import Stat
 
 PIPE = "pipe:"
@@ -41,7 +42,9 @@ class File:
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         if not self.location.startswith("/"):
-            return source_of(self.location).open_file(self)
+            source = source_of(self.location)
+            with muted():  # It counts by its stamp, and not by the archive that holds it.
+                return source.open_file(self)
         with _noting_errors():
             return open(self.location, "rb")  # noqa: PTH123 (Path costs more than a small read)
 
