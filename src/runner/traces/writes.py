@@ -83,7 +83,9 @@ class Writes:
             place, status = write.place, _status(write.place.path + write.name)
             top = os.path.realpath(place.path + write.name) if place.temporary == "" else None
             is_temporary = (top or place.temporary) in self._temporary
-            if place.kind is Kind.CACHE or write.name.endswith(".lock"):
+            is_folder = status and stat.S_ISDIR(status.st_mode)
+            kind = self._places.of(place.path + write.name).kind if is_folder else place.kind
+            if kind is Kind.CACHE or write.name.endswith(".lock"):
                 continue
             if (content := read.get(name)) and content[0]:
                 if status and (status.st_size, status.st_mtime_ns) == content[:2]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -126,7 +127,7 @@ def test_what_it_wrote_must_stay_but_for_logs_caches_and_temporary_files(step, w
             open(f"{folder}/x", "w").close(); open(f"{folder}/x").read(); os.listdir(folder)
         """
     again = step({"fit.py": fit})
-    write({"train.log": "more"}), os.remove("job.lock"), os.remove(".cache/part")  # noqa: PTH107
+    write({"train.log": "more"}), os.remove("job.lock"), shutil.rmtree(".cache")  # noqa: PTH107
     assert again() is None
     write({"out/model": "2"})
     assert again() == "out/model, which it wrote, changed"
