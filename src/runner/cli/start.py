@@ -122,11 +122,14 @@ def _start_sweep(
     turn: "Turn | None",
 ) -> int:
     from runner.cli.show import print_sweep
-    from runner.sweeps.driver import run_sweep
+    from runner.sweeps.driver import plan_sweep, run_sweep
 
-    queued = turn.sweep if turn else None
     with reserve_stdout() as announce:
-        sweep, signal_number = run_sweep(target, overrides, command, resumes, queued)
+        plan = plan_sweep(target, overrides, resumes)
+        if turn:
+            turn.relay.secrets = plan.secrets
+        queued = turn.sweep if turn else None
+        sweep, signal_number = run_sweep(target, plan, overrides, command, resumes, queued)
         print_sweep(sweep)
         print(f"Report: {printable(str(sweep.path))}/report.html", flush=True)
         for job in sweep.jobs:

@@ -40,6 +40,8 @@ def _metric_cards(sweep: Sweep, keys: list[str]) -> Iterator[Card]:
         cells = len(_distinct(points, keys[0])) * len(_distinct(points, keys[-1]))
         if len(keys) == 2 and cells <= 2 * len(points):
             struck = "A grey cell misses a requirement." * ruled_out
+            if any(point.stopped_at for point in sweep.points):
+                struck = f"{struck} A point that was stopped early has no cell.".strip()
             yield Card(f"{name} by {keys[0]} and {keys[1]}", struck, _heat_map(sweep, keys, name))
         else:
             yield Card(f"{name} by {keys[0]}", hollow, _lines(sweep, points, keys, name))

@@ -54,14 +54,13 @@ def plan_sweep(target: Target, overrides: Sequence[str], resumes: Sweep | None) 
 
 def run_sweep(
     target: Target,
+    plan: SweepPlan,
     overrides: Sequence[str],
     command: list[str],
     resumes: Sweep | None = None,
     queued: Sweep | None = None,
 ) -> tuple[Sweep, int | None]:
     """Returns the finished sweep, and the signal that stopped it if one did."""
-    plan = plan_sweep(target, overrides, resumes)
-
     with Signals(held=True) as signals, group_writable(plan.outputs), ExitStack() as stack:
         stdin = stack.enter_context(shared_input())
         if queued:  # `outputs` may have the time in it, which has moved on.

@@ -14,7 +14,7 @@ from runner.storage.liveness import keep_alive, signal_holder
 from runner.storage.store import load
 from tests.support import RUNNER
 from tests.support.gpus import simulate_gpus
-from tests.support.watching import all_text, record_in, wait_until
+from tests.support.watching import all_text, loud, record_in, wait_until
 
 # It notes its start and its end, and in between waits until the file NAME.hold is gone.
 JOB = """
@@ -204,6 +204,19 @@ def test_stop_and_logs_serve_a_sweep_that_was_not_queued(cli, typed, log, tmp_pa
     assert sweep.wait() == typed("wait", "sweeps/v0001").returncode == 130
     shown = typed("logs", "sweeps/v0001").stdout
     assert ("hello from a" in shown, "hello from b" in shown, len(log())) == (True, True, 2)
+
+
+def test_a_plugins_sweep_that_was_stopped_while_it_waited_is_resumed(typed, queue, hold, texts):
+    _, release = hold("a")
+    sweep = queue("-m", "task=shout", f"data.in={texts}", "seed=1,2")
+    assert typed("stop", sweep).returncode == 0
+    assert typed("wait", sweep).returncode == 130
+    again = typed("resume", "--queue", sweep).stdout.strip()
+    run = queue("task=shout", f"data.in={texts}")
+    release()
+    assert typed("wait", again, run).returncode == 0
+    assert [job.status for job in load(Path(again)).jobs] == ["succeeded"] * 2
+    assert sorted(loud(run)) == ["ONE", "TEN", "TWO"]
 
 
 def test_a_process_that_has_only_the_pid_is_not_signalled(tmp_path):
