@@ -107,9 +107,11 @@ class LogFile:
                     return
                 self._offset += len(data)
                 self._ending = (self._ending + data[-_ENDING_BYTES:])[-_ENDING_BYTES:]
-                points, most_blocks = list(self.reader.feed(data)), most_blocks - 1
-                if old <= 0:
-                    yield self._keep(points)
+                most_blocks -= 1
+                if old > 0:
+                    self.reader.skip(data)
+                else:
+                    yield self._keep(self.reader.feed(data))
 
     def _keep(self, found: Iterable[Point]) -> list[Point]:
         points = list(found)

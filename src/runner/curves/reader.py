@@ -47,6 +47,10 @@ class CurveReader:
             if (text := line.decode("utf-8-sig", "replace")).strip():
                 yield from self.read_line(text)
 
+    def skip(self, data: bytes) -> None:
+        """Takes bytes that an earlier run wrote, which give no points but may hold a header."""
+        list(self.feed(data))
+
     def finish(self) -> Iterable[Point]:
         """Returns the points of a last line without an ending. It is called only after success."""
         return self.feed(b"\n")

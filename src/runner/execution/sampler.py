@@ -32,7 +32,7 @@ class Sampler:
         interval, used = elapsed - self._elapsed, max(0, seconds - self._cpu_seconds)
         self._elapsed, self._cpu_seconds = elapsed, self._cpu_seconds + used
         self._peak_memory = max(self._peak_memory, memory)
-        values = {"cpu_cores": round(used / interval, 2), "memory": memory}
+        values = {"cpu_cores": round(used / interval, 2), "memory": memory} if memory else {}
         if self._gpus and (gpu := self._gpus.sample({each.pid for each in processes})):
             self._peak_gpu_memory = max(self._peak_gpu_memory, gpu[0])
             self._gpu_seconds += interval

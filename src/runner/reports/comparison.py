@@ -16,16 +16,7 @@ Columns = dict[str, list[Any]]
 """For each name, a value for each run."""
 
 _MOST_IN_LABEL = 5
-_CHANGE_NO_CURVE = (
-    "baseline",
-    "grace",
-    "jobs",
-    "note",
-    "objective",
-    "outputs",
-    "repeat",
-    "require",
-)
+_CHANGE_NO_CURVE = ("baseline", "grace", "jobs", "objective", "outputs", "repeat", "require")
 
 
 @dataclass(frozen=True)

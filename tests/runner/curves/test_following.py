@@ -62,7 +62,7 @@ def test_a_shared_log_counts_from_where_a_run_began_and_for_neither_of_two_at_on
             stream.write(text)
         run.poll((str(log), size))
 
-    (log := tmp_path / "log.csv").write_text("epoch,loss\n0,9\n")
+    (log := tmp_path / "log.csv").write_text("epoch,loss\n" + "0,9\n" * 5)
     alone, one, other = (FollowedRun(tmp_path / "outputs", f"t/v000{n}") for n in (1, 2, 3))
     append(alone, "1,8\n")
     assert (alone.finish(), alone.warnings) == ({"loss": [(1, 8)]}, [])

@@ -26,7 +26,7 @@ CURVES = {"loss": [(0, 0.5), (1, 0.25)], "val/acc": [(1, 0.75)]}
         (
             "log.jsonl",
             '\ufeff{"lr": 1}\r\n{"epoch": 0, "loss": 0.5, "val/acc": null, "ok": true}\r\n\r\n'
-            '{"epoch": 1, "loss": 0.25, "val/acc": 0.75, "each": [1], "phase": "x"}',
+            '{"epoch": 1, "loss": "0.25", "val/acc": 0.75, "each": [1], "phase": "x"}',
         ),
     ],
 )
@@ -50,6 +50,12 @@ def test_a_log_as_it_is_really_saved(run, name, text):
 def test_data_is_no_curve_and_no_warning(run, name, text):
     run.write(name, text)
     assert (run.finish(), run.warnings) == ({}, [])
+
+
+def test_a_cell_that_is_nearly_a_number_is_named(run):
+    run.write("log.csv", 'step,loss,when\n0,"1,255.5",12:30\n1,0.5,12:31\n')
+    assert run.finish() == {"loss": [(1, 0.5)]}
+    assert run.warnings == ["the curves in files/log.csv: '1,255.5' under loss is no plain number"]
 
 
 def test_a_last_row_that_a_kill_may_have_cut_short_is_no_point(run):

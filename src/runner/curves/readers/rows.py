@@ -34,7 +34,8 @@ def points_in(row: Mapping[str, Number]) -> list[Point]:
 
 
 def numbers_of(document: object) -> dict[str, Number]:
-    """Returns the numbers in a JSON object. Nested names are joined with a dot."""
+    """Returns the numbers in a JSON object, quoted ones too. Nested names are joined by a dot."""
     if not isinstance(document, dict):
         return {}
-    return numbers_in({k: v for k, v in document.items() if not isinstance(v, list | bool)})[0]
+    values = {k: number_in(v) if isinstance(v, str) else v for k, v in document.items()}
+    return numbers_in({k: v for k, v in values.items() if not isinstance(v, list | bool)})[0]

@@ -21,24 +21,44 @@ class Table(CurveReader):
         self._separator = ","
         self._titles = self._rows = self._repeats = 0
         self._last_steps: dict[str, Number] = {}
+        self._numeric: set[str] = set()
+        self._odd_cells: dict[str, str] = {}
+        """For each column, a cell that has digits and yet is no number."""
+        self._is_skipping = False
+
+    def skip(self, data: bytes) -> None:
+        self._is_skipping = True
+        super().skip(data)
+        self._is_skipping = False
 
     def read_line(self, line: str) -> Iterable[Point]:
         if not self._header:
             self._read_header(line)
             return ()
-        cells = _cells(line, self._separator)
+        cells = [] if self._is_skipping else _cells(line, self._separator)
         if cells == self._header or not any(cells):  # timm repeats its header after a resume
             return ()
         if len(cells) < len(self._header) or any(cells[len(self._header) :]):
             self.problem = "a row doesn't fit the header, and was skipped"
             return ()
-        if self._separator != ",":  # which leaves the comma free to be a decimal mark
-            cells = [cell.replace(",", ".") for cell in cells]
-        pairs = zip(self._header, map(number_in, cells), strict=False)
-        points = points_in({name: value for name, value in pairs if name and value is not None})
+        points = points_in(self._numbers(cells))
         if points and self.path.name.lower() not in _KNOWN_LOGS:
             self._check_is_log(points)
         return points
+
+    def _numbers(self, cells: list[str]) -> dict[str, Number]:
+        row = {}
+        for name, cell in zip(self._header, cells, strict=False):
+            # Any other separator leaves the comma free to be a decimal mark.
+            number = number_in(cell if self._separator == "," else cell.replace(",", "."))
+            if name and number is not None:
+                row[name] = number
+            elif any(map(str.isdigit, cell)):
+                self._odd_cells[name] = cell
+        self._numeric.update(row)
+        for name in self._numeric & self._odd_cells.keys():
+            self.problem = f"{self._odd_cells[name][:40]!r} under {name} is no plain number"
+        return row
 
     def _read_header(self, line: str) -> None:
         for separator in _SEPARATORS:
