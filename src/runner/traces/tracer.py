@@ -221,7 +221,10 @@ class Tracer:
             # The code may follow it by itself, and then read what it led to under another name.
             if len(self.trace.links) < _MOST_LINKS and os.path.islink(path):
                 self.trace.links[place.name + name] = self.places.name_of(os.path.realpath(path))
-            self._note_cwd(access, place)
+            # An import looks at its module and the folders above it, wherever the code was started.
+            is_import = self._is_in_process and (found == IS_FOLDER or name.endswith(".py"))
+            if access.is_relative or not is_import:
+                self._note_cwd(access, place)
 
     def _add_read(self, access: Access, place: Place, name: str, is_program: bool) -> None:
         path, checksum = place.path + name, None

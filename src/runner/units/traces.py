@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import util
+from itertools import filterfalse
 from pathlib import Path
 
 import xxhash
@@ -37,6 +38,8 @@ from runner.traces.tracer import Tracer
 _FIRST = "first-"
 """Begins the name of a trace that has none before it."""
 _LOOKS = (accesses.PRESENT, accesses.MISSING)
+_BIN = os.path.dirname(os.path.realpath(sys.executable))
+_PYTHON = (f"{os.path.dirname(sys.executable)}/python", f"{_BIN}/python", f"{_BIN}/Modules/")
 
 
 class WorkerTrace:
@@ -69,7 +72,7 @@ class WorkerTrace:
                 self._run = run
                 for name, trace in self._chain.items():
                     self._write(name, trace)
-            self._take_in(self._accesses.drain())
+            self._take_in(filterfalse(_is_pythons_own, self._accesses.drain()))
 
     def end(self, files: set[str], paths: Iterable[str], has_failed: bool) -> str | None:
         """Takes in what a unit did, and returns its trace's name; None if it can't be relied on."""
@@ -80,7 +83,7 @@ class WorkerTrace:
 
         def counts(access: Access) -> bool:
             path = os.path.normpath(access.path) if "/." in access.path else access.path
-            if path in files or f"{path}/".startswith(declared):
+            if path in files or f"{path}/".startswith(declared) or _is_pythons_own(access):
                 return False
             if access.kind in _LOOKS and has_failed:  # such as for what made it fail
                 return False
@@ -194,6 +197,11 @@ def project_of(module: str) -> Path:
             top = Path(package or spec.origin or "")
             return top if is_installed(str(top)) else project_root(top.parent)
     return project_root(Path.cwd())
+
+
+def _is_pythons_own(access: Access) -> bool:
+    """Says whether this is a look at the interpreter, as `sysconfig` takes when it is imported."""
+    return access.kind in _LOOKS and access.path.startswith(_PYTHON)
 
 
 def _is_outdated(module: Access) -> bool:
