@@ -38,8 +38,8 @@ from runner.traces.tracer import Tracer
 _FIRST = "first-"
 """Begins the name of a trace that has none before it."""
 _LOOKS = (accesses.PRESENT, accesses.MISSING)
-_BIN = os.path.dirname(os.path.realpath(sys.executable))
-_PYTHON = (f"{os.path.dirname(sys.executable)}/python", f"{_BIN}/python", f"{_BIN}/Modules/")
+_BIN = Path(sys.executable).resolve().parent
+_PYTHON = (f"{Path(sys.executable).parent}/python", f"{_BIN}/python", f"{_BIN}/Modules/")
 
 
 class WorkerTrace:
