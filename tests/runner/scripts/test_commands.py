@@ -63,7 +63,7 @@ def test_values_fill_words_as_typed_and_never_split(typed, write):
     ("arguments", "words"),
     [
         (["lrr=1", "--", "echo", "{lr}"], "did you mean lr?"),
-        (["note=1", "--", "echo"], "write {note} in the command"),
+        (["remark=1", "--", "echo"], "write {remark} in the command"),
         (["--", "no-such-program"], "there is no program"),
         (["--", "python", "nowhere.py"], "there is no file nowhere.py"),
         (["--"], "there is no command after --"),

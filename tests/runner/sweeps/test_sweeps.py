@@ -29,7 +29,7 @@ def test_a_sweep_names_its_best_point(cli, tmp_path):
     assert "*  3  1  11" in done.stderr
     assert record_in(runs[0])["sweep"] == "sweeps/v0001"
     files = sorted(file.name for file in (tmp_path / "outputs/sweeps/latest").iterdir())
-    assert files == ["report.html", "summary.csv", "sweep.json"]
+    assert files == [".trace.jsonl", "code", "report.html", "summary.csv", "sweep.json"]
 
 
 def test_objective_picks_another_metric(cli):
