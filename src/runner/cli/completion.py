@@ -53,7 +53,7 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
         return build_parser()[1][command]._option_string_actions
     if command in ("tasks", "demo"):
         return [each.removeprefix("task=") for each in _overrides([], "task=")]
-    if command in ("completion", "new", "queue", "why"):
+    if command in ("completion", "new", "queue", "ui", "why"):
         return _SCRIPTS if command == "completion" else []
     tasks = store.tasks()
     if (command == "ls" and earlier[-1] != "--baseline") or (

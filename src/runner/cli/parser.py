@@ -11,49 +11,60 @@ from runner.durations import duration_of
 from runner.errors import Refused, nearest
 from runner.storage.directory import default_outputs
 
-COMMANDS = {
-    "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
-    "ls": "list the runs, newest first; `ls sweeps` lists the sweeps",
-    "show": "show a run's settings, inputs, outputs and metrics, or a sweep's table",
-    "compare": "set the settings and code that differ beside the metrics",
-    "report": "write one HTML page for a run, a sweep, several runs, or all",
-    "rerun": "start a new run from a stored config",
-    "reproduce": "run a run's own code and settings again, and say what came out the same",
-    "why": "name the run that wrote a file, and the runs that read it",
-    "resume": "carry on from a run's files, or finish the jobs of a sweep",
-    "queue": "list what runs and what waits in your queue on this machine",
-    "logs": "print what a run or a sweep has printed; -f follows it",
-    "stop": "stop live runs or sweeps of this machine, as Ctrl-C does",
-    "wait": "wait for runs or sweeps, or the whole queue, and exit as they did",
-    "tag": "give a run a name, such as prod, that works wherever a run or a path does",
-    "note": "say what a run was for, or print that",
-    "verify": "check a run's outputs against their checksums",
-    "prune": "delete old or named runs; lists them and asks first",
-    "new": "write a working plugin package",
-    "demo": "run every task on generated samples",
-    "completion": 'print a completion script: eval "$(runner completion bash)"',
+_COMMANDS_BY_JOB = {
+    "watch": {
+        "ui": "serve a page that shows runs live, and compares them",
+        "logs": "print what a run or a sweep has printed; -f follows it",
+        "queue": "list what runs and what waits in your queue on this machine",
+        "wait": "wait for runs or sweeps, or the whole queue, and exit as they did",
+        "stop": "stop live runs or sweeps of this machine, as Ctrl-C does",
+    },
+    "look back": {
+        "ls": "list the runs, newest first; `ls sweeps` lists the sweeps",
+        "show": "show a run's settings, inputs, outputs and metrics, or a sweep's table",
+        "compare": "set the settings and code that differ beside the metrics",
+        "report": "write one HTML page for a run, a sweep, several runs, or all",
+        "why": "name the run that wrote a file, and the runs that read it",
+    },
+    "run again": {
+        "resume": "carry on from a run's files, or finish the jobs of a sweep",
+        "rerun": "start a new run from a stored config",
+        "reproduce": "run a run's own code and settings again, and say what came out the same",
+    },
+    "keep and share": {
+        "tag": "give a run a name, such as prod, that works wherever a run or a path does",
+        "note": "say what a run was for, or print that",
+        "verify": "check a run's outputs against their checksums",
+        "prune": "delete old or named runs; lists them and asks first",
+    },
+    "set up": {
+        "demo": "run every task on generated samples",
+        "tasks": "list the tasks, or show one's keys, inputs, devices and outputs",
+        "new": "write a working plugin package",
+        "completion": 'print a completion script: eval "$(runner completion bash)"',
+    },
 }
+COMMANDS = {name: does for job in _COMMANDS_BY_JOB.values() for name, does in job.items()}
 
-_USAGE = """runner train.py [key=value ...]            run a Hydra app
-       runner [key=value ...] fit.py --flag ...   run a plain script
-       runner file.py:function [key=value ...]    run a function
-       runner [key=value ...] -- COMMAND ...      run any command
-       runner flow.yaml [step.key=value ...]      run a pipeline
-       runner task=NAME [key=value ...]           run an installed task
-       runner -m ... [key=a,b ...]                sweep any of these over values
-       runner --queue ...                         run any of these in turn, without the terminal
-       runner SUBCOMMAND ..."""
+_USAGE = """\
+Type runner where you typed python. Each run is kept under outputs/.
 
-_EXAMPLES = """examples:
-  runner train.py model=wide optim.lr=0.1
-  runner score.py:evaluate ckpt=outputs/train/latest/files/model.npz
-  runner lr=0.1 -- python fit.py --lr {lr} --out {files}
-  runner flow.yaml train.optim.lr=0.1 --dry-run
-  runner -m train.py optim.lr=0.1,0.01 seed=0,1,2 objective=min:loss
-  runner task=wds_resize data.in='shards/{000..099}.tar' image.size=256
-  runner tasks wds_resize
+  runner [key=value ...] fit.py --flag ...   a plain script
+  runner train.py [key=value ...]            a Hydra app
+  runner file.py:function [key=value ...]    a function
+  runner [key=value ...] -- COMMAND ...      any command
+  runner flow.yaml [step.key=value ...]      a pipeline
+  runner task=NAME [key=value ...]           an installed task
 
-Hydra's flags work too: --cfg job, --config-dir DIR, --info; see --hydra-help."""
+  -m          sweep: runner -m train.py lr=0.1,0.01 objective=min:loss
+  --queue     run in turn, without the terminal
+  --dry-run   say which steps of a pipeline would run, and why
+
+Commands, each with its own --help:
+{commands}
+
+--version prints the version. Hydra's flags work too: see --hydra-help.
+"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -79,17 +90,20 @@ def dispatch(arguments: list[str]) -> int:
 
 def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
     """Returns the top parser, and each command's own."""
+    jobs = (f"  {job:16} {', '.join(names)}" for job, names in _COMMANDS_BY_JOB.items())
     parser = _Parser(
         prog="runner",
-        usage=_USAGE,
-        epilog=_EXAMPLES,
+        usage=argparse.SUPPRESS,
+        description=_USAGE.format(commands="\n".join(jobs)),
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
-    parser.add_argument("--version", action="store_true", help="print the version")
-    subparsers = parser.add_subparsers(title="subcommands", metavar="", prog="runner")
+    parser.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="store_true", help=argparse.SUPPRESS)
+    subparsers = parser.add_subparsers(prog="runner", help=argparse.SUPPRESS)
 
     def command(name: str, prints: bool = True) -> argparse.ArgumentParser:
-        sub = subparsers.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
+        sub = subparsers.add_parser(name, description=COMMANDS[name])
         sub.add_argument(
             "--outputs",
             metavar="DIR",
@@ -136,6 +150,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
         if name == "reproduce":
             allowed = "how far a metric may differ, as a share of it (default: 1e-6)"
             again.add_argument("--rtol", type=float, default=1e-6, help=allowed)
+    ui = command("ui", prints=False)
+    ui.add_argument("--port", type=_count, metavar="N", help="default: the first free one from 8642")
     command("queue")
     logs = command("logs", prints=False)
     logs.add_argument("run", **run)
