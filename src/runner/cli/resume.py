@@ -17,6 +17,7 @@ from runner.observer import watcher
 from runner.overlay import folders
 from runner.plugins.keys import PREFIX
 from runner.queue.as_typed import code_as_typed
+from runner.storage.pulled import files_not_pulled
 from runner.storage.record import LIVE, Record
 from runner.storage.store import Store
 from runner.storage.sweep import Sweep
@@ -43,6 +44,8 @@ def main(options: argparse.Namespace) -> int:
         )  # Rank 0 was first.
     if earlier.status in LIVE:
         raise Refused(f"{earlier.name} is still {earlier.status}; stop it first")
+    if advice := files_not_pulled(earlier.path):
+        raise Refused(advice)
     if isinstance(earlier, Sweep):
         if options.added:
             raise Refused("words after -- are for one run; a sweep's jobs keep their words")

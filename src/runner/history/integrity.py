@@ -8,6 +8,7 @@ from runner.errors import Refused
 from runner.storage.checksums import Checksum, checksum_of, combined, read_manifest
 from runner.storage.dropped import dropped_from
 from runner.storage.files import files_in
+from runner.storage.pulled import files_not_pulled
 from runner.storage.record import Record
 from runner.storage.store import Store
 
@@ -36,6 +37,9 @@ def verify(record: Record, within: tuple[Path, ...] = ()) -> tuple[int, list[str
 
 def _own_problems(record: Record) -> Iterator[str]:
     """Reads every byte, since a size and a time can stay the same when a disk fails."""
+    if advice := files_not_pulled(record.path):
+        yield advice
+        return
     if record.ended is None:
         yield "the run never got to its end, so it has no checksums"
         return

@@ -34,6 +34,7 @@ class Finder:
             yield from self._named(path, "" if path.is_dir() else path.name)
             return
         root = next(folder for folder in path.parents if _exists(folder))
+        self.runs.check_pulled(str(root))
         above = _inodes_down_to(root)
         for name in expand(str(path.relative_to(root))):
             if _exists(root / name):

@@ -13,6 +13,7 @@ from runner.inputs.stamps import Basis, Stamp
 from runner.storage.checksums import Checksum, current_checksum, read_manifest
 from runner.storage.dropped import DROPPED, dropped_from
 from runner.storage.liveness import ALIVE
+from runner.storage.pulled import PULLED, files_not_pulled
 from runner.storage.record import HEARD, USAGE_CURVES, Record, is_run
 from runner.storage.scratch import PARTIAL
 from runner.storage.working_folder import WORK, real_path
@@ -43,7 +44,7 @@ class RunFolder:
             partial,
             record.code and record.code["diff"],
         )
-        hidden = ".units", ALIVE, DROPPED, HEARD, USAGE_CURVES
+        hidden = ".units", ALIVE, DROPPED, HEARD, PULLED, USAGE_CURVES
         return {*RUN_FILES, *hidden, *(name.rstrip("/") for name in named if name)}
 
 
@@ -85,6 +86,8 @@ class RunLookup:
     def check_whole(self, folder: str) -> None:
         """Notes the run that a folder lies in, and each recorded file that it has lost."""
         if found := self.folder(folder):
+            if found.inside.partition("/")[0] not in found.bookkeeping:
+                self.check_pulled(folder)
             self.records[found.record.path] = found.record
             skipped = found.bookkeeping
             names = (name for name in found.manifest if name.partition("/")[0] not in skipped)
@@ -95,6 +98,11 @@ class RunLookup:
                 for file in files
                 if not file.exists()
             )
+
+    def check_pulled(self, folder: str) -> None:
+        """Refuses a folder in a run that was pulled without its files."""
+        if (found := self.folder(folder)) and (advice := files_not_pulled(found.record.path)):
+            raise Refused(advice)
 
     def folder(self, folder: str) -> RunFolder | None:
         """Returns a folder's place in a run, or None if it lies in none."""

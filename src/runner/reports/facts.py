@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from runner.storage.dropped import dropped_from
+from runner.storage.pulled import files_not_pulled
 from runner.storage.record import Record, RecordedCode, RecordedUsage
 from runner.terminal import format_duration, format_size, format_value
 
@@ -32,6 +33,7 @@ def facts_of(run: Record) -> dict[str, str]:
         "device": run.device,
         "GPUs": ", ".join(run.gpus or ()),
         "usage": run.usage and _usage(run.usage),
+        "not pulled": files_not_pulled(run.path),
         "dropped": _dropped(dropped_from(run.path)),
         "units": ", ".join(f"{count:,} {what}" for what, count in run.units.items() if count),
         "curves": run.curves,

@@ -1,0 +1,43 @@
+"""`.pulled.json`: where a pulled run came from, and whether its files came too."""
+
+import json
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from runner.storage.files import write_atomically
+
+PULLED = ".pulled.json"
+
+
+@dataclass(frozen=True)
+class Pulled:
+    remote: str
+    """Without credentials."""
+    address: str
+    """The run's name there, with the start of its id."""
+    outputs: str
+    """The root that it was pulled into, which its paths into other runs start with."""
+    has_files: bool
+
+    @classmethod
+    def read(cls, run: Path) -> Self | None:
+        with suppress(OSError, ValueError):
+            return msgspec.convert(json.loads((run / PULLED).read_bytes()), cls)
+        return None
+
+    def write(self, run: Path) -> None:
+        write_atomically(run / PULLED, json.dumps(msgspec.to_builtins(self)) + "\n")
+
+
+def files_not_pulled(run: Path) -> str | None:
+    """Returns a sentence on how to get a run's files, if it was pulled without them."""
+    if not (pulled := Pulled.read(run)) or pulled.has_files:
+        return None
+    words = ["runner", "pull", pulled.remote, pulled.address, "--outputs", str(run.parents[1])]
+    name = f"{run.parent.name}/{run.name}"
+    return f"{name} was pulled without its files; get them with `{shlex.join(words)}`"
