@@ -173,7 +173,7 @@ def _measured(recorder: Recorder) -> Iterator[None]:
     if recorder.plan.configuration.own_code:
         yield
         return
-    meter = Meter(recorder.record.path, None, may_use_gpu=recorder.plan.device == "gpu")
+    meter = Meter(recorder.record, None, may_use_gpu=recorder.plan.device == "gpu")
     try:
         yield
     finally:

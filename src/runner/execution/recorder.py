@@ -77,6 +77,8 @@ class Origin:
     """What the run was while it waited. This process has the lock of its directory."""
     gpus: list[str] | None = None
     """The GPUs that it has waited for, and holds."""
+    reason: str | None = None
+    """Why a pipeline runs this step."""
 
 
 class Recorder:
@@ -117,6 +119,7 @@ class Recorder:
             workers=plan.resources.workers,
             command=origin.command,
             sweep=origin.sweep,
+            reason=origin.reason,
             started=origin.started,
             versions=ours | configuration.libraries,
             code=self._code(),

@@ -6,12 +6,12 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.observer import watcher
-from runner.storage.curves import append_line
-from runner.storage.record import USAGE_CURVES, RecordedUsage
+from runner.storage.columns import Tail
+from runner.storage.curves import Number, append_line
+from runner.storage.record import REACHED, USAGE_CURVES, Record, RecordedUsage
 
 if TYPE_CHECKING:
     from runner.execution.sampler import Sampler
@@ -19,15 +19,18 @@ if TYPE_CHECKING:
 _INTERVAL_S = 1.0
 _SHARE_OF_TIME = 0.004
 _SAMPLES_BEFORE_SLOWING = 1000
+_CURVES_BYTES = 16_000
+"""How much of the newest curves a sample reads."""
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class Meter:
     """Samples a process and all below it, from a moment after the start."""
 
-    def __init__(self, run: Path, supervisor: int | None, may_use_gpu: bool) -> None:
+    def __init__(self, run: Record, supervisor: int | None, may_use_gpu: bool) -> None:
         """It measures what lies below the `supervisor`, or else this process too."""
-        self._file, self._supervisor = str(run / USAGE_CURVES), supervisor
+        self._file, self._supervisor = str(run.path / USAGE_CURVES), supervisor
+        self._curves = Tail(run.path / run.curves) if run.curves else None
         self._may_use_gpu = may_use_gpu
         self._sampler: Sampler | None = None
         self._started, self._before = time.monotonic(), _own_totals()
@@ -63,11 +66,14 @@ class Meter:
                     self._supervisor, self._may_use_gpu, 0 if self._supervisor else self._before[0]
                 )
                 began, elapsed = time.thread_time(), time.monotonic() - self._started
-                append_line(
-                    self._file, {"step": round(elapsed, 1), **self._sampler.sample(elapsed)}
-                )
+                sample = {**self._sampler.sample(elapsed), **self._steps_reached()}
+                append_line(self._file, {"step": round(elapsed, 1), **sample})
                 cost = (time.thread_time() - began) / _SHARE_OF_TIME
                 interval = max(_INTERVAL_S, cost, elapsed / _SAMPLES_BEFORE_SLOWING)
+
+    def _steps_reached(self) -> dict[str, Number]:
+        blocks = self._curves.read(most_bytes=_CURVES_BYTES) if self._curves else ()
+        return {REACHED + name: steps[-1] for each in blocks for name, (steps, _) in each.items()}
 
 
 def _own_totals() -> tuple[float, int]:

@@ -144,7 +144,11 @@ class StepRunner:
                 step = StepTracing(decision.configuration, request, self._state, self._pins)
                 on_start = partial(_on_start, request.link, step)
                 origin = replace(
-                    request.origin, on_start=on_start, step=step, observation=observation
+                    request.origin,
+                    reason=decision.reason,
+                    on_start=on_start,
+                    step=step,
+                    observation=observation,
                 )
                 result = launch(decision.configuration, self._plugins, origin)
             except Refused as refusal:

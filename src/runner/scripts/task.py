@@ -58,7 +58,7 @@ class OwnCode:
         own_rank = {ranks.MAIN_RANK: str(ranks.rank())}
         process = self._go_on(plan, recorder.record, folder.path, own_rank)
         recording = tracing = None
-        meter = Meter(recorder.record.path, process.supervisor_pid, may_use_gpu=True)
+        meter = Meter(recorder.record, process.supervisor_pid, may_use_gpu=True)
         try:
             tracing = Tracing(recorder, process.observation)
             recording = _Recording(recorder, process, tracing)

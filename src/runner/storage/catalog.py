@@ -18,6 +18,7 @@ import xxhash
 from runner.errors import Refused
 from runner.storage.directory import VERSION
 from runner.storage.index import Index
+from runner.storage.lineage import sources_of
 from runner.storage.record import LIVE, Record, decode_json, read_record
 from runner.storage.stats import fields_of, is_settled
 
@@ -114,6 +115,7 @@ def columns_of(run: Record) -> dict[str, Any]:
         **{f"settings.{name}": value for name, value in run.settings.items()},
         **own,
         "commit": run.code and run.code["commit"],
+        "sources": sources_of(run),
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -59,14 +60,34 @@ class LastValues:
         return LastValues(values, offset, ending)
 
 
+class Tail:
+    """Reads a growing file's columns, each time from where it left off."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.offset = file, 0
+        self._step: Number = -1
+
+    def read(self, has_ended: bool = False, most_bytes: float = math.inf) -> Iterator[Columns]:
+        """Yields each new block's columns. Lines before the last `most_bytes` are only counted."""
+        with suppress(FileNotFoundError), self.file.open("rb") as stream:
+            start = stream.seek(0, os.SEEK_END) - most_bytes
+            stream.seek(self.offset)
+            for block in _blocks(stream):
+                is_whole = has_ended or len(block) >= MAX_LINE_BYTES
+                whole = block if is_whole else block[: block.rfind(b"\n") + 1]
+                skipped = whole.rfind(b"\n", 0, int(max(start - self.offset, 0))) + 1
+                step = self._step + whole.count(b"\n", 0, skipped)
+                rows = list(map(_numbers, _rows(whole[skipped:])))
+                steps = [step := row.pop("step", step + 1) for row in rows]
+                self.offset, self._step = self.offset + len(whole), step
+                yield _columns(steps, rows)
+                if len(whole) < len(block):
+                    return
+
+
 def read_columns(file: Path) -> Iterator[Columns]:
     """Yields each block's columns, and skips torn lines. A missing step counts on by one."""
-    step: Number = -1
-    with suppress(FileNotFoundError), file.open("rb") as stream:
-        for block in _blocks(stream):
-            rows = list(map(_numbers, _rows(block)))
-            steps = [step := row.pop("step", step + 1) for row in rows]
-            yield _columns(steps, rows)
+    return Tail(file).read(has_ended=True)
 
 
 def names_in(lines: bytes) -> set[str]:

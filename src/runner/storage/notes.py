@@ -8,7 +8,10 @@ from runner.storage.files import write_atomically
 
 def note_of(run: Path) -> str:
     try:
-        return _file_of(run).read_text(encoding="utf-8", errors="replace").strip()
+        # In a shared root, a link could show one of the reader's own files as a note.
+        if (file := _file_of(run)).is_symlink() or file.parent.is_symlink():
+            return ""
+        return file.read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return ""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.durations import duration_of
 from runner.errors import Refused, nearest
-from runner.storage.record import Record, now
+from runner.storage.record import LIVE, Record, now
 from runner.storage.requirements import (
     COMPARISONS,
     as_number,
@@ -41,6 +41,7 @@ class Query:
     sort: Sequence[str] = ()
     limit: int | None = None
     baseline: Record | None = None
+    live_first: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -52,10 +53,11 @@ class Query:
     def columns(self) -> set[str]:
         """The columns that answering it takes."""
         own = {name.removeprefix("runner.") for name in self.names} & {*OWN_COLUMNS}
+        own |= {"status"} if self.live_first else set()
         return {"started", *own, *(each for name in self.names for each in _meanings(name))}
 
     def answer(self, table: Table) -> list[int]:
-        """Returns the places in the table of the runs to list, in order."""
+        """Returns the places in the table of all the runs that match, in order."""
         values = {name: _values_of(name, table) for name in self.names}
         started = table.columns["started"]
         places: Any = range(len(started))
@@ -71,7 +73,10 @@ class Query:
         ordered = sorted(places, key=started.__getitem__, reverse=True)
         for order in reversed(self.sort):
             ordered = _sorted(ordered, values[order.removeprefix("-")][0], order.startswith("-"))
-        return ordered[: self.limit]
+        if self.live_first:
+            status = table.columns["status"]
+            ordered.sort(key=lambda place: status[place] not in LIVE)
+        return ordered
 
     def _test(self, condition: str) -> Callable[[Any], bool]:
         """Returns the test of a requirement, or of `NAME==TEXT`."""

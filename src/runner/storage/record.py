@@ -21,6 +21,8 @@ from runner.task.outputs import Metric
 
 FORMAT = 1
 USAGE_CURVES = ".usage.jsonl"
+REACHED = "reached."
+"""In a sample of usage, `reached.NAME` is the step that a curve had come to, which dates it."""
 HEARD = ".heard"
 """The folder in a live or killed run in which the guest writes down what trainers log."""
 
@@ -146,6 +148,8 @@ class Record:
     workers: int = 1
     command: list[str] = field(default_factory=list)
     sweep: str | None = None
+    reason: str | None = None
+    """For a pipeline's step, why no earlier run could stand for it."""
     started: datetime
     ended: datetime | None = None
     versions: dict[str, str] = field(default_factory=dict)

@@ -31,6 +31,8 @@ class Store:
     def __init__(self, outputs: str | os.PathLike[str], quiet: bool = False) -> None:
         """Unless it is `quiet`, a damaged record gets a warning. It never hides another."""
         self.outputs, self._quiet = Path(outputs), quiet
+        self.damaged: dict[Path, str] = {}
+        """What is wrong with each record that it has had to leave out."""
         self._steps: dict[str, tuple[Stat | None, list[_StepBlock]]] = {}
 
     @classmethod
@@ -92,14 +94,24 @@ class Store:
         if query == Query():
             found = (self._readable(run) for each in tasks for run in self.versions(each))
             return sorted(filter(None, found), key=lambda r: r.started.timestamp(), reverse=True)
+        return self.page(tasks, query)[0]
+
+    def page(self, tasks: Sequence[str], query: Query, skip: int = 0) -> tuple[list[Record], int]:
+        """Returns the runs that answer a query after the first `skip`, and how many match it."""
         for quick in (True, False) if not query.names else (False,):
             places, table = self._table(tasks, query.columns, quick)
-            chosen = query.answer(table)
+            chosen = (matching := query.answer(table))[skip:][: query.limit]
             runs = [self._readable(Path(*places[place])) for place in chosen]
             started = [table.columns["started"][place] for place in chosen]
             if [run and run.started.timestamp() for run in runs] == started:
                 break
-        return list(filter(None, runs))
+        return list(filter(None, runs)), len(matching)
+
+    def derived_from(self, name: str) -> list[str]:
+        """Returns the names of the runs that read or resumed this one, or have it as a step."""
+        places, table = self._table(self.tasks(), {"started", "sources"}, quick=True)
+        pairs = zip(places, table.columns["sources"], strict=True)
+        return [f"{folder.name}/{version}" for (folder, version), each in pairs if name in each]
 
     def sweeps(self) -> Iterator[Sweep]:
         """Yields the sweeps, newest first."""
@@ -219,8 +231,10 @@ class Store:
             return None
 
     def _report(self, directory: Path, refusal: Refused) -> None:
-        if not self._quiet and directory.exists():  # else it has just been pruned
-            warn(str(refusal))
+        if directory.exists():  # else it has just been pruned
+            self.damaged[directory] = str(refusal)
+            if not self._quiet:
+                warn(str(refusal))
 
     def _load(self, directory: Path) -> Record:
         """Reads a run. One that is live or was killed has its curves' last values as metrics."""
