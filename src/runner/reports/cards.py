@@ -5,7 +5,7 @@ import csv
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from markupsafe import Markup
 
-from runner.errors import describe
+from runner.errors import Refused, describe
 from runner.inputs.patterns import natural_order
 from runner.reports import charts
 from runner.reports.thinning import ThinnedCurve
@@ -30,8 +30,8 @@ MAX_PICTURES = 24
 MAX_BYTES = 32 << 20
 """For a JSON document, a picture, and all of `files/`'s. JSON Lines and CSV can be any size."""
 
-_PICTURES = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".webp": "webp", ".gif": "gif"}
-_PICTURES[".svg"] = "svg+xml"  # as a picture, it can run no script and load nothing
+PICTURES = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".webp": "webp", ".gif": "gif"}
+PICTURES[".svg"] = "svg+xml"  # as a picture, it can run no script and load nothing
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, csv.Error)
 
 
@@ -41,7 +41,7 @@ class Card:
     subtitle: str = ""
     chart: Markup | None = None
     pictures: dict[str, str] = field(default_factory=dict)
-    """A data URL for each caption."""
+    """A URL for each caption."""
     header: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
     note: str | None = None
@@ -49,19 +49,23 @@ class Card:
     """The heading that it stands under, with the cards beside it."""
 
 
-def output_cards(record: Record) -> Iterator[Card]:
-    """Yields a card for each picture, table and chart that the task declared."""
+def output_cards(record: Record, url_of: Callable[[str], str] | None = None) -> Iterator[Card]:
+    """Yields a card for each picture, table and chart that the task declared.
+
+    A picture is embedded, unless `url_of` gives an address for its path in the run.
+    """
     for output in record.outputs.values():
         file = Path(os.path.realpath(record.path / output["path"]))
         described = output["description"].rstrip(".")
         title = described or file.stem.replace("_", " ").capitalize()
-        for view in [None] if file.suffix.lower() in _PICTURES else output["show"]:
+        for view in [None] if file.suffix.lower() in PICTURES else output["show"]:
             card = Card(title, output["path"])
             try:
                 if not file.is_relative_to(record.path):
                     raise ValueError("it lies outside the run")
                 if view is None:
-                    card = replace(card, pictures={"": _data_url(file)})
+                    url = url_of(output["path"]) if url_of and file.is_file() else _data_url(file)
+                    card = replace(card, pictures={"": url})
                 elif view["view"] == "Chart":
                     card = _with_chart(card, file, msgspec.convert(view, Chart))
                 else:
@@ -73,27 +77,27 @@ def output_cards(record: Record) -> Iterator[Card]:
             yield card
 
 
-def picture_cards(record: Record) -> Iterator[Card]:
+def picture_cards(record: Record, url_of: Callable[[str], str] | None = None) -> Iterator[Card]:
     """Yields a card with the pictures in `files/`. Of many, it takes evenly spaced ones."""
     top = record.path / "files"
     declared = {output["path"] for output in record.outputs.values()}
     names = [
-        os.path.relpath(f"{folder}/{name}", top)
+        f"{folder}/{name}".removeprefix(f"{top}/")
         for folder, _, names in os.walk(top)
         for name in names
-        if name[name.rfind(".") :].lower() in _PICTURES
+        if name[name.rfind(".") :].lower() in PICTURES
     ]
     names = sorted((name for name in names if f"files/{name}" not in declared), key=natural_order)
     count = min(len(names), MAX_PICTURES)
     pictures, room = {}, MAX_BYTES
     for name in (names[n * (len(names) - 1) // max(count - 1, 1)] for n in range(count)):
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, Refused):
             file = Path(os.path.realpath(top / name))
             inside = file.is_relative_to(record.path) and file.is_file()
-            if (
-                inside
-                and file.suffix.lower() in _PICTURES
-                and (size := file.stat().st_size) <= room
+            if url_of:
+                pictures[name] = url_of(f"files/{name}")
+            elif (
+                inside and file.suffix.lower() in PICTURES and (size := file.stat().st_size) <= room
             ):
                 pictures[name], room = _data_url(file), room - size
     if names:
@@ -149,7 +153,7 @@ def _rows(file: Path, key: str | None) -> Iterator[dict[str, Any]]:
 
 def _data_url(file: Path) -> str:
     encoded = base64.b64encode(_read_whole(file)).decode()
-    return f"data:image/{_PICTURES[file.suffix.lower()]};base64,{encoded}"
+    return f"data:image/{PICTURES[file.suffix.lower()]};base64,{encoded}"
 
 
 def _read_whole(file: Path) -> bytes:

@@ -47,7 +47,7 @@ def lines(
     xs = [value for each in series for value in each.x]
     noted = any(each.notes for each in series)
     x = axis_of(xs, 0.12) if noted else swept_axis(xs, 0.04, log_x)
-    frame = _Frame(x, axis_of(ys, 0.07, log_y), x_label, y_label)
+    frame = Frame(x, axis_of(ys, 0.07, log_y), x_label, y_label)
     joined = is_numeric(xs) or len(series) > 1
     restarts, crowded = is_numeric(xs) and not noted, len(xs) > 5 * _MOST_DOTS
     marks = []
@@ -63,7 +63,7 @@ def bars(series: Sequence[Series], x_label: str, y_label: str, log_x: bool = Fal
     gap = _narrowest_gap(axis_of(xs, 0, log_x), xs)
     x = swept_axis(xs, 0.6 * gap, log_x)
     ys = [0, *(value for each in series for value in each.y)]
-    frame = _Frame(x, axis_of([1.1 * y for y in ys] if any(ys) else [0, 1], 0), x_label, y_label)
+    frame = Frame(x, axis_of([1.1 * y for y in ys] if any(ys) else [0, 1], 0), x_label, y_label)
     width = max(0.85 * min(_narrowest_gap(x, xs), 0.3) * frame.width / len(series), 0.6)
     marks = []
     for index, each in enumerate(series):
@@ -90,7 +90,7 @@ def heat_map(
     lower_is_better: bool,
 ) -> Markup:
     """Draws a grid in which darker is better. `labels` name the columns, rows and colours."""
-    frame = _Frame(name_axis(columns), name_axis(rows), labels[0], labels[1], grid=False)
+    frame = Frame(name_axis(columns), name_axis(rows), labels[0], labels[1], grid=False)
     width, height = frame.width / len(columns), frame.height / len(rows)
     shade = axis_of(list(cells.values()), 0).place
     marks = []
@@ -122,7 +122,7 @@ def shortened(words: str, limit: int) -> str:
     return words if len(words) <= limit else f"…{words[1 - limit :]}"
 
 
-class _Frame:
+class Frame:
     """The area inside the axes, with room around it for their labels."""
 
     def __init__(self, x: Axis, y: Axis, x_label: str, y_label: str, grid: bool = True) -> None:
@@ -158,7 +158,7 @@ class _Frame:
         yield text(9, _HEIGHT / 2 - 15, shortened(self.y_label, 36), turn=-90)
 
 
-def _path(frame: _Frame, series: Series, restarts: bool) -> str:
+def _path(frame: Frame, series: Series, restarts: bool) -> str:
     """Returns a series' line. With `restarts`, it breaks where x goes back."""
     points = list(map(frame.at, series.x, series.y))
     moves = ["M", *("M" if restarts and b[0] < a[0] else " " for a, b in pairwise(points))]
@@ -166,7 +166,7 @@ def _path(frame: _Frame, series: Series, restarts: bool) -> str:
     return f'<path class="line" d="{path}"/>'
 
 
-def _dots(frame: _Frame, series: Series) -> str:
+def _dots(frame: Frame, series: Series) -> str:
     """Returns a series' points, with their ranges and notes."""
     points = list(map(frame.at, series.x, series.y))
     marks = []
@@ -183,7 +183,7 @@ def _dots(frame: _Frame, series: Series) -> str:
 
 
 def _figure(
-    frame: _Frame, series: Sequence[Series], marks: Sequence[str], legend: Sequence[str] = ()
+    frame: Frame, series: Sequence[Series], marks: Sequence[str], legend: Sequence[str] = ()
 ) -> Markup:
     """Returns the chart, followed by its legend if there are several names."""
     numbers = {name: n for n, name in enumerate(dict.fromkeys(legend or (s.name for s in series)))}

@@ -1,6 +1,7 @@
 """What differs between runs: settings, the content of inputs, code and libraries."""
 
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ Columns = dict[str, list[Any]]
 """For each name, a value for each run."""
 
 _MOST_IN_LABEL = 5
+_MOST_HEADLINES = 6
 _CHANGE_NO_CURVE = ("baseline", "grace", "jobs", "objective", "outputs", "repeat", "require")
 
 
@@ -70,18 +72,34 @@ class Comparison:
         one_task = len({run.task for run in self.runs}) == 1
         return [run.path.name if one_task else run.name for run in self.runs]
 
-    def label(self, index: int) -> str:
-        """Returns a legend's words for a run: its name, and what sets it apart."""
-        # Where the task has a key of the same name, runner's own stands under `runner.`.
-        settings = self.runs[index].settings
-        idle = {f"runner.{k}" if f"runner.{k}" in settings else k for k in _CHANGE_NO_CURVE}
+    @cached_property
+    def telling(self) -> dict[str, list[str]]:
+        """The differences that can have changed a curve."""
+        idle = idle_keys(self.runs)
+        return {key: row for key, row in self.differences.items() if key not in idle}
+
+    def label(self, index: int, name: str = "") -> str:
+        """Returns a legend's words for a run: its name or this one, and what sets it apart."""
         pairs = [
             f"{key.removesuffix(' (differs)').removesuffix(' (version)')}={row[index]}"
-            for key, row in self.differences.items()
-            if row[index] != "–" and key not in idle
+            for key, row in self.telling.items()
+            if row[index] != "–"
         ]
         more = ["…"] * (len(pairs) > _MOST_IN_LABEL)
-        return " ".join([self.names[index], *pairs[:_MOST_IN_LABEL], *more])
+        return " ".join([name or self.names[index], *pairs[:_MOST_IN_LABEL], *more])
+
+
+def idle_keys(runs: Sequence[Record]) -> set[str]:
+    """Returns those of runner's own keys that change no curve."""
+    # Where the task has a key of the same name, runner's own stands under `runner.`.
+    keys = {key for run in runs for key in run.settings}
+    return {f"runner.{key}" if f"runner.{key}" in keys else key for key in _CHANGE_NO_CURVE}
+
+
+def headlines_of(runs: Sequence[Record]) -> list[str]:
+    """Returns the headline metrics that most of these runs have."""
+    counts = Counter(name for run in runs for name in run.headlines)
+    return [name for name, _ in counts.most_common(_MOST_HEADLINES)]
 
 
 def _libraries(runs: Sequence[Record]) -> Columns:

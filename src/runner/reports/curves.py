@@ -1,7 +1,7 @@
 """Lays the curves that runs have logged over each other."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ MAX_CURVES = 48
 MAX_RUNS = 200
 
 _PREFIX = re.compile(r"[^/.]+(?=[/.])|(train|val|valid|eval|test)(?=_)")
-_USAGE = {
+USAGE = {
     # The title, the unit, and how many of the stored values make one.
     "cpu_cores": ("CPU", "cores", 1),
     "memory": ("Memory", "MB", 1e6),
@@ -40,24 +40,28 @@ def curve_cards(runs: Sequence[tuple[str, Record]]) -> Iterator[Card]:
                 found.setdefault(name, []).append((label, curve))
             left_out |= name not in found
     legend = [label for label, _ in runs[:MAX_RUNS]]
-    groups: dict[str, list[Card]] = {}
-    for name, curves in found.items():
-        # What was logged once is a metric, and the table has it.
-        if any(curve.count + curve.not_finite > 1 for _, curve in curves):
-            prefix = match[0] if (match := _PREFIX.match(name)) else ""
-            groups.setdefault(prefix, []).append(_card(name, curves, legend))
-    for prefix, cards in groups.items():
-        group = prefix or ("Other curves" if len(groups) > 1 else "")
-        yield from (replace(card, group=group) for card in cards)
+    # What was logged once is a metric, and the table has it.
+    drawn = [name for name in found if any(c.count + c.not_finite > 1 for _, c in found[name])]
+    for group, names in by_prefix(drawn).items():
+        yield from (replace(_card(name, found[name], legend), group=group) for name in names)
     if left_out or (found and len(runs) > MAX_RUNS):
         yield Card("More curves", note=f"A page draws {MAX_CURVES} names of {MAX_RUNS} runs.")
+
+
+def by_prefix(names: Iterable[str]) -> dict[str, list[str]]:
+    """Returns the names under their headings, such as `train` for `train/loss`."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(match[0] if (match := _PREFIX.match(name)) else "", []).append(name)
+    return {prefix or "Other curves" * (len(groups) > 1): each for prefix, each in groups.items()}
 
 
 def usage_cards(runs: Sequence[tuple[str, Record]]) -> Iterator[Card]:
     """Yields a chart of each thing that the runs were sampled to use."""
     spans, legend = max(64, 500 // len(runs)), [label for label, _ in runs[:MAX_RUNS]]
-    sampled = [_thinned(run.path / USAGE_CURVES, spans) for _, run in runs[:MAX_RUNS]]
-    for name, (title, unit, size) in _USAGE.items():
+    files = (run.path / USAGE_CURVES for _, run in runs[:MAX_RUNS])
+    sampled = [_thinned(file, spans, USAGE.__contains__) for file in files]
+    for name, (title, unit, size) in USAGE.items():
         curves = [
             (label, each[name]) for label, each in zip(legend, sampled, strict=True) if name in each
         ]
@@ -101,18 +105,20 @@ def _own_curves(run: Record, spans: int) -> dict[str, ThinnedCurve]:
         return {}
     useful = useful_first(run.found, run.found)
     left_out = set(useful[MAX_CURVES + 1 :])
-    curves = _thinned(run.path / run.curves, spans, left_out, bool(run.resumed_from))
+    curves = _thinned(
+        run.path / run.curves, spans, lambda name: name not in left_out, bool(run.resumed_from)
+    )
     return {name: curves[name] for name in useful_first(curves, run.found)}
 
 
 def _thinned(
-    file: Path, spans: int, left_out: Collection[str] = (), is_resumed: bool = False
+    file: Path, spans: int, is_wanted: Callable[[str], bool], is_resumed: bool = False
 ) -> dict[str, ThinnedCurve]:
     curves: dict[str, ThinnedCurve] = {}
     with suppress(OSError, OverflowError):
         for columns in read_columns(file):
             for name, (steps, values) in columns.items():
-                if name in curves or (len(curves) <= MAX_CURVES and name not in left_out):
+                if name in curves or (len(curves) <= MAX_CURVES and is_wanted(name)):
                     curve = curves.setdefault(name, ThinnedCurve(spans, is_resumed))
                     curve.extend(steps, values)
     return curves

@@ -27,6 +27,7 @@ def facts_of(run: Record) -> dict[str, str]:
         "sources": run.sources and f"{run.sources}/",
         "resumed from": run.resumed_from,
         "sweep": run.sweep,
+        "reason": run.reason,
         "python": run.versions.get("python"),
         "environment": run.environment,
         "warnings": "; ".join(run.warnings),
@@ -71,10 +72,10 @@ def code_label(code: RecordedCode | None) -> str:
 def brief_settings(run: Record, first: tuple[str, ...] = ()) -> str:
     """Returns the settings named in `first` and those that were changed, each cut short."""
     keys = [key for key in dict.fromkeys([*first, *run.changed]) if key in run.settings]
-    return " ".join(f"{key}={_brief(format_value(run.settings[key]))}" for key in keys)
+    return " ".join(f"{key}={brief(format_value(run.settings[key]))}" for key in keys)
 
 
-def _brief(value: str) -> str:
+def brief(value: str) -> str:
     """Returns the end of a long value, which for a path says the most."""
     if "/" in value and (here := Path.cwd()).name:
         value = value.replace(f"{here}/", "")

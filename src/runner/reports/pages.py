@@ -2,27 +2,21 @@
 
 import base64
 import hashlib
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from runner import terminal
-from runner.reports import charts, facts, summary
+from runner.reports import charts, facts
 from runner.reports.cards import Card, output_cards, picture_cards
-from runner.reports.comparison import Comparison
+from runner.reports.comparison import Comparison, headlines_of
 from runner.reports.curves import curve_cards, usage_cards
 from runner.reports.steps import step_graph
 from runner.reports.sweep_charts import sweep_cards
-from runner.storage.lineage import sources_of
+from runner.reports.templating import templates
 from runner.storage.record import Record
-from runner.storage.requirements import outcome_of
 from runner.storage.store import tags_of
 from runner.storage.sweep import Sweep
 
-_MOST_COLUMNS = 6
 _MOST_BARS = 12
 
 
@@ -43,7 +37,7 @@ def run_page(record: Record) -> str:
 
 
 def sweep_page(sweep: Sweep) -> str:
-    return _render("sweep.html", subject=sweep, cards=list(sweep_cards(sweep)), summary=summary)
+    return _render("sweep.html", subject=sweep, cards=list(sweep_cards(sweep)))
 
 
 def comparison_page(runs: Sequence[Record]) -> str:
@@ -53,7 +47,7 @@ def comparison_page(runs: Sequence[Record]) -> str:
         "comparison.html",
         runs=runs,
         comparison=comparison,
-        metrics=list(dict.fromkeys([*_headlines(runs), *comparison.metrics])),
+        metrics=list(dict.fromkeys([*headlines_of(runs), *comparison.metrics])),
         tags=tags_of(runs),
         cards=[*curve_cards(labelled), *_metric_cards(comparison), *usage_cards(labelled)],
     )
@@ -65,22 +59,16 @@ def index_page(runs: Sequence[Record]) -> str:
         tasks.setdefault(run.task, []).append(run)
     return _render(
         "index.html",
-        tables=[(task, own, _headlines(own)) for task, own in tasks.items()],
+        tables=[(task, own, headlines_of(own)) for task, own in tasks.items()],
         names={run.name for run in runs},
         statuses=Counter(run.status for run in runs),
         tags=tags_of(runs),
     )
 
 
-def _headlines(runs: Sequence[Record]) -> list[str]:
-    """Returns the headline metrics that most of these runs have."""
-    counts = Counter(name for run in runs for name in run.headlines)
-    return [name for name, _ in counts.most_common(_MOST_COLUMNS)]
-
-
 def _metric_cards(comparison: Comparison) -> Iterator[Card]:
     """Yields a bar for each run and headline metric, where the runs are few enough to label."""
-    for name in _headlines(comparison.runs) if len(comparison.runs) <= _MOST_BARS else ():
+    for name in headlines_of(comparison.runs) if len(comparison.runs) <= _MOST_BARS else ():
         pairs = zip(comparison.names, comparison.metrics[name], strict=True)
         values = {run: value for run, value in pairs if value is not None}
         if len(values) > 1:
@@ -89,25 +77,7 @@ def _metric_cards(comparison: Comparison) -> Iterator[Card]:
 
 
 def _render(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("runner.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": terminal.format_number,
-        "setting": terminal.format_value,
-        "duration": terminal.format_duration,
-        "extent": terminal.format_extent,
-        "shell": shlex.join,
-        "outcome": outcome_of,
-        "code": facts.code_label,
-        "brief_settings": facts.brief_settings,
-        "sources": sources_of,
-    }
     # The page's policy lets this one script run, and nothing load.
     script = (resources.files("runner.reports") / "templates" / "page.js").read_text()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template(template).render(script=script, digest=digest, **values)
+    return templates().get_template(template).render(script=script, digest=digest, **values)

@@ -1,6 +1,6 @@
 """Draws a pipeline's steps as a graph, for the terminal and for pages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -54,8 +54,8 @@ def step_rows(record: Record) -> list[list[str]]:
     return rows
 
 
-def step_graph(record: Record) -> Markup:
-    """Returns an SVG with a box for each step, below the steps that it needs."""
+def step_graph(record: Record, url_of: Callable[[str], str] | None = None) -> Markup:
+    """Returns an SVG with a box for each step, below those that it needs, that links to its run."""
     steps = _ordered(record)
     last_depth = {need: step.depth for step in steps for need in step.needs}
     layers: dict[int, list[_Step]] = {}
@@ -83,7 +83,9 @@ def step_graph(record: Record) -> Markup:
             x, left = left + width / 2, left + width
             exits[name] = (x, top + height)
             if box:
-                boxes += _box(box, x, top, height)
+                drawn = "".join(_box(box, x, top, height))
+                url = url_of and box.run and url_of(box.run)
+                boxes.append(f'<a href="{escape(url)}">{drawn}</a>' if url else drawn)
                 edges += [_edge(above[need], x, top, "m-4-7l4 7l4-7") for need in box.needs]
             else:
                 edges.append(_edge(above[name], x, top, f"v{height}"))
