@@ -40,6 +40,8 @@ lint: install
 	$(BIN)/mypy $(wildcard examples/*/src)
 	$(BIN)/lint-imports
 	$(BIN)/deptry src plugins conf
+	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint src/runner/ui/static
+	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check --line-width 100 src/runner/ui/static
 
 # Fills in each table of keys from the settings' docstrings.
 docs: install
@@ -52,7 +54,7 @@ protos: install
 # Every benchmark, or some: make bench BENCH="wds_resize cv_augment"
 BENCH ?= $(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
 bench: install $(if $(filter serving_%,$(BENCH)),paddle mlserver triton llama web) \
-  $(if $(filter serving_bench,$(BENCH)),peers gpt2)
+  $(if $(filter serving_bench,$(BENCH)),peers gpt2) $(if $(filter ui,$(BENCH)),build/tensorboard/installed)
 	set -e; for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name; done
 
 install: $(UV)
@@ -102,13 +104,14 @@ build/gpt2/model.gguf: tests/interop/servers/llama/convert.py | build/web/instal
 	  config.json vocab.json merges.txt model.safetensors
 	build/triton/bin/python $< $(@D) $@
 
-# The load generators that serving_bench is measured beside.
+# The load generators that serving_bench is measured beside, and the live page's peer.
 peers: build/aiperf/huggingface build/guidellm/installed
 build/aiperf/huggingface: build/aiperf/installed  # It wants a tokenizer, even unused.
 	HF_HOME=$@ build/aiperf/bin/hf download openai-community/gpt2
 build/aiperf/installed: PEER := aiperf==0.13.*
 build/guidellm/installed: PEER := guidellm==0.8.1
-build/aiperf/installed build/guidellm/installed: | $(UV)
+build/tensorboard/installed: PEER := tensorboard==2.22.*
+build/aiperf/installed build/guidellm/installed build/tensorboard/installed: | $(UV)
 	$(UV) venv --clear --no-project -p $(BIN)/python $(@D)
 	$(UV) pip install --quiet --python $(@D)/bin/python '$(PEER)'
 	touch $@

@@ -15,12 +15,18 @@ RUNS = 100_000
 SEARCH = ["--where", "optim.lr<0.1", "--sort", "loss", "-n", "20"]
 
 
-def time_growth(rounds: int) -> None:
+def grown_project() -> Path:
+    """Returns a folder with the roots `empty` and `full`, whose index is kept there too."""
     (project := DATA / "history/growth").mkdir(parents=True, exist_ok=True)
     os.environ["XDG_CACHE_HOME"] = str(project / "cache")
     with chdir(project):
         if not Path("whole").exists():
             _generate()
+    return project
+
+
+def time_growth(rounds: int) -> None:
+    with chdir(grown_project()):
         for title, words in {
             "ls -n 20": ["ls", "-n", "20", "--outputs={}"],
             "ls --where --sort -n 20": ["ls", *SEARCH, "--outputs={}"],

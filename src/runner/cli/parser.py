@@ -151,7 +151,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
             allowed = "how far a metric may differ, as a share of it (default: 1e-6)"
             again.add_argument("--rtol", type=float, default=1e-6, help=allowed)
     ui = command("ui", prints=False)
-    ui.add_argument("--port", type=_count, metavar="N", help="default: the first free one from 8642")
+    ui.add_argument(
+        "--port", type=_count, metavar="N", help="default: the first free one from 8642"
+    )
     command("queue")
     logs = command("logs", prints=False)
     logs.add_argument("run", **run)

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from runner import Chart, Table
 from runner.cli import main
 from runner.reports.cards import output_cards, picture_cards
 from runner.reports.comparison import Comparison
 from runner.reports.curves import curve_cards
+from tests.support.browser import chromium
 from tests.support.records import code, write_pipeline, write_run
 
 HOSTILE = '</td></title></svg>"><img src=//x onerror=alert(1)>$\\frac$'
@@ -23,12 +23,10 @@ PICTURE = (
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
+    if not shutil.which("chromium"):
         pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        # Whatever the browser itself wants from the network, no name resolves.
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
