@@ -116,12 +116,12 @@ def test_a_change_to_its_file_or_its_code_computes_again(add, cli, pets):
     assert (units, members["cat/b.txt"], members["cat/b.cls"]) == ((2, 0), b"second", b"0")
 
 
-def test_a_change_to_a_layout_of_ours_computes_again(cli, tmp_path):
+def test_a_change_to_the_code_that_reads_a_layout_of_ours_computes_again(cli, tmp_path):
     ours = shutil.copytree(Path(runner_tasks.__file__).parent, tmp_path / "code/runner_tasks")
     options = {"env": os.environ | {"PYTHONPATH": str(ours.parent)}}
     table = write_parquet(tmp_path / "pets.parquet", [{"jpg": A}])
     assert [resized(cli, table, **options)[0] for _ in range(2)] == [(1, 0), (0, 1)]
-    with (ours / "datasets/layouts/parquet.py").open("a") as module:
+    with (ours / "datasets/parquet.py").open("a") as module:
         module.write("EDITED = True\n")
     assert resized(cli, table, **options)[0] == (1, 0)
 
