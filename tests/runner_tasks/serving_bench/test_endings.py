@@ -77,6 +77,19 @@ def test_ctrl_c_ends_a_rate_that_the_client_is_far_behind(loading, cli):
     assert record_of(process, cli)["metrics"]["errors"] > 0
 
 
+def test_a_worker_whose_reports_fill_the_pipe_waits_for_its_parent(loading, cli):
+    process, _ = loading("rate=1000000", "max_in_flight=8", "timeout=0.5", "duration=1000")
+    (worker,) = psutil.Process(process.pid).children()
+    process.send_signal(signal.SIGSTOP)
+    spent = None
+    while spent != (spent := worker.cpu_times()):
+        time.sleep(0.5)
+    assert not is_gone(worker)
+    process.send_signal(signal.SIGCONT)
+    process.send_signal(signal.SIGINT)
+    assert record_of(process, cli)["status"] == "interrupted"
+
+
 def test_no_worker_outlives_a_killed_runner(loading):
     process, _ = loading("rate=100")
     (worker,) = psutil.Process(process.pid).children()

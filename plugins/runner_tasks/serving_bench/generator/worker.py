@@ -50,6 +50,7 @@ class Worker:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(_crash)
         loop.add_reader(self._pipe, self._take_order)
+        os.set_blocking(self._pipe.fileno(), True)  # uvloop unsets it; a report may fill the pipe
         np.seterr(all="ignore")  # The checker expects NaN and overflow.
         gc.collect()
         gc.freeze()  # Or a full collection would stall every request in flight.
