@@ -11,10 +11,9 @@ import subprocess
 import sys
 import tempfile
 import termios
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -122,21 +121,24 @@ class CodeProcess:
         from runner.terminal import console, echo
 
         try:
-            with self._passing_on_user_signals():
-                console()  # It takes a moment to load, which is free now.
-                for seconds in chain(_FIRST_POLLS_S, repeat(_POLL_S)):
-                    if self.wait(seconds):
-                        break
-                    on_poll()
+            console()  # It takes a moment to load, which is free now.
+            for seconds in chain(_FIRST_POLLS_S, repeat(_POLL_S)):
+                if self.wait(seconds):
+                    break
+                on_poll()
         except KeyboardInterrupt as stop:
             with suppress(KeyboardInterrupt):
-                self._signal(signal_of(stop))
+                self.send_signal(signal_of(stop))
                 if not self.wait(min(grace, 1)) and grace > 1:
                     echo(f"{self.label} has {grace:g} s to save; press Ctrl-C to kill it now")
                     self.wait(grace - 1)
             raise
         kind, value = self._answer()
         self.failure = value if kind == "unloadable" else ""
+
+    def send_signal(self, number: int) -> None:
+        if self.status is None:
+            self._supervisor.send_signal(number)
 
     def wait(self, seconds: float | None = None) -> bool:
         """Waits for the code to end, and says whether it has."""
@@ -148,7 +150,7 @@ class CodeProcess:
 
     def close(self) -> list[str]:
         """Kills what is left of the code, and returns the last lines that it printed."""
-        self._signal(supervisor.KILL_ALL)
+        self.send_signal(supervisor.KILL_ALL)
         if not self.wait(_KILL_WAIT_S):
             self._supervisor.kill()
         self._supervisor.wait()
@@ -167,23 +169,6 @@ class CodeProcess:
             if self._channel.fileno() in _ready(waited, None if self.status is None else 0):
                 return list(json.loads(self._answers.readline()))
         return ["ended", None]
-
-    def _signal(self, number: int) -> None:
-        if self.status is None:
-            self._supervisor.send_signal(number)
-
-    @contextmanager
-    def _passing_on_user_signals(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = supervisor.USER_SIGNALS if is_main else ()
-        unused = [each for each in numbers if signal.getsignal(each) is signal.SIG_DFL]
-        for number in unused:
-            signal.signal(number, lambda number, _: self._signal(number))
-        try:
-            yield
-        finally:
-            for number in unused:
-                signal.signal(number, signal.SIG_DFL)
 
 
 def guest_variables(environment: Mapping[str, str], events: Path) -> dict[str, str]:

@@ -19,6 +19,7 @@ from runner.preflight.plan import Plan
 from runner.scripts.code import Code
 from runner.scripts.process import CodeProcess
 from runner.scripts.program import Program
+from runner.scripts.user_signals import UserSignals
 from runner.storage.files import write_atomically
 from runner.storage.record import HEARD, Record, RecordedProgram
 from runner.task.declaration import Task
@@ -41,15 +42,17 @@ class OwnCode:
         """Runs as a further rank of another process's run. Raises `Failed` if the code fails."""
         try:
             folder = self.code.join(plan.outputs, run)
-            process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
-            process.relay.attach(run.path)
-            process.follow(plan.configuration.run_settings.grace, lambda: None)
+            with UserSignals() as signals:
+                process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
+                signals.pass_to(process.send_signal)
+                process.relay.attach(run.path)
+                process.follow(plan.configuration.run_settings.grace, lambda: None)
         finally:
             lines = self.code.finish()
             self.code.close()
         _check_ending(process, lines)
 
-    def run(self, recorder: Recorder) -> Any:
+    def run(self, recorder: Recorder, signals: UserSignals) -> Any:
         plan, folder = recorder.plan, recorder.open_files()
         if self.code.program.kind != "command":
             python = self.code.use(plan.configuration.run_settings.python)
@@ -57,6 +60,7 @@ class OwnCode:
                 warn(f"{active} is active, but {python.program} runs the code; add python={active}")
         own_rank = {ranks.MAIN_RANK: str(ranks.rank())}
         process = self._go_on(plan, recorder.record, folder.path, own_rank)
+        signals.pass_to(process.send_signal)
         recording = tracing = None
         meter = Meter(recorder.record, process.supervisor_pid, may_use_gpu=True)
         try:
@@ -155,7 +159,8 @@ class _Recording:
 
 
 def _run(own: OwnCode, run: LiveRun) -> Any:
-    return own.run(run.recorder)
+    with UserSignals() as signals:
+        return own.run(run.recorder, signals)
 
 
 TASK = Task("script", _run, Config, devices={"cpu", "gpu"})
