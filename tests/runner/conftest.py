@@ -27,9 +27,12 @@ def texts(tmp_path):
 
 @pytest.fixture
 def faults(tmp_path, monkeypatch):
-    """A file here makes the unit of the same name misbehave."""
-    folder = tmp_path / "faults"
-    folder.mkdir()
+    """A file here makes the unit of the same name misbehave.
+
+    It lies in a cache, or deleting it would count against the later units of the same worker.
+    """
+    folder = tmp_path / ".cache/faults"
+    folder.mkdir(parents=True)
     monkeypatch.setenv("TOY_FAULTS", str(folder))
     return folder
 

@@ -21,7 +21,7 @@ TRAIN = """
     state.write_text(str(epoch))
     with open(os.environ["RUNNER_METRICS"], "a") as curves:
         curves.write(json.dumps({"step": epoch, "loss": 8 >> epoch}) + '\\n{"step": 9, "lo')
-    if epoch == 0 and mode != "quick":
+    if epoch == 0 and mode != "quick" and not Path("hurry").exists():
         subprocess.Popen(["sleep", "100"], start_new_session=True)
         def save(*_):
             (files / "saved").touch()
@@ -150,7 +150,7 @@ def test_a_resumed_sweep_takes_over_what_succeeded(training, cli):
     assert (
         "would make the jobs of one sweep differ" in cli("resume", "sweeps/v0001", "mode=a").stderr
     )
-    (cli.cwd / "train.py").write_text("")
+    (cli.cwd / "hurry").touch()
     *runs, sweep = cli("resume", "sweeps/v0001").stdout.split()
     assert [Path(run).name for run in runs] == ["v0001", "v0003", "v0004"]
     assert [record_in(run)["resumed_from"] for run in runs] == [None, "train/v0002", None]
