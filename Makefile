@@ -43,9 +43,9 @@ lint: install
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint src/runner/ui/static
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check --line-width 100 src/runner/ui/static
 
-# Fills in each table of keys from the settings' docstrings.
+# Fills in the tables of keys and of commands from the code.
 docs: install
-	$(BIN)/python -m docs.key_tables
+	$(BIN)/python -m docs.generated
 
 # Compiles the serving tasks' .proto files.
 protos: install

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from docs.key_tables import PAGES, filled
+from docs.generated import PAGES, filled
 from tests.support import ROOT
 
 TASKS = ["cv_augment", "femnist_reader", "serving_bench", "serving_check", "wds_resize"]
@@ -13,7 +13,7 @@ def test_each_task_has_a_page_with_its_keys(task):
     assert f"<!-- keys: {task} -->" in (ROOT / "docs" / f"{task}.md").read_text()
 
 
-def test_the_tables_of_keys_are_current():
+def test_the_generated_tables_are_current():
     stale = [page.name for page in PAGES if filled(page.read_text()) != page.read_text()]
     assert not stale, "run `make docs`"
 
@@ -30,7 +30,7 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES if str(page.relative_to(ROOT)) not in readme] == []
 
 
 def anchors_in(page):

@@ -11,7 +11,7 @@ from runner.durations import duration_of
 from runner.errors import Refused, nearest
 from runner.storage.directory import default_outputs
 
-_COMMANDS_BY_JOB = {
+COMMANDS_BY_JOB = {
     "watch": {
         "ui": "serve a page that shows runs live, and compares them",
         "logs": "print what a run or a sweep has printed; -f follows it",
@@ -44,7 +44,7 @@ _COMMANDS_BY_JOB = {
         "completion": 'print a completion script: eval "$(runner completion bash)"',
     },
 }
-COMMANDS = {name: does for job in _COMMANDS_BY_JOB.values() for name, does in job.items()}
+COMMANDS = {name: does for job in COMMANDS_BY_JOB.values() for name, does in job.items()}
 
 _USAGE = """\
 Type runner where you typed python. Each run is kept under outputs/.
@@ -90,7 +90,7 @@ def dispatch(arguments: list[str]) -> int:
 
 def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
     """Returns the top parser, and each command's own."""
-    jobs = (f"  {job:16} {', '.join(names)}" for job, names in _COMMANDS_BY_JOB.items())
+    jobs = (f"  {job:16} {', '.join(names)}" for job, names in COMMANDS_BY_JOB.items())
     parser = _Parser(
         prog="runner",
         usage=argparse.SUPPRESS,
