@@ -1,6 +1,7 @@
 """`runner completion SHELL`: a script that asks this command for the words that fit."""
 
 import argparse
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -56,13 +57,16 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
     if command in ("completion", "new", "queue", "ui", "why"):
         return _SCRIPTS if command == "completion" else []
     tasks = store.tasks()
+    is_first = command in ("push", "pull") and not any(each[0] != "-" for each in earlier[1:])
+    if earlier[-1] == "--remote" or (is_first and not os.environ.get("RUNNER_REMOTE")):
+        return []  # It is a remote, and the shell completes a folder's name.
     if (command == "ls" and earlier[-1] != "--baseline") or (
         command == "prune" and "/" not in word
     ):
         return tasks
     if command == "tag" and any("/" in each and Path(each) != outputs for each in earlier):
         return sorted({tag for task in tasks for tag in store.tags(task)})
-    takes_sweeps = command in ("show", "report", "resume", "logs", "stop", "wait")
+    takes_sweeps = command in ("show", "report", "resume", "logs", "stop", "wait", "push", "pull")
     return _runs(store, [*tasks, *["sweeps"] * takes_sweeps])
 
 

@@ -34,6 +34,8 @@ COMMANDS_BY_JOB = {
     "keep and share": {
         "tag": "give a run a name, such as prod, that works wherever a run or a path does",
         "note": "say what a run was for, or print that",
+        "push": "copy runs, with all that they came from, to a folder or a bucket",
+        "pull": "copy runs, with all that they came from, from a folder or a bucket",
         "verify": "check a run's outputs against their checksums",
         "prune": "delete old or named runs; lists them and asks first",
     },
@@ -131,6 +133,17 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     ls.add_argument("--sort", metavar="NAME", help="rising; --sort=-NAME falls", **repeatable)
     ls.add_argument("--baseline", metavar="RUN", help="for --where 'accuracy>baseline'")
     ls.add_argument("--csv", action="store_true", help="print every metric and setting as CSV")
+    remote: dict[str, Any] = {"nargs": "?", "metavar": "REMOTE"}
+    place = "a folder, or a URL such as s3://team/runs (default: $RUNNER_REMOTE)"
+    ls.add_argument("--remote", const="", help=f"list what was pushed to {place}", **remote)
+    push, pull = command("push"), command("pull")
+    for each in (push, pull):
+        each.add_argument("remote", help=place, **remote)
+        every = "a run, a sweep, or a task for all its runs (default: every ended run)"
+        each.add_argument("names", nargs="*", metavar="RUN", help=every)
+        each.add_argument("--force", action="store_true", help="move tags that are on other runs")
+    push.add_argument("--repair", action="store_true", help="send even what the remote has")
+    pull.add_argument("--no-files", action="store_true", help="only records, logs, curves and code")
     command("show").add_argument("run", **run)
     compare = command("compare")
     compare.add_argument("runs", nargs="+", **run)

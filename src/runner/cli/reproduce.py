@@ -1,13 +1,11 @@
 """`runner reproduce RUN`."""
 
 import argparse
-import json
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, chdir, suppress
+from contextlib import ExitStack, chdir
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from runner.config.arguments import name_of
 from runner.errors import Refused
 from runner.execution.snapshot import differs, from_snapshot
 from runner.history.differences import code_folders, files_outcome, metrics_outcome
-from runner.libraries.installed import DISTRIBUTION, Site, canonical
+from runner.libraries.installed import DISTRIBUTION, Site, canonical, interpreter_facts
 from runner.plugins.keys import PREFIX
 from runner.scripts.interpreter import find_interpreter
 from runner.storage.record import Record
@@ -28,7 +26,6 @@ from runner.traces.state import CurrentState
 from runner.traces.trace import Trace
 
 _MOST_NAMED = 20
-_IMPORT_PATH = "import json, sys; print(json.dumps([sys.version.split()[0], sys.path]))"
 
 
 def main(options: argparse.Namespace) -> int:
@@ -89,11 +86,8 @@ def _warn_of(differences: Iterable[str], more: str) -> None:
 
 def _other_libraries(run: Record, arguments: list[str]) -> Iterator[str]:
     """Yields each library that the run loaded and the interpreter now has in another version."""
-    with suppress(OSError, ValueError, IndexError):
-        command = [_interpreter(run, arguments), "-c", _IMPORT_PATH]
-        said = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
-        python, path = json.loads(said.splitlines()[-1])
-        sites = [Site(folder) for folder in path if folder]
+    if facts := interpreter_facts(_interpreter(run, arguments)):
+        python, sites = facts[0], list(map(Site, facts[1]))
         for name, earlier in run.versions.items():
             found = (s.version(canonical(name)) for s in sites if canonical(name) in s.folders)
             now = python if name == "python" else next(found, "none")

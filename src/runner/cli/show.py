@@ -12,6 +12,7 @@ from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
 from runner.reports.summary import failures_of, repeats_note, stops_note, summary_rows
 from runner.storage.dropped import dropped_from
+from runner.storage.pulled import Pulled
 from runner.storage.record import Record, as_json
 from runner.storage.requirements import outcome_of
 from runner.storage.store import Store, tags_of
@@ -29,6 +30,8 @@ def main(options: argparse.Namespace) -> int:
         )
         if isinstance(found, Record):
             more |= {"note": found.note, "dropped": dropped_from(found.path)}
+        if pulled := Pulled.read(found.path):
+            more["pulled"] = pulled
         print_json(as_json(found) | msgspec.to_builtins(more))
     elif isinstance(found, Sweep):
         print_sweep(found)
@@ -56,7 +59,7 @@ def _accesses(run: Record) -> dict[str, list[Folder]]:
 
 
 def _print_run(run: Record, tags: list[str]) -> None:
-    accesses = _accesses(run)
+    accesses, pulled = _accesses(run), Pulled.read(run.path)
     took = "" if run.seconds is None else f", took {format_duration(run.seconds)}"
     facts = {
         "run": run.name,
@@ -67,6 +70,7 @@ def _print_run(run: Record, tags: list[str]) -> None:
         "started": format_time(run.started) + took,
         "command": shlex.join(run.command),
         **facts_of(run),
+        "pulled": pulled and f"from {pulled.remote}, where it is {pulled.address}",
         "path": str(run.path),
     }
     print_table(None, [(name, text) for name, text in facts.items() if text])

@@ -21,7 +21,7 @@ _EXPIRED = re.compile(
 def look_up(url: str) -> Version:
     """Returns an object's version. Raises `IsADirectoryError` for a prefix with objects below."""
     store = _store(url)
-    with _translating_errors():
+    with translating_errors():
         info = store.info(url)
     if info["type"] == "directory":
         raise IsADirectoryError
@@ -30,7 +30,7 @@ def look_up(url: str) -> Version:
 
 def matches(pattern: str) -> dict[str, Version]:
     store, scheme = _store(pattern), pattern.partition("://")[0]
-    with _translating_errors():
+    with translating_errors():
         found = store.glob(pattern, detail=True)
     return {
         f"{scheme}://{path}": _version(info)
@@ -60,7 +60,7 @@ def _blocks(url: str, version: Version, offset: int) -> Generator[bytes, None, N
 
 def _block(url: str, version: Version, start: int) -> bytes:
     end = min(start + BLOCK, version.size or 0)
-    with _translating_errors():
+    with translating_errors():
         block: bytes = _store(url).cat_file(url, start=start, end=end)
     # fsspec has no conditional read that all stores share, so ask afterwards.
     if look_up(url).contradicts(version):
@@ -77,7 +77,7 @@ def _store(url: str) -> Any:
     try:
         import fsspec
 
-        with _translating_errors():
+        with translating_errors():
             return fsspec.filesystem(scheme, use_listings_cache=False)
     except ImportError:
         raise Refused(
@@ -91,7 +91,7 @@ def _version(info: dict[str, Any]) -> Version:
 
 
 @contextmanager
-def _translating_errors() -> Iterator[None]:
+def translating_errors() -> Iterator[None]:
     """Turns a store library's errors into ours, without their text, which may quote a key."""
     try:
         yield

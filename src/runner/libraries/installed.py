@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 DISTRIBUTION = "hydra-task-runner"
 METADATA = re.compile(r"(\w[^-]*)-([^-]+).*\.(?:dist|egg)-info")
 """The folder that describes an installed library, and not the `~orch` that a failed pip leaves."""
+_ASK_FOR_FACTS = r"import sys; print('\0'.join([sys.version.split()[0]] + sys.path))"
 
 
 def version_of(library: metadata.Distribution) -> str:
@@ -35,6 +36,18 @@ def version_of(library: metadata.Distribution) -> str:
     names = (library.read_text("top_level.txt") or library.name.lower().replace("-", "_")).split()
     sources = [source_fingerprint(name)[:12] for name in names if util.find_spec(name)]
     return "+source.".join([version, *sources])
+
+
+def interpreter_facts(python: str) -> tuple[str, list[str]] | None:
+    """Returns an interpreter's version and import path, or None if it doesn't tell them."""
+    import subprocess
+
+    with suppress(OSError, ValueError, IndexError, subprocess.TimeoutExpired):
+        command = [python, "-c", _ASK_FOR_FACTS]
+        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=60)
+        version, *path = os.fsdecode(done.stdout.splitlines()[-1]).split("\0")
+        return version, list(filter(None, path))
+    return None
 
 
 @cache

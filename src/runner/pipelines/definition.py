@@ -41,7 +41,7 @@ RUN_KEYS = "runner's keys"
 REFERENCE = re.compile(r"\$\{step:\s*([^${}]*?)\s*\}")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_OWN_WORD = re.compile(r"(?i)(timeout|early_stop)=([\d.]+|true|false)")
+_OWN_WORD = re.compile(r"(?i)(timeout|early_stop|remote)=([\d.]+|true|false)")
 """Words that a file may keep for its steps to read, with a value that runner's key can't have."""
 _STEP_KEYS = ("task", "command", "deps")
 """What a step has besides its task's keys. A plain script's `args` are taken out of those later."""

@@ -12,12 +12,15 @@ from runner.execution.recorder import LiveRun, Origin
 from runner.execution.tracing import keep_file
 from runner.observer.region import preloading
 from runner.pipelines.definition import Step
+from runner.pipelines.remote_steps import RemoteSteps
 from runner.pipelines.request import StepRequest, is_on
 from runner.pipelines.steps import Decision, StepResult, StepRunner, link_step
 from runner.signals import Interrupted
 from runner.storage.directory import prune_lock
 from runner.storage.record import Record, RecordedStep
 from runner.terminal import echo
+
+_AFTER_A_PULL = Decision(reason="the remote is asked once its needs are here", is_certain=False)
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,26 @@ class PipelineSettings:
     shared: Sequence[str]
     jobs: int
     runner: StepRunner
+    remote: RemoteSteps | None
 
-    def decisions(self) -> dict[str, Decision]:
+    def decisions(self, ask_remote: bool = False) -> dict[str, Decision]:
         """Checks every step, and says for each whether it would run."""
         decisions: dict[str, Decision] = {}
         runs: dict[str, str] = {}
         with chdir(self.file.parent):
             for name, step in self.steps.items():
                 needed = {each: runs[each] for each in step.needs if each in runs}
+                request = StepRequest(step, self.shared, needed)
                 try:
-                    decisions[name] = self.runner.check(StepRequest(step, self.shared, needed))
+                    decisions[name] = self.runner.check(request)
                 except Refused as refusal:
                     raise Refused(f"{self.file.name}: {refusal}") from None
                 if record := decisions[name].reused:
                     runs[name] = str(record.path)
+                elif ask_remote and self.remote and (address := self.remote.find(request)):
+                    decisions[name] = Decision(pulled=address.name)
+                elif any(decisions[n].pulled or decisions[n] is _AFTER_A_PULL for n in step.needs):
+                    decisions[name] = _AFTER_A_PULL
         return decisions
 
 
@@ -142,8 +151,12 @@ class _Schedule:
             self._recorder.update(steps=steps)
 
     def _reusable(self, request: StepRequest) -> Record | None:
+        runner, remote = self._settings.runner, self._settings.remote
         with suppress(Refused):  # Running the step says what is wrong.
-            return self._settings.runner.reusable(request)
+            if not (record := runner.reusable(request)) and remote and remote.pull(request):
+                runner.clear_caches()
+                record = runner.reusable(request)
+            return record
         return None
 
     def _request(self, name: str) -> StepRequest:

@@ -24,6 +24,7 @@ from runner.storage.checksums import current_checksum, read_manifest
 from runner.storage.files import write_atomically
 from runner.storage.record import Record
 from runner.storage.store import Store
+from runner.traces.local_names import for_reuse
 from runner.traces.places import Places, project_root
 from runner.traces.state import CurrentState
 from runner.traces.trace import Trace
@@ -85,7 +86,7 @@ class StepState:
     def change_since(self, run: Record, key: StepKey, runs: Mapping[str, str]) -> str | None:
         """Returns the first thing that has changed. Paths in a step that isn't in `runs` pass."""
         if (asked := (run.path, *runs.items())) not in self._changes:
-            self._changes[asked] = next(self._changes_since(run, key, runs), None)
+            self._changes[asked] = next(self.changes(run, key, self.trace(run), runs), None)
         return self._changes[asked]
 
     def trace(self, run: Record) -> Trace | None:
@@ -115,15 +116,20 @@ class StepState:
     def has_gpu(self) -> bool:
         return bool(usable_gpus())
 
-    def _changes_since(self, run: Record, key: StepKey, runs: Mapping[str, str]) -> Iterator[str]:
-        if not (trace := self.trace(run)):
+    def changes(
+        self, run: Record, key: StepKey, trace: Trace | None, runs: Mapping[str, str]
+    ) -> Iterator[str]:
+        if not trace:
             yield f"{run.name} is damaged or unfinished"
             return
         if key.doubt:
             yield f"in {run.name}, {key.doubt}"
         if key.has_gpu is not None and key.has_gpu != self.has_gpu:
             yield "the device changed"
-        if key.python and self.interpreter(key.python[0], key.start) != key.python[1]:
+        python = find_interpreter(key.python[0]).program if key.python else sys.executable
+        counts_by_version = trace.source and trace.source.environment
+        by_path = None if counts_by_version else key.python
+        if by_path and self.interpreter(by_path[0], key.start) != by_path[1]:
             yield "the interpreter changed"
         moves: dict[str, str | None] = {}
         for reference, name in key.runs:
@@ -132,7 +138,9 @@ class StepState:
             if moves.setdefault(name, now) != now and now and moves[name]:
                 yield f"{reference} changed"
         urls = (f"{url} changed" for url, earlier in key.urls.items() if self.url(url) != earlier)
-        for change in chain(self.state(key.start).changes(trace, moves), urls):
+        state = self.state(key.start)
+        trace = for_reuse(trace, state.places, moves, python)
+        for change in chain(state.changes(trace, moves), urls):
             for reference, name in key.runs:
                 change = change.replace(name, reference)
             yield change

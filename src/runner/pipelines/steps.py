@@ -41,6 +41,7 @@ from runner.preflight.target import Configuration, Pins, Target
 from runner.scripts.kinds import open_code
 from runner.scripts.program import Program
 from runner.storage.files import replacing
+from runner.storage.pulled import Pulled, files_not_pulled
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.terminal import echo
@@ -58,8 +59,12 @@ class Decision:
     configuration: Configuration | None = None
     is_certain: bool = True
     """False if the steps before it may leave their files as they are, so that it is reused."""
+    pulled: str | None = None
+    """The run on the remote that can stand for it."""
 
     def __str__(self) -> str:
+        if self.pulled:
+            return f"will pull {self.pulled}"
         if self.reused:
             return f"reused:   {self.reused.name}"
         return f"{'will run:' if self.is_certain else 'may run: '} {self.reason}"
@@ -110,6 +115,14 @@ class StepRunner:
         same = self._earlier(request, arguments=arguments_digest(request))
         record = self._first_unchanged(same, request)
         return record if record and still_passes(record, request, self._store, self._pins) else None
+
+    def can_stand_for(self, request: StepRequest, run: Record, key: StepKey, trace: Trace) -> bool:
+        """Says whether a run on a remote would be reused, once it was pulled."""
+        return (
+            _has_interpreter_of(key, request)
+            and not any(self._state.changes(run, key, trace, request.runs))
+            and still_passes(run, request, self._store, self._pins)
+        )
 
     def decide(self, request: StepRequest, check_only: bool = False) -> Decision:
         for dep in (with_runs(each, request.step_folders) for each in request.step.deps):
@@ -216,12 +229,23 @@ class StepRunner:
             if name_of(a) in ("name", f"{PREFIX}name")
         ]
         tasks = [name for name in names if "/" not in name]
-        return ended_steps(self._store, tasks, program=program_digest(request.step), **fields)
+        found = ended_steps(self._store, tasks, program=program_digest(request.step), **fields)
+        return (
+            (run, key)
+            for run, key in found
+            if _has_interpreter_of(key, request) or not Pulled.read(run.path)
+        )
 
     def _first_unchanged(
         self, earlier: Iterable[tuple[Record, StepKey]], request: StepRequest
     ) -> Record | None:
-        sound = ((run, key) for run, key in earlier if run.status == "succeeded")
+        sound = (
+            (run, key)
+            for run, key in earlier
+            if run.status == "succeeded"
+            # In the root that it was made in, its baseline's name meant another run.
+            and (not Pulled.read(run.path) or still_passes(run, request, self._store, self._pins))
+        )
         same = (run for run, key in sound if not self._state.change_since(run, key, request.runs))
         return next(filter(is_intact, same), None)
 
@@ -243,7 +267,8 @@ class StepRunner:
             return Decision(reason=change)
         if request.pending and is_intact(run):
             return _waiting(request)
-        return Decision(reason=f"{run.name} is damaged or unfinished")
+        lacks = "was pulled without its files" if files_not_pulled(run.path) else None
+        return Decision(reason=f"{run.name} {lacks or 'is damaged or unfinished'}")
 
     @contextmanager
     def _step_lock(self, request: StepRequest) -> Iterator[None]:
@@ -272,6 +297,14 @@ def link_step(link: Path | None, record: Record) -> None:
         link.parent.mkdir(exist_ok=True)
         with replacing(link) as draft:
             draft.symlink_to(Path("../../..", record.name))
+
+
+def _has_interpreter_of(key: StepKey, request: StepRequest) -> bool:
+    """Checking a key starts its `python`, so one from a remote may name only the step's own."""
+    if not (python := key.python and key.python[0]):
+        return True
+    typed = (a for a in arguments_of(request) if name_of(a).removeprefix(PREFIX) == "python")
+    return any(python == each.partition("=")[2].strip("'\"") for each in typed)
 
 
 def _check_dep(dep: str) -> None:

@@ -13,13 +13,14 @@ from omegaconf import OmegaConf
 
 from runner.config.arguments import is_hydra_setting, name_of
 from runner.config.hydra_internals import parse_override
-from runner.config.quoting import is_odd_path, literal, parts_of, path_literal
+from runner.config.quoting import escape_interpolation, is_odd_path, literal, parts_of, path_literal
 from runner.config.stored import absolute
 from runner.errors import Refused
 from runner.overlay import overlaid_file
 from runner.pipelines import definition
 from runner.pipelines.definition import RUN_KEYS, Step
 from runner.pipelines.order import with_learned_needs
+from runner.pipelines.remote_steps import RemoteSteps
 from runner.pipelines.schedule import PipelineSettings, run_pipeline
 from runner.pipelines.steps import StepRunner
 from runner.pipelines.values import Written, as_stored, as_typed, as_word, from_argument, unquoted
@@ -28,6 +29,7 @@ from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
 from runner.preflight.paths import runs_named_in
 from runner.preflight.target import Configuration
+from runner.remotes.remote import default_remote
 from runner.scripts.command import fill
 from runner.scripts.program import Program
 from runner.scripts.task import record_program
@@ -100,6 +102,10 @@ class Pipeline(ForwardingTarget):
         if python and Path(python).exists() and python[0] != "/":
             # It was typed here, and the steps run in the file's folder.
             texts["python"] = path_literal(f"./{os.path.relpath(python, self._file.parent)}")
+        location = self._remote_of(run_settings, texts, typed_texts)
+        if location and "remote" in typed_texts:  # so that `rerun` finds it from any folder
+            run_values["remote"] = escape_interpolation(location)
+        remote = RemoteSteps(location, outputs, self._runner.can_stand_for) if location else None
         passed = [name for name in keys_that(Role.PASSES_TO_STEPS) if name in texts]
         # A bare `seed` reaches a step's own key of that name too.
         shared = [f"{PREFIX * (name != 'seed')}{name}={texts[name]}" for name in passed]
@@ -109,7 +115,9 @@ class Pipeline(ForwardingTarget):
         here = {name: RunSettings.model_fields[name].default for name in _ONLY_FOR_STEPS}
         configuration = Configuration(
             task=_TASK,
-            settings=PipelineSettings(self._file, steps, shared, run_settings.jobs, self._runner),
+            settings=PipelineSettings(
+                self._file, steps, shared, run_settings.jobs, self._runner, remote
+            ),
             run_settings=run_settings.model_copy(update=here),
             keys=keys,
             unresolved=config,
@@ -149,13 +157,23 @@ class Pipeline(ForwardingTarget):
     def dry_run(self, overrides: Sequence[str]) -> str:
         configuration = self.configure(overrides)
         with concealing(configuration.secrets):
-            decisions = configuration.settings.decisions()
+            decisions = configuration.settings.decisions(ask_remote=True)
         width = max(map(len, decisions))
         return "".join(f"{name:<{width}}  {each}\n" for name, each in decisions.items())
 
     def close(self) -> None:
         if self._runner:
             self._runner.clear_caches()
+
+    def _remote_of(
+        self, settings: RunSettings, given: Collection[str], typed: Collection[str]
+    ) -> str | None:
+        """A folder that is typed starts where `push` would take it from, and not at the file."""
+        location = settings.remote if "remote" in given else default_remote()
+        if not location or "://" in location:
+            return location
+        start = self._file.parent if "remote" in given and "remote" not in typed else Path()
+        return str(absolute(start / Path(location).expanduser()))
 
     def _texts_in_file(self, content: Mapping[str, Any]) -> dict[str, str]:
         """Returns the text of each of runner's keys above `steps:`, as if it had been typed."""

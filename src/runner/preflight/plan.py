@@ -67,8 +67,8 @@ class Resolver:
             configuration.run_settings,
         )
         outputs = absolute(ours.outputs)
-        if ours.until:
-            raise Refused(f"until is for pipelines, and {configuration.name} has no steps")
+        for key in (key for key in ("until", "remote") if getattr(ours, key)):
+            raise Refused(f"{key} is for pipelines, and {configuration.name} has no steps")
         if ours.gpus:
             check_gpus(ours.gpus)
         engine = engine_named(ours.engine)

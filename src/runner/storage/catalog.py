@@ -114,6 +114,7 @@ def columns_of(run: Record) -> dict[str, Any]:
         **{f"metrics.{name}": value for name, value in run.metrics.items()},
         **{f"settings.{name}": value for name, value in run.settings.items()},
         **own,
+        "id": run.id,
         "commit": run.code and run.code["commit"],
         "sources": sources_of(run),
     }

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import Refused
@@ -14,6 +14,7 @@ from runner.storage.files import replacing
 VERSION = re.compile(r"v([0-9]{4,})")
 TERMINAL_LOG = ".terminal.log"
 """In a run or a sweep that was queued: all that a terminal would have shown."""
+PULL_LOCK = ".pull.lock"
 _TAKEN_NUMBER = re.compile(r"/\.?v([0-9]{4,})(?=[./])")
 """Finds, among names that are joined by slashes, each version and each deleted one's mark."""
 
@@ -25,12 +26,7 @@ def default_outputs() -> str:
 def claim_version(parent: Path) -> Path:
     """Creates the next version directory. `mkdir` settles a race between processes or hosts."""
     try:
-        if not parent.exists():
-            _hide_from_git(parent.parent)
-        make_folder(parent)
-        for folder in (parent, parent / ".scratch", parent / ".index"):
-            if folder.is_dir() and folder.stat().st_uid != os.geteuid():
-                _check_writable(folder)
+        make_task_folder(parent)
         number = _highest_number(parent)
         while True:
             number += 1
@@ -44,10 +40,37 @@ def claim_version(parent: Path) -> Path:
         ) from None
 
 
+def make_task_folder(parent: Path) -> None:
+    if not parent.exists():
+        _hide_from_git(parent.parent)
+    make_folder(parent)
+    for folder in (parent, parent / ".scratch", parent / ".index"):
+        if folder.is_dir() and folder.stat().st_uid != os.geteuid():
+            _check_writable(folder)
+
+
+def free_version(parent: Path, wanted: str) -> Path:
+    """Returns this version's directory, or the next free one if a run has or had that number."""
+    retired = (int(mark.name[2:].partition(".")[0]) for mark in parent.glob(".v[0-9]*.retired"))
+    if not os.path.lexists(parent / wanted) and int(wanted[1:]) > max(retired, default=0):
+        return parent / wanted
+    return parent / f"v{_highest_number(parent) + 1:04}"
+
+
+def move_to_version(folder: Path, version: Path) -> bool:
+    """Makes a folder that version, whole and at once. Returns False if another has claimed it."""
+    try:
+        version.mkdir()
+    except FileExistsError:
+        return False
+    folder.rename(version)
+    return True
+
+
 def _hide_from_git(outputs: Path) -> None:
     """Has a root that holds nothing yet ignore itself."""
     outputs.mkdir(parents=True, exist_ok=True)
-    is_new = {*os.listdir(outputs)} <= {".work", ".lock", ".steps.lock"}  # noqa: PTH208
+    is_new = {*os.listdir(outputs)} <= {".work", ".lock", ".steps.lock", PULL_LOCK}  # noqa: PTH208
     if is_new and not outputs.samefile("."):
         (outputs / ".gitignore").write_text("*\n")
 
@@ -71,10 +94,13 @@ def group_writable(outputs: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def prune_lock(outputs: Path, shared: bool) -> Iterator[None]:
+def prune_lock(outputs: Path, shared: bool) -> AbstractContextManager[None]:
     """Holds the lock that `prune` takes alone, and that all who rely on a run staying share."""
-    file = outputs / ".lock"
+    return locked(outputs / ".lock", shared)
+
+
+@contextmanager
+def locked(file: Path, shared: bool) -> Iterator[None]:
     with ExitStack() as stack:
         # A read-only root can't be pruned, and some network file systems have no locks.
         with suppress(OSError):

@@ -1,5 +1,6 @@
 """What a run was for, in its user's words. A note lies beside the run, since it may change."""
 
+import os
 from pathlib import Path
 
 from runner.storage.directory import make_folder
@@ -16,11 +17,18 @@ def note_of(run: Path) -> str:
         return ""
 
 
-def set_note(run: Path, text: str) -> None:
+def note_time(run: Path) -> int:
+    """Returns when the note of a run that has one was written, in nanoseconds."""
+    return _file_of(run).stat().st_mtime_ns
+
+
+def set_note(run: Path, text: str, time_ns: int | None = None) -> None:
     """Replaces the run's note. Blank text removes it."""
     if text.strip():
         make_folder(_file_of(run).parent)
         write_atomically(_file_of(run), f"{text.strip()}\n")
+        if time_ns is not None:
+            os.utime(_file_of(run), ns=(time_ns, time_ns))
     else:
         _file_of(run).unlink(missing_ok=True)
 

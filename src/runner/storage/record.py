@@ -184,9 +184,8 @@ class Record:
     requirements: list[RecordedRequirement] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if not self.id:  # From what is fixed when a run starts, for a record that has none.
-            start = ascii([self.task, self.started.isoformat(), self.host, self.pid])
-            object.__setattr__(self, "id", xxhash.xxh3_128_hexdigest(start.encode()))
+        if not self.id:
+            object.__setattr__(self, "id", derived_id(self.task, self.started, self.host, self.pid))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Record":
@@ -252,6 +251,11 @@ class Record:
         )
 
 
+def derived_id(task: str, started: datetime, host: str, pid: int) -> str:
+    """Returns an id from what is fixed at the start, for a record that has none."""
+    return xxhash.xxh3_128_hexdigest(ascii([task, started.isoformat(), host, pid]).encode())
+
+
 def is_run(folder: Path) -> bool:
     """Says whether a folder is a run. Other tools write a `run.json` too, but not the rest."""
     return all((folder / name).is_file() for name in ("run.json", "config.yaml", "run.log"))
@@ -266,12 +270,17 @@ def as_json(stored: object) -> dict[str, Any]:
     return {"format": FORMAT, **msgspec.to_builtins(stored, enc_hook=str)}
 
 
-def write_record(stored: object, file: Path) -> None:
+def stored_fields(stored: object) -> dict[str, Any]:
+    """Returns what the file of a run or a sweep holds."""
     fields = as_json(stored)
     del fields["path"]  # so that the directory can be moved
     if (status := fields.get("status")) in _STORED_AS:
         fields |= {"status": _STORED_AS[status], "substatus": status}
-    write_atomically(file, json.dumps(fields, indent=2) + "\n")
+    return fields
+
+
+def write_record(stored: object, file: Path) -> None:
+    write_atomically(file, json.dumps(stored_fields(stored), indent=2) + "\n")
 
 
 def decode_json(data: bytes) -> Any:
@@ -286,16 +295,26 @@ def read_record(kind: type[T], folder: Path, name: str) -> T:
     try:
         with open(file, "rb") as stream:  # noqa: PTH123
             fields = decode_json(stream.read())
+    except OSError as error:
+        raise Refused(f"can't read {file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise _damaged(file, error) from None
+    return record_from(kind, fields, folder, file)
+
+
+def record_from(kind: type[T], fields: Any, folder: Path, file: str) -> T:
+    """Returns the run or sweep in `folder`, given what its `file` holds."""
+    try:
         if fields["format"] > FORMAT:
             raise Refused(
                 f"{file} has format {fields['format']} and this runner reads up to {FORMAT}; "
                 "upgrade runner"
             )
-        if fields.get("substatus") in _STORED_AS:
-            fields["status"] = fields["substatus"]
-        stored = msgspec.convert({**fields, "path": folder}, kind)
-    except OSError as error:
-        raise Refused(f"can't read {file}: {error.strerror}") from None
+        status = {"status": fields["substatus"]} if fields.get("substatus") in _STORED_AS else {}
+        return msgspec.convert({**fields, **status, "path": folder}, kind)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise Refused(f"{file} is damaged ({error}); restore it, or delete its folder") from None
-    return stored
+        raise _damaged(file, error) from None
+
+
+def _damaged(file: str, error: Exception) -> Refused:
+    return Refused(f"{file} is damaged ({error}); restore it, or delete its folder")

@@ -113,6 +113,13 @@ class Store:
         pairs = zip(places, table.columns["sources"], strict=True)
         return [f"{folder.name}/{version}" for (folder, version), each in pairs if name in each]
 
+    def ids(self, task: str) -> dict[str, Path]:
+        """Returns the directory of each of a task's runs, or of each of "sweeps", by its id."""
+        if task == "sweeps":
+            return {sweep.id: sweep.path for sweep in self.sweeps()}
+        places, table = self._table([task], {"id", "started"}, quick=False)
+        return {id_: Path(*place) for id_, place in zip(table.columns["id"], places, strict=True)}
+
     def sweeps(self) -> Iterator[Sweep]:
         """Yields the sweeps, newest first."""
         for folder in self.versions("sweeps"):
@@ -231,10 +238,11 @@ class Store:
             return None
 
     def _report(self, directory: Path, refusal: Refused) -> None:
-        if directory.exists():  # else it has just been pruned
-            self.damaged[directory] = str(refusal)
-            if not self._quiet:
-                warn(str(refusal))
+        with suppress(OSError):  # It has just been pruned.
+            if any(directory.iterdir()):  # An empty one is only claimed.
+                self.damaged[directory] = str(refusal)
+                if not self._quiet:
+                    warn(str(refusal))
 
     def _load(self, directory: Path) -> Record:
         """Reads a run. One that is live or was killed has its curves' last values as metrics."""

@@ -13,7 +13,7 @@ from runner.errors import Refused
 from runner.storage.files import write_atomically
 from runner.storage.liveness import is_live
 from runner.storage.ranking import Job, Objective, Point, Verdict, points_of, rank
-from runner.storage.record import LIVE, Record, RecordedCode, Status, read_record
+from runner.storage.record import LIVE, Record, RecordedCode, Status, derived_id, read_record
 from runner.storage.requirements import unmet_message
 from runner.task.outputs import Metric
 
@@ -66,6 +66,11 @@ class Sweep:
                 return sweep.with_jobs()
         sweep = read_record(cls, sweep.path, "sweep.json")  # it may have ended meanwhile
         return sweep if sweep.ended else replace(sweep, status="interrupted").with_jobs()
+
+    @property
+    def id(self) -> str:
+        """Unique anywhere, and the same in every copy."""
+        return derived_id(self.task, self.started, self.host, self.pid)
 
     @property
     def name(self) -> str:

@@ -113,6 +113,8 @@ class RunSettings(SharedSettings):
     """Makes curves of lines that your code prints: `epoch {step} loss {loss}`, or a list."""
     note: Annotated[str | None, _MAY_CHANGE] = None
     """What the run is for; `runner note` changes it later."""
+    remote: Annotated[str | None, Role.ONLY_FOR_STEPS | _MAY_CHANGE] = None
+    """In a pipeline, a folder or URL whose pushed steps are reused; by default `$RUNNER_REMOTE`."""
 
     @field_validator("timeout", mode="before")
     @classmethod

@@ -3,19 +3,23 @@
 import os
 import platform
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import util
 from itertools import chain
 from os.path import realpath
+from pathlib import Path
 
 from runner.libraries.installed import Site
 from runner.observer import accesses
 from runner.observer.watcher import note
+from runner.traces.checksum_cache import ChecksumCache
+from runner.traces.local_names import without_environment
 from runner.traces.places import Kind, Places
 from runner.traces.readings import Readings, look_up, modules_in, variable_digest
-from runner.traces.trace import ABSENT, Content, Files, Trace, split
+from runner.traces.trace import ABSENT, ELSEWHERE, Content, Files, Trace, split
 
 Moves = Mapping[str, str | None]
 """For a name in a trace, the path that has taken its place; None where that isn't known yet."""
@@ -40,7 +44,7 @@ class CurrentState:
 
     def changed_inputs(self, trace: Trace, moves: Moves | None = None) -> Iterator[str]:
         """Yields those that are about what it read, other than libraries."""
-        where = _Where(self.places, moves or {})
+        trace, where = without_environment(trace, self.places), _Where(self.places, moves or {})
         return chain(
             self._changed_surroundings(trace),
             self._changed_files(trace.read, where, "", set()),
@@ -54,18 +58,22 @@ class CurrentState:
                 if (now := self._version(folder, library)) != earlier:
                     yield f"{library} changed from {earlier} to {now}"
 
-    def holds(self, folder: str, name: str, content: Content) -> bool | None:
+    def holds(
+        self, folder: str, name: str, content: Content, cache: ChecksumCache | None = None
+    ) -> bool | None:
         """Says whether a file is as it was; None if it is gone."""
         size, mtime_ns, ctime_ns, checksum = content
         try:
             status = os.stat(folder + name)
         except OSError:
             return None
-        if status.st_size != size:
+        if status.st_size != size or not stat.S_ISREG(status.st_mode):
             return False
         is_untouched = status.st_mtime_ns == mtime_ns
         if checksum is None or (is_untouched and status.st_ctime_ns == ctime_ns):
             return is_untouched
+        if cache and ctime_ns == ELSEWHERE and not self._readings.run_at(folder):
+            return cache.checksum(name, status) == checksum
         return self._readings.checksum(folder, name, status) == checksum
 
     def edited(self, trace: Trace) -> Iterator[str]:
@@ -114,7 +122,7 @@ class CurrentState:
                 yield f"{name} on PATH changed from {earlier} to {now}"
         for name, earlier in trace.modules.items():
             with suppress(ImportError, ValueError):
-                spec = util.find_spec(name)
+                spec = "." not in name and util.find_spec(name)  # which would import a parent
                 if spec and spec.origin and places.name_of(spec.origin) != earlier:
                     yield f"the module {name} is another file"
 
@@ -122,14 +130,17 @@ class CurrentState:
         self, files: Files[Content], where: "_Where", aside: str, exempt: set[str]
     ) -> Iterator[str]:
         for named, contents in files.folders():
-            folder = where(named)
-            for name, content in contents.items() if folder else ():
-                if (holds := self.holds(folder or "", name, content)) or named + name in exempt:
-                    continue
-                if holds is False:
-                    yield f"{named}{name}{aside} changed"
-                elif self.places.of(folder or "").kind is not Kind.CACHE:
-                    yield f"{named}{name}{aside} is gone"
+            if not (folder := where(named)):
+                continue
+            with ChecksumCache(Path(self.places.outputs), folder) as cache:
+                for name, content in contents.items():
+                    holds = self.holds(folder, name, content, cache)
+                    if holds or named + name in exempt:
+                        continue
+                    if holds is False:
+                        yield f"{named}{name}{aside} changed"
+                    elif self.places.of(folder).kind is not Kind.CACHE:
+                        yield f"{named}{name}{aside} is gone"
 
     def _changed_searches(self, trace: Trace, where: "_Where") -> Iterator[str]:
         for name, earlier in trace.listings.items():

@@ -7,9 +7,10 @@ A folder's name ends in a slash, but for the project's own, which is empty.
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from itertools import islice
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, BinaryIO, Generic, Self, TypeVar
 
 import msgspec
 import xxhash
@@ -23,6 +24,9 @@ TRACE = ".trace.jsonl"
 T = TypeVar("T")
 Content = tuple[int, int, int, str | None]
 """A file's size, its modification and change times, and its checksum if it counts by that."""
+
+ELSEWHERE = -1
+"""In place of a time that was another machine's."""
 
 ABSENT, IS_FOLDER = -1, -2
 """What a look-up found, where that is not a file's size."""
@@ -81,6 +85,31 @@ class Files(Generic[T]):
 
 
 @dataclass
+class Environment:
+    """The one Python that a run used."""
+
+    python: str
+    """Its version."""
+    started_by: str | None
+    """In a command, a name on PATH or else a path. None where runner chose the interpreter."""
+    programs: str
+    """Its `bin/`; empty for the system's."""
+    sites: list[str]
+    installed: dict[str, str] = field(default_factory=dict)
+    """The files that were read in those folders, each with its `placeless_checksum`."""
+
+
+@dataclass
+class Source:
+    """What a trace that was pushed keeps of the machine that it was made on."""
+
+    home: str
+    environment: Environment | None
+    spelt: dict[str, str] = field(default_factory=dict)
+    """For the path that a run has now, the name under which the code read it."""
+
+
+@dataclass
 class Facts:
     """All of a trace but its files."""
 
@@ -116,6 +145,8 @@ class Facts:
     """In a unit's trace, the module whose project its names start from."""
     previous: str | None = None
     """In a unit's trace, the trace that has what its worker had read before."""
+    source: Source | None = None
+    """Set once it has been pushed."""
 
 
 @dataclass
@@ -128,17 +159,26 @@ class Trace(Facts):
     @classmethod
     def load(cls, file: Path) -> Self | None:
         """Returns the trace in a file, or None if that is missing or damaged."""
-        with suppress(OSError, ValueError, KeyError, TypeError), file.open("rb") as stream:
+        with suppress(OSError), file.open("rb") as stream:
+            return cls.parse(stream)
+        return None
+
+    @classmethod
+    def parse(cls, stream: BinaryIO) -> Self | None:
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
             header = decode_json(stream.readline())
             trace = cls(**vars(msgspec.convert(header, Facts)))
             for part in _PARTS:
-                getattr(trace, part).blocks = [stream.readline() for _ in range(header[part])]
+                getattr(trace, part).blocks = list(islice(stream, header[part]))
             return trace if stream.readline() == _seal(trace._lines()) else None
         return None
 
     @classmethod
     def of(cls, run: Record) -> Self | None:
         return cls.load(run.path / run.trace) if run.trace else None
+
+    def without_files(self) -> "Trace":
+        return Trace(**{each.name: getattr(self, each.name) for each in fields(Facts)})
 
     def text(self, secrets: Secrets | None = None) -> list[bytes]:
         """Returns its lines. A name that holds a secret is masked, and so never holds again."""
@@ -161,6 +201,9 @@ class Trace(Facts):
     def _lines(self) -> list[bytes]:
         parts: dict[str, list[bytes]] = {part: getattr(self, part).lines() for part in _PARTS}
         header = {name: len(parts[name]) if name in parts else v for name, v in vars(self).items()}
+        # Left out where it is None, so that the seal of a trace from before this field holds.
+        if source := header.pop("source"):
+            header["source"] = msgspec.to_builtins(source)
         return [_encoded(header), *(line for lines in parts.values() for line in lines)]
 
 

@@ -1,0 +1,1 @@
+"""Runs on their way between outputs roots, through a folder or a bucket."""

@@ -1,0 +1,103 @@
+"""Rewrites the files of a pulled run that refer to other runs, for their names in this root."""
+
+import io
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import yaml
+
+from runner.config.quoting import path_literal
+from runner.config.stored import as_yaml
+from runner.remotes.layout import Damaged, Stored
+from runner.remotes.references import Renaming
+from runner.storage.catalog import STEP
+from runner.storage.sweep import Sweep
+from runner.traces.trace import Content, Source, Trace, split
+
+Rewrite = Callable[[bytes, Renaming], bytes]
+
+_PLAIN_PATH = re.compile(r"[\w./-]*", re.ASCII)
+
+
+def rewrites_for(stored: Stored) -> dict[str, Rewrite]:
+    """Returns what renames the runs in each file that may name any, other than the record."""
+    if isinstance(stored, Sweep):
+        return {"summary.csv": _table, "report.html": _table}
+    trace = {stored.trace: _trace} if stored.trace else {}
+    return {"config.yaml": renamed_config, STEP: _step_key, **trace}
+
+
+def renamed_record(fields: dict[str, Any], renaming: Renaming) -> bytes:
+    renamed = renaming.values(fields) | {"task": fields["task"]}
+    inputs = zip(fields.get("inputs", {}).values(), renamed.get("inputs", {}).values(), strict=True)
+    for before, after in inputs:
+        for then, now in zip(before["runs"], after["runs"], strict=True):
+            now["run"] = renaming.name(then["run"], then["path"])
+    if (program := fields.get("program")) and program["kind"] != "command":
+        renamed["program"]["overrides"] = [_override(e, renaming) for e in program["overrides"]]
+    return (json.dumps(renamed, indent=2) + "\n").encode()
+
+
+def renamed_config(data: bytes, renaming: Renaming) -> bytes:
+    if renaming.text(text := data.decode()) == text:
+        return data
+    if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+        raise ValueError("it has an alias")  # which may stand for a billion values
+    return as_yaml(renaming.values(yaml.safe_load(text))).encode()
+
+
+def _override(override: str, renaming: Renaming) -> str:
+    """Quotes a path that has come to hold what Hydra's grammar would mangle."""
+    key, _, value = override.partition("=")
+    renamed = renaming.text(value)
+    if _PLAIN_PATH.fullmatch(value) and not _PLAIN_PATH.fullmatch(renamed):
+        return f"{key}={path_literal(renamed)}"
+    return renaming.text(override)
+
+
+def _table(data: bytes, renaming: Renaming) -> bytes:
+    return renaming.text(data.decode(), with_paths=False).encode()
+
+
+def _step_key(data: bytes, renaming: Renaming) -> bytes:
+    key = json.loads(data)
+    key["runs"] = [[reference, renaming.path(path)] for reference, path in key["runs"]]
+    return json.dumps(key).encode()
+
+
+def _trace(data: bytes, renaming: Renaming) -> bytes:
+    if not (trace := Trace.parse(io.BytesIO(data))):
+        return data  # It is the same as none, here as where it was made.
+    source = trace.source or Source("", None)
+    spelt: dict[str, str] = {}
+
+    def moved(name: str) -> str:
+        for then, now in renaming.runs_above(name):
+            spelt.setdefault(now, source.spelt.get(then, then))
+        return renaming.path(name)
+
+    copy = trace.without_files()
+    for part, kind in {"read": Content, "written": Content, "looked_up": int}.items():
+        for folder, files in getattr(trace, part).folders():
+            now = moved(folder)
+            for name, value in msgspec.convert(files, dict[str, kind]).items():  # type: ignore[valid-type]
+                is_run = name[:1] == "v" and now == folder
+                getattr(copy, part).add(
+                    *(split(moved(now + name)) if is_run else (now, name)), value
+                )
+    for part in ("listings", "patterns", "unread", "no_modules"):
+        setattr(copy, part, {moved(name): value for name, value in getattr(trace, part).items()})
+    copy.links = {moved(name): moved(target) for name, target in trace.links.items()}
+    copy.transient = list(map(moved, trace.transient))
+    copy.source = Source(source.home, source.environment, spelt)
+    return b"".join(copy.text())
+
+
+def rewritten(name: str, rewrite: Callable[[], bytes]) -> bytes:
+    try:
+        return rewrite()
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, yaml.YAMLError) as e:
+        raise Damaged(f"{name} is damaged ({' '.join(str(e).split())})") from None
