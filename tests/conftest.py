@@ -73,6 +73,7 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_outputs(monkeypatch):
     monkeypatch.delenv("RUNNER_OUTPUTS", raising=False)
+    monkeypatch.delenv("RUNNER_REMOTE", raising=False)
     # Or this checkout's uncommitted changes would be in each run's code.diff.
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(ROOT))
 

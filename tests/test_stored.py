@@ -103,3 +103,18 @@ def test_a_projects_runs_are_run_again_and_resumed(cli, project):
 def test_prune_spares_what_a_projects_tag_and_pipeline_need(cli, project):
     chosen = json.loads(cli("prune", "--dry-run", "--json").stdout)["runs"]
     assert chosen == ["train/v0005", "train/v0003", "train/v0002", "count/v0001"]
+
+
+def test_the_first_format_of_a_remote_is_listed_and_pulled(cli, tmp_path):
+    remote = Path(__file__).with_name("stored") / "remote-1"
+    listed = json.loads(cli("ls", "train", "--sort=loss", "--json", "--remote", remote).stdout)
+    assert [run["metrics"]["loss"] for run in listed] == [0.125, 0.25, 0.5]
+    cli("name=train", "--", "true")
+    assert cli("pull", remote).returncode == 0
+    prod = Record.load(tmp_path / "outputs/train/prod")
+    assert (prod.name, prod.note) == ("train/v0004", "the best so far")
+    assert (prod.path / "files/last").read_text() == "0.125\n"
+    assert (tmp_path / "outputs/flow/latest/steps/fit").resolve() == prod.path
+    assert cli("verify", "flow/latest").returncode == 0
+    sweep = json.loads(cli("show", "sweeps/latest", "--json").stdout)
+    assert [job["run"] for job in sweep["jobs"]] == ["train/v0002", "train/v0003"]

@@ -1,11 +1,11 @@
 """`runner completion SHELL`: a script that asks this command for the words that fit."""
 
 import argparse
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from runner.cli.parser import COMMANDS, build_parser
+from runner.storage.directory import default_remote
 from runner.storage.store import Store
 from runner.task.declaration import presets_in
 
@@ -58,7 +58,7 @@ def _candidates(earlier: list[str], word: str, outputs: Path) -> Iterable[str]:
         return _SCRIPTS if command == "completion" else []
     tasks = store.tasks()
     is_first = command in ("push", "pull") and not any(each[0] != "-" for each in earlier[1:])
-    if earlier[-1] == "--remote" or (is_first and not os.environ.get("RUNNER_REMOTE")):
+    if earlier[-1] == "--remote" or (is_first and not default_remote()):
         return []  # It is a remote, and the shell completes a folder's name.
     if (command == "ls" and earlier[-1] != "--baseline") or (
         command == "prune" and "/" not in word

@@ -11,6 +11,7 @@ from pathlib import Path
 from runner.cli.printing import aligned, print_json, print_table
 from runner.errors import Refused
 from runner.reports.facts import brief_settings
+from runner.storage.directory import default_remote
 from runner.storage.query import Query
 from runner.storage.record import Record, as_json
 from runner.storage.rows import Runs, csv_of
@@ -42,7 +43,7 @@ def main(options: argparse.Namespace) -> int:
 
 def _list_remote(options: argparse.Namespace) -> None:
     from runner.remotes.catalog import Catalog
-    from runner.remotes.remote import default_remote, opened
+    from runner.remotes.remote import opened
 
     if not (location := options.remote or default_remote()):
         raise Refused("give --remote a folder or a URL, or set RUNNER_REMOTE")

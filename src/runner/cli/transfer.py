@@ -7,8 +7,9 @@ from dataclasses import asdict
 
 from runner.cli.printing import print_json
 from runner.errors import Refused
-from runner.remotes.remote import MARKER, default_remote
+from runner.remotes.remote import MARKER
 from runner.remotes.tally import Tally
+from runner.storage.directory import default_remote
 from runner.terminal import echo, format_size, warn
 
 _MOST_NAMED = 20
@@ -44,7 +45,7 @@ def report(tally: Tally, names: Sequence[str], as_json: bool, did: str, where: s
     for problem in tally.problems:
         echo(f"error: {problem}", "red")
     moved = f"{_count(len(tally.runs), 'run')} {where}"
-    files = f": {_count(tally.files, 'file')}, {format_size(tally.bytes)}" * bool(tally.files)
+    files = f": {_count(tally.files, 'file')}, {format_size(tally.size)}" * bool(tally.files)
     known = f"; {_count(tally.unchanged, 'run')} needed nothing" * bool(tally.unchanged)
     echo(f"{did} {moved}{files}{known}." + f" Tags: {', '.join(tally.tags)}." * bool(tally.tags))
     return status

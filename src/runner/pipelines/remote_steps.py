@@ -1,24 +1,22 @@
 """Looks on a remote for a run that can stand for a step, and pulls it."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 
 import msgspec
 
 from runner.errors import describe
 from runner.pipelines.request import StepRequest, arguments_digest, is_on, program_digest
 from runner.pipelines.step_key import StepKey
+from runner.pipelines.steps import StepRunner
 from runner.remotes.layout import Address, Damaged
 from runner.remotes.pull import Pull
 from runner.remotes.remote import Remote
 from runner.storage.record import Record
 from runner.terminal import echo, warn
 from runner.traces.trace import Trace
-
-Holds = Callable[[StepRequest, Record, StepKey, Trace], bool]
 
 _MOST_CANDIDATES = 100
 """Each costs two requests, and a step that is pushed every day has many."""
@@ -27,8 +25,8 @@ _MOST_CANDIDATES = 100
 class RemoteSteps:
     """No fault of the remote fails a pipeline: it warns once, and the steps are computed."""
 
-    def __init__(self, location: str, outputs: Path, holds: Holds) -> None:
-        self._location, self._outputs, self._holds = location, outputs, holds
+    def __init__(self, location: str, runner: StepRunner) -> None:
+        self._location, self._runner = location, runner
         self._remote: Remote | None = None
         self._has_failed = False
 
@@ -45,7 +43,9 @@ class RemoteSteps:
                     key = msgspec.convert(step.key, StepKey)
                     trace = Trace.parse(io.BytesIO(remote.document(step.trace, "its trace")))
                     run = remote.entry(step.address).stored(step.address)
-                    if trace and isinstance(run, Record) and self._holds(request, run, key, trace):
+                    if not (trace and isinstance(run, Record)):
+                        continue
+                    if self._runner.can_stand_for(request, run, key, trace):
                         return step.address
         return None
 
@@ -55,7 +55,7 @@ class RemoteSteps:
             return False
         with self._giving_up_on_a_fault():
             echo(f"{request.step.name}: pulling {address.name} from {self._open().name}")
-            tally = Pull(self._open(), self._outputs, with_tags=False).run([address])
+            tally = Pull(self._open(), self._runner.outputs, with_tags=False).run([address])
             for problem in tally.problems:
                 warn(problem)
             return bool(tally.runs)

@@ -4,7 +4,9 @@ import graphlib
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.errors import Failed, Refused
 from runner.execution.pool import JobPool
@@ -12,13 +14,15 @@ from runner.execution.recorder import LiveRun, Origin
 from runner.execution.tracing import keep_file
 from runner.observer.region import preloading
 from runner.pipelines.definition import Step
-from runner.pipelines.remote_steps import RemoteSteps
 from runner.pipelines.request import StepRequest, is_on
 from runner.pipelines.steps import Decision, StepResult, StepRunner, link_step
 from runner.signals import Interrupted
 from runner.storage.directory import prune_lock
 from runner.storage.record import Record, RecordedStep
 from runner.terminal import echo
+
+if TYPE_CHECKING:
+    from runner.pipelines.remote_steps import RemoteSteps
 
 _AFTER_A_PULL = Decision(reason="the remote is asked once its needs are here", is_certain=False)
 
@@ -30,7 +34,15 @@ class PipelineSettings:
     shared: Sequence[str]
     jobs: int
     runner: StepRunner
-    remote: RemoteSteps | None
+    remote_location: str | None
+
+    @cached_property
+    def remote(self) -> "RemoteSteps | None":
+        if not self.remote_location:
+            return None
+        from runner.pipelines.remote_steps import RemoteSteps  # which most pipelines never need
+
+        return RemoteSteps(self.remote_location, self.runner)
 
     def decisions(self, ask_remote: bool = False) -> dict[str, Decision]:
         """Checks every step, and says for each whether it would run."""

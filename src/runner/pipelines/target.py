@@ -20,7 +20,6 @@ from runner.overlay import overlaid_file
 from runner.pipelines import definition
 from runner.pipelines.definition import RUN_KEYS, Step
 from runner.pipelines.order import with_learned_needs
-from runner.pipelines.remote_steps import RemoteSteps
 from runner.pipelines.schedule import PipelineSettings, run_pipeline
 from runner.pipelines.steps import StepRunner
 from runner.pipelines.values import Written, as_stored, as_typed, as_word, from_argument, unquoted
@@ -29,10 +28,10 @@ from runner.plugins.registry import Plugins
 from runner.preflight.forwarding import ForwardingTarget
 from runner.preflight.paths import runs_named_in
 from runner.preflight.target import Configuration
-from runner.remotes.remote import default_remote
 from runner.scripts.command import fill
 from runner.scripts.program import Program
 from runner.scripts.task import record_program
+from runner.storage.directory import default_remote
 from runner.task.declaration import Task
 from runner.task.settings import Config, Role, RunSettings, keys_that
 from runner.terminal import concealing, format_value, warn
@@ -105,7 +104,6 @@ class Pipeline(ForwardingTarget):
         location = self._remote_of(run_settings, texts, typed_texts)
         if location and "remote" in typed_texts:  # so that `rerun` finds it from any folder
             run_values["remote"] = escape_interpolation(location)
-        remote = RemoteSteps(location, outputs, self._runner.can_stand_for) if location else None
         passed = [name for name in keys_that(Role.PASSES_TO_STEPS) if name in texts]
         # A bare `seed` reaches a step's own key of that name too.
         shared = [f"{PREFIX * (name != 'seed')}{name}={texts[name]}" for name in passed]
@@ -116,7 +114,7 @@ class Pipeline(ForwardingTarget):
         configuration = Configuration(
             task=_TASK,
             settings=PipelineSettings(
-                self._file, steps, shared, run_settings.jobs, self._runner, remote
+                self._file, steps, shared, run_settings.jobs, self._runner, location
             ),
             run_settings=run_settings.model_copy(update=here),
             keys=keys,

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -81,7 +82,7 @@ class Arrival:
                 return True
         return False
 
-    def install(self, remote: str, here: Mapping[str, Path]) -> Path:
+    def install(self, remote: str, here: dict[str, Path]) -> Path:
         """Gives it its place, and returns that. `here` has the runs in this root, by mark."""
         for name in filter(self._is_wanted, self._listing.links):
             os.symlink(self._listing.links[name], self.folder / name)
@@ -92,11 +93,8 @@ class Arrival:
         pulled.write(self.folder)
         while True:
             run = free_version(self.folder.parents[1], self.address.version)
-            known = {
-                each.mark: here[each.mark] for each in self.entry.references if each.mark in here
-            }
-            renaming = Renaming(self.entry.references, known | {self.address.mark: run}, self._root)
-            self._write_references(renaming)
+            with_it = ChainMap({self.address.mark: run}, here)
+            self._write_references(Renaming(self.entry.references, with_it, self._root))
             if move_to_version(self.folder, run):
                 break
         self._remove_folder()

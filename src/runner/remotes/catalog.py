@@ -46,7 +46,7 @@ class Catalog:
         rows = [columns_of(run) | {"tag": tags.get(run.path)} for run in runs]
         columns = {name: [row.get(name, MISSING) for row in rows] for name in query.columns}
         table = Table(columns, lambda: {n for run in runs for n in (*run.metrics, *run.settings)})
-        return [runs[place] for place in query.answer(table)], tags
+        return [runs[place] for place in query.answer(table)[: query.limit]], tags
 
     def sweeps(self) -> list[Sweep]:
         addresses = (each for each in self._remote.addresses.values() if each.task == SWEEPS)

@@ -144,7 +144,11 @@ class Entry:
         for path in filter(None, _paths_in(stored)):
             _check_inside(path.removesuffix("/"))
         declared = {each.name for each in self.references}
-        for name in {*names_in(stored), *declared}:
+        for name in (names := names_in(stored)):
+            _check_inside(name)
+        # An input may be a run that was copied out of its root, under any name.
+        in_a_root = filter(REFERENCE.fullmatch, names)
+        for name in {*in_a_root, *names_in(stored, with_inputs=False), *declared}:
             if not (name in declared and REFERENCE.fullmatch(name)):
                 raise Damaged(f"its record refers to {name!r}, which is no run's name")
         return stored

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -31,7 +31,6 @@ from runner.storage.checksums import checksum_of, read_manifest
 from runner.storage.directory import PULL_LOCK, group_writable, locked, point_link, prune_lock
 from runner.storage.files import write_atomically
 from runner.storage.pulled import Pulled, files_not_pulled
-from runner.storage.record import LIVE
 from runner.storage.store import Store, load
 
 _RECENT_RUNS = 8
@@ -191,17 +190,17 @@ class Pull:
         self._remember_files(run)
         self.tally.runs[str(arrival.address)] = f"{arrival.address.task}/{run.name}"
 
-    def _finish(self, runs: Iterable[Path]) -> None:
+    def _finish(self, runs: Collection[Path]) -> None:
         """Does what a kill may have cut short too, so it takes the runs that were here already."""
-        newest: dict[Path, Path] = {}
         for run in runs:
-            newest[run.parent] = max(run, newest.get(run.parent, run), key=_number_of)
             self._name_arrived(run)
-        for folder, run in newest.items():
-            if folder.name != SWEEPS:
-                self._store.update_latest(run)
-            elif ended := next((s for s in self._store.sweeps() if s.status not in LIVE), None):
-                point_link("latest", ended.path)
+        for task in {run.parent.name for run in runs}:
+            if task == SWEEPS:
+                for sweep in islice((each for each in self._store.sweeps() if each.ended), 1):
+                    point_link("latest", sweep.path)
+            elif latest := self._store.latest(task):
+                point_link("latest", latest)
+                self._store.update_latest(latest)  # A run may have ended meanwhile.
 
     def _name_arrived(self, run: Path) -> None:
         """Puts its name in the place of a sweep's or a baseline's that came after this run."""
@@ -235,7 +234,3 @@ def _holds(file: str, content: Content) -> bool:
     with suppress(OSError):
         return os.stat(file).st_size == content.size and checksum_of(file) == content.checksum
     return False
-
-
-def _number_of(run: Path) -> int:
-    return int(run.name[1:])

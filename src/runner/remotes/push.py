@@ -1,6 +1,8 @@
 """Sends runs to a remote: first all their files, and only then the entry that shows each."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from runner.errors import Refused
@@ -12,7 +14,7 @@ from runner.remotes.references import Referent, Role, referents_of
 from runner.remotes.remote import Remote
 from runner.remotes.tally import Tally, in_batches
 from runner.storage.directory import prune_lock
-from runner.storage.record import LIVE
+from runner.storage.record import LIVE, Record
 from runner.storage.store import Store
 
 
@@ -72,7 +74,7 @@ class Push:
                 self.tally.problems.append(fault)
             elif (is_new := address.mark not in self._runs) or is_named:
                 if is_new:
-                    self._runs[address.mark] = stored
+                    self._runs[address.mark] = stored = _with_started_steps(stored)
                     self._referents[address.mark] = referents_of(stored)
                 roles = (Role.SOURCE, Role.BASELINE) if is_named else (Role.SOURCE,)
                 referents = self._referents[address.mark]
@@ -126,11 +128,31 @@ class Push:
             self._fail(mark, f"it came from {self._runs[min(failed)].name}, which wasn't pushed")
             return
         address = self._remote.addresses.get(mark, parcel.address)
+        entry = parcel.entry(self._remote.addresses)
+        try:
+            entry.stored(parcel.address)
+            parcel.listing.check()
+        except Damaged as error:  # No pull would take it.
+            self._fail(mark, str(error))
+            return
         if step := parcel.step(address):
             self._remote.add_step(step, parcel.stored.started.timestamp())
-        self._remote.add(address, parcel.entry(self._remote.addresses))
+        self._remote.add(address, entry)
         self.tally.runs[str(address)] = parcel.address.name
 
     def _fail(self, mark: str, reason: str) -> None:
         self._failed.add(mark)
         self.tally.problems.append(f"{self._runs[mark].name}: {reason}")
+
+
+def _with_started_steps(stored: Stored) -> Stored:
+    """Only its links tell which runs a killed pipeline's last steps had. `resume` needs those."""
+    if not isinstance(stored, Record) or stored.ended:
+        return stored
+    steps = dict(stored.steps)
+    for name, step in stored.steps.items():
+        if not step["run"] and (link := stored.path / "steps" / name).exists():
+            with suppress(Refused):
+                run = Record.load(link)
+                steps[name] = {**step, "run": run.name, "status": run.status}
+    return replace(stored, steps=steps)

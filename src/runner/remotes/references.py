@@ -66,7 +66,7 @@ def referents_of(stored: Stored) -> list[Referent]:
         own[name] = Referent(
             name, own[name].path if name in own else None, _read(root / name), role
         )
-    return [*foreign.values(), *own.values()]
+    return [each for each in (*foreign.values(), *own.values()) if REFERENCE.fullmatch(each.name)]
 
 
 def references_of(stored: Stored, referents: Iterable[Referent], project: str) -> list[Reference]:

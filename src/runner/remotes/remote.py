@@ -1,6 +1,5 @@
 """A remote: reads and writes each piece of the layout."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -229,10 +228,6 @@ def opened(location: str, may_create: bool = False) -> Iterator[Remote]:
             raise Failed(f"{remote.name}: {error}; the same command carries on") from None
         except OSError as error:
             raise Failed(describe(error)) from None
-
-
-def default_remote() -> str | None:
-    return os.environ.get("RUNNER_REMOTE") or None
 
 
 def _key_of(content: Content) -> str:

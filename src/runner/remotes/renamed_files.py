@@ -19,6 +19,7 @@ from runner.traces.trace import Content, Source, Trace, split
 
 Rewrite = Callable[[bytes, Renaming], bytes]
 
+_Contents = dict[str, Content]
 _PLAIN_PATH = re.compile(r"[\w./-]*", re.ASCII)
 
 
@@ -80,10 +81,11 @@ def _trace(data: bytes, renaming: Renaming) -> bytes:
         return renaming.path(name)
 
     copy = trace.without_files()
-    for part, kind in {"read": Content, "written": Content, "looked_up": int}.items():
+    kinds: dict[str, Any] = {"read": _Contents, "written": _Contents, "looked_up": dict[str, int]}
+    for part, kind in kinds.items():
         for folder, files in getattr(trace, part).folders():
             now = moved(folder)
-            for name, value in msgspec.convert(files, dict[str, kind]).items():  # type: ignore[valid-type]
+            for name, value in msgspec.convert(files, kind).items():
                 is_run = name[:1] == "v" and now == folder
                 getattr(copy, part).add(
                     *(split(moved(now + name)) if is_run else (now, name)), value

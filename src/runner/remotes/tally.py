@@ -25,7 +25,8 @@ class Tally:
     unchanged: int = 0
     """How many runs the other side had already."""
     files: int = 0
-    bytes: int = 0
+    size: int = 0
+    """Of those files, in bytes."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The status of each run that is live."""
     tags: list[str] = field(default_factory=list)
@@ -39,14 +40,14 @@ class Tally:
     ) -> Iterator[Callable[[Iterable[bytes]], Iterator[bytes]]]:
         """Shows progress, and yields the function through which each file's bytes are to pass."""
         lock, total, shown = threading.Lock(), sum(sizes), 0.0
-        files_before, bytes_before = self.files, self.bytes
+        files_before, bytes_before = self.files, self.size
 
         def add(files: int, size: int) -> None:
             nonlocal shown
             with lock:
-                self.files, self.bytes = self.files + files, self.bytes + size
+                self.files, self.size = self.files + files, self.size + size
                 if time.monotonic() - shown > _SHOW_EVERY_S:
-                    shown, done = time.monotonic(), self.bytes - bytes_before
+                    shown, done = time.monotonic(), self.size - bytes_before
                     note = f"{format_size(done)} of {format_size(total)}"
                     update(done + _FILE_WEIGHT * (self.files - files_before), note)
 

@@ -119,7 +119,7 @@ class Url:
     def __init__(self, url: str) -> None:
         import fsspec
 
-        self.name = mask(re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", url)).rstrip("/")
+        self.name = mask(url).rstrip("/")
         scheme, _, rest = url.partition("://")
         self._commits = scheme in _EXTRAS
         if self._commits and "@" in rest.partition("/")[0]:

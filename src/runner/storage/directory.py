@@ -23,6 +23,10 @@ def default_outputs() -> str:
     return os.environ.get("RUNNER_OUTPUTS") or "outputs"
 
 
+def default_remote() -> str | None:
+    return os.environ.get("RUNNER_REMOTE") or None
+
+
 def claim_version(parent: Path) -> Path:
     """Creates the next version directory. `mkdir` settles a race between processes or hosts."""
     try:

@@ -17,7 +17,7 @@ import xxhash
 
 T = TypeVar("T")
 
-_LAYOUT = 2
+_LAYOUT = 3
 """Raise it when what is stored changes."""
 
 _WAIT_S = 0.5

@@ -93,8 +93,11 @@ class WorkingFolder:
     def _carry_on(self, earlier: "Record") -> None:
         from runner.storage.dropped import dropped_from
         from runner.storage.inheritance import Inheritance
+        from runner.storage.pulled import files_not_pulled
         from runner.terminal import warn
 
+        if advice := files_not_pulled(earlier.path):
+            raise Refused(advice)
         name = earlier.working_folder or ""
         with prune_lock(self.outputs, shared=True):
             settle(earlier.path)

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -43,10 +42,9 @@ def for_reuse(trace: Trace, places: Places, moved: Collection[str], python: str)
     local = names.localized()
     local.doubt = local.doubt or next(_changed_libraries(trace, import_path), None)
     for name, checksum in environment.installed.items():
-        found = None
-        with suppress(OSError):
-            found = placeless_checksum(places.path_of(names.of(name)[0]), places.root, programs)
-        local.doubt = local.doubt or (None if found == checksum else f"{split(name)[1]} changed")
+        paths = map(places.path_of, names.of(name))
+        if {placeless_checksum(path, places.root, programs) for path in paths} != {checksum}:
+            local.doubt = local.doubt or f"{split(name)[1]} changed"
     return local
 
 
@@ -66,8 +64,9 @@ def _python_for(environment: Environment, places: Places, python: str) -> str:
         return python
     if "/" in name:
         folder = os.path.dirname(os.path.normpath(places.path_of(name)))
+        is_ours = folder.startswith(places.path_of("")) and is_environment(f"{folder}/..")
         is_pulled = os.path.realpath(folder).startswith(f"{places.outputs}/")
-        return f"{folder}/python" if is_environment(f"{folder}/..") and not is_pulled else ""
+        return f"{folder}/python" if is_ours and not is_pulled else ""
     if not (found := shutil.which(name)):
         return ""
     is_python = re.fullmatch(r"python[\d.]*t?", name)
@@ -134,7 +133,8 @@ class _Names:
         local.programs = {
             k: each for k, v in trace.programs.items() for each in self._program(k, v)
         }
-        local.libraries = {} if trace.source and trace.source.environment else trace.libraries
+        by_name = trace.source and trace.source.environment
+        local.libraries = {} if by_name else _moved(trace.libraries, self.of)
         return local
 
     def of(self, name: str) -> list[str]:
@@ -181,7 +181,7 @@ class _Names:
         return [each + pattern.removeprefix(start) for each in self.of(start)]
 
     def _has_moved(self, variable: str, digest: str) -> bool:
-        """Says whether a variable, such as HOME, differs only by the project's folder or the home."""
+        """Says whether a variable differs only by where the project and the home are."""
         folders = {os.path.expanduser("~"): self._home[:-1], self._places.root: self._trace.root}
         longest_first = sorted(map(re.escape, folders), key=len, reverse=True)
         start = re.compile(rf"(?<![^:])({'|'.join(longest_first)})(?![^:/])")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from runner.storage.checksums import checksum_of
 from runner.storage.record import Record
 from runner.traces.checksum_cache import ChecksumCache
 from runner.traces.places import is_environment
@@ -19,6 +20,7 @@ from runner.traces.trace import ELSEWHERE, IS_FOLDER, Content, Environment, Sour
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _SITE = re.compile(r".*/(?:site|dist)-packages/")
+_SYSTEM_SITE = re.compile(r"/usr(/local)?/lib")
 _STARTING_UP = re.compile(
     r"(.*/)?(bin/python[\d.]*t?(\._pth)?|lib(64)?/python\d+t?\.zip|pyvenv\.cfg|pybuilddir\.txt"
     r"|Modules/Setup\.local|site-packages/_virtualenv\.(py|pth))"
@@ -63,10 +65,13 @@ def portable(trace: Trace, run: Record, is_step: bool) -> Trace:
     return copy
 
 
-def placeless_checksum(path: str, root: str, programs: str) -> str:
-    """Returns the checksum of a file into which an installer has written these folders' paths."""
-    data = read_bytes(path).replace(os.fsencode(programs), b"\0programs")
-    return checksum_of_bytes(data.replace(os.fsencode(root), b"\0project"))
+def placeless_checksum(path: str, root: str, programs: str) -> str | None:
+    """Returns the checksum of a script into which an installer has written these folders' paths."""
+    with suppress(OSError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _LONGEST_SCRIPT:
+            data = read_bytes(path).replace(os.fsencode(programs), b"\0programs")
+            return checksum_of_bytes(data.replace(os.fsencode(root), b"\0project"))
+    return None
 
 
 def _environment_of(trace: Trace, run: Record) -> Environment | None:
@@ -83,14 +88,17 @@ def _environment_of(trace: Trace, run: Record) -> Environment | None:
     if len(started) > 1 or len(on_path) > 1 or not (python and agrees):
         return None
     programs = next(iter(started), "")
-    if programs and on_path - started and not any(f.endswith("/shims/") for f in on_path):
-        return None  # The other is the system's, whose program isn't in the trace.
+    # The system's Python isn't in a trace, so only PATH and its libraries show that it ran too.
+    others = [folder for folder in on_path - started if not folder.endswith("/shims/")]
+    if programs and (others or any(map(_SYSTEM_SITE.match, trace.libraries))):
+        return None
     started_by = None
     if run.program and run.program["kind"] == "command":
         folders = {programs, *on_path}
         names = (name for name, path in trace.programs.items() if split(path)[0] in folders)
         ranked = sorted(names, key=lambda name: not _PYTHON.fullmatch(name))
-        if not (started_by := next(iter(ranked), programs and f"{programs}python")):
+        in_project = programs and not programs.startswith(("/", "../")) and f"{programs}python"
+        if not (started_by := next(iter(ranked), in_project or None)):
             return None
     folders = {*trace.libraries, *trace.no_modules, *(folder for folder, _ in read)}
     sites = sorted({found[0] for found in map(_SITE.match, folders) if found})
@@ -111,13 +119,12 @@ def _take_installed(
     if not (folder and folder in (environment.programs, *environment.sites)):
         return
     programs = os.path.join(trace.root, environment.programs or "\0")
-    for name, (size, _, _, checksum) in list(contents.items()):
+    for name, content in list(contents.items()):
         path = os.path.join(trace.root, folder, name)
-        with suppress(OSError):
-            if size <= _LONGEST_SCRIPT and checksum_of_bytes(read_bytes(path)) == checksum:
-                found = placeless_checksum(path, trace.root, programs)
-                environment.installed[folder + name] = found
-                del contents[name]
+        found = placeless_checksum(path, trace.root, programs)
+        if found and checksum_of(path) == content[3]:
+            environment.installed[folder + name] = found
+            del contents[name]
 
 
 def _by_content(

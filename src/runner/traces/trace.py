@@ -91,7 +91,7 @@ class Environment:
     python: str
     """Its version."""
     started_by: str | None
-    """In a command, a name on PATH or else a path. None where runner chose the interpreter."""
+    """In a command, a name on PATH or a path in the project. None where runner chose it."""
     programs: str
     """Its `bin/`; empty for the system's."""
     sites: list[str]

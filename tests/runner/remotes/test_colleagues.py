@@ -14,8 +14,9 @@ import psutil
 import pytest
 
 from runner import Record
+from runner.traces.trace import Trace
 from tests.support import ROOT
-from tests.support.remotes import entries_in, saved_run
+from tests.support.remotes import entries_in, object_of, put, saved_run
 from tests.support.watching import alive, all_text, computed, wait_until
 
 PYTHONS = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
@@ -182,13 +183,21 @@ def test_a_step_that_was_pulled_without_files_gets_them_when_it_is_needed(typed,
     assert computed(typed("flow.yaml", f"remote={pushed}")) == []
 
 
-def test_a_step_on_a_remote_cannot_have_a_program_started(typed, pushed, bo, tmp_path):
+@pytest.mark.parametrize("named_in", ["key", "trace"])
+def test_a_step_on_a_remote_cannot_have_a_program_started(typed, pushed, bo, tmp_path, named_in):
     remote = shutil.copytree(pushed, tmp_path / "copy")
-    (program := tmp_path / "program").write_text(f"#!/bin/sh\ntouch {tmp_path}/started")
+    (remote / "bin").mkdir()
+    (remote / "pyvenv.cfg").touch()
+    (program := remote / "bin/python").write_text(f"#!/bin/sh\n: > {tmp_path}/started")
     program.chmod(0o755)
     for file in remote.glob("steps/*/*.json"):
         step = json.loads(file.read_bytes())
-        step["key"]["python"] = [str(program), ""]
+        if named_in == "key":
+            step["key"]["python"] = [str(program), ""]
+        else:
+            trace = Trace.load(object_of(remote, step["trace"][0]))
+            trace.source.environment.started_by = str(program)
+            step["trace"] = put(remote, b"".join(trace.text()))
         file.write_text(json.dumps(step))
     assert "prep  will run" in typed("flow.yaml", f"remote={remote}", "--dry-run").stdout
     assert not (tmp_path / "started").exists()
@@ -259,10 +268,7 @@ def test_a_killed_sweep_is_resumed_in_another_clone(typed, cli, write, tmp_path,
         """
     write({"a/job.sh": script, "a/trap": "", "b/job.sh": script})
     sweep = cli.start("-m", "n=1,2,3", "--", "sh", "job.sh", "{n}", cwd=tmp_path / "a")
-    wait_until((tmp_path / "a/hit").exists)
-    family = psutil.Process(sweep.pid).children(recursive=True)
-    sweep.kill()
-    wait_until(lambda: sweep.poll() is not None and not alive(family))
+    kill_when_hit(sweep, tmp_path / "a")
     assert typed("push", "r", "--outputs", "a/outputs", "sweeps/v0001").returncode == 0
     shutil.rmtree(tmp_path / "a")
     monkeypatch.chdir("b")
@@ -274,6 +280,35 @@ def test_a_killed_sweep_is_resumed_in_another_clone(typed, cli, write, tmp_path,
     assert lines == [("job/v0002", 1), ("job/v0004", 2), ("job/v0005", 1)]
 
 
+def test_a_killed_pipeline_carries_its_step_on_in_another_clone(
+    typed, cli, write, tmp_path, monkeypatch
+):
+    script = """
+        echo x >> $RUNNER_FILES/log
+        if [ -e trap ]; then touch hit; sleep 100; fi
+        """
+    flow = "steps:\n  a:\n    command: sh job.sh"
+    write({"a/trap": "", "a/job.sh": script, "a/flow.yaml": flow})
+    write({"b/job.sh": script, "b/flow.yaml": flow})
+    kill_when_hit(cli.start("flow.yaml", cwd=tmp_path / "a"), tmp_path / "a")
+    assert typed("push", "r", "--outputs", "a/outputs", "flow/v0001").returncode == 0
+    shutil.rmtree(tmp_path / "a")
+    monkeypatch.chdir("b")
+    saved_run(tmp_path / "b/outputs", "job/v0001", {})
+    typed("pull", "../r", "--no-files")
+    assert "job/v0002 was pulled without its files" in typed("resume", "flow/v0001").stderr
+    typed("pull", "../r")
+    assert computed(typed("resume", "flow/v0001")) == ["a"]
+    assert Path("outputs/flow/latest/steps/a/files/log").read_text() == "x\nx\n"
+
+
+def kill_when_hit(process, folder):
+    wait_until((folder / "hit").exists)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    wait_until(lambda: process.poll() is not None and not alive(family))
+
+
 def test_the_recipe_for_ci_works_as_written(typed, write, tmp_path, monkeypatch):
     page = (ROOT / "docs/remotes.md").read_text()
     recipe = re.search(r"## A gate in CI.*?```sh\n(.*?)```", page, re.DOTALL)[1]
@@ -283,7 +318,8 @@ def test_the_recipe_for_ci_works_as_written(typed, write, tmp_path, monkeypatch)
     typed("push")
     # The last would pass against the first run, but not against the one that replaced it.
     for accuracy, status in [(0.95, 0), (0.9, 1)]:
-        logs = f"import os; open(os.environ['RUNNER_METRICS'], 'a').write('{{\"accuracy\": {accuracy}}}')"
+        line = json.dumps({"accuracy": accuracy})
+        logs = f"import os; open(os.environ['RUNNER_METRICS'], 'a').write({line!r})"
         write({f"{accuracy}/train.py": logs})
         options = {"cwd": str(accuracy), "env": os.environ | {"BRANCH": "main"}, "text": True}
         done = subprocess.run(["sh", "-c", recipe], capture_output=True, **options)

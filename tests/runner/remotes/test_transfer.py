@@ -61,11 +61,11 @@ def test_nothing_is_sent_or_fetched_twice(ask, trained, tmp_path):
 
     big = os.urandom(100_000)
     saved_run(tmp_path / "a", "train/v0002", {"one": big, "two": big})
-    assert 100_000 < moved("a", "push")["bytes"] < 110_000
-    assert 100_000 < moved("b", "pull")["bytes"] < 110_000
+    assert 100_000 < moved("a", "push")["size"] < 110_000
+    assert 100_000 < moved("b", "pull")["size"] < 110_000
     saved_run(tmp_path / "a", "train/v0003", {"three": big})
-    assert moved("a", "push")["bytes"] < 1000
-    assert moved("b", "pull")["bytes"] < 1000
+    assert moved("a", "push")["size"] < 1000
+    assert moved("b", "pull")["size"] < 1000
     for again in (moved("a", "push"), moved("b", "pull"), moved("b", "push"), moved("a", "pull")):
         assert (again["runs"], again["files"], again["unchanged"]) == ({}, 0, 4)
     # Code that resumes a run would overwrite both of two names for one file.
@@ -138,6 +138,15 @@ def test_a_source_in_another_root_travels_and_is_not_taken_for_its_namesake(ask,
     ask("b", "pull", "r")
     (source,) = Record.load(tmp_path / "b/train/v0001").inputs["data"]["runs"]
     assert (tmp_path / "b" / source["run"] / "files/rows").read_bytes() == b"theirs"
+
+
+def test_a_source_that_was_copied_out_of_its_root_stays_behind(ask, trained, tmp_path):
+    shutil.copytree(trained.path, tmp_path / "a/train/best")
+    saved_run(tmp_path / "a", "score/v0001", {os.fsdecode(b"\xff"): b"1"}, reads=["train/best"])
+    ask("a", "push", "r", "score")
+    ask("b", "pull", "r")
+    assert names(ask("b", "ls", "--json")) == ["score/v0001"]
+    ask("b", "verify", "score/v0001")
 
 
 def test_a_baselines_baseline_stays_behind_and_is_named_once_it_comes(ask, tmp_path):
@@ -384,3 +393,14 @@ def test_a_kill_at_any_moment_shows_no_half_run_and_the_same_command_finishes(tm
     command = [sys.executable, "-m", "tests.support.oracles", "transfers", "8", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, "of pull" in done.stdout) == (0, True), done.stderr
+
+
+def test_completion_leaves_a_remote_to_the_shell_and_then_offers_runs(ask, trained, monkeypatch):
+    def offered(line):
+        return ask("a", "completion", "bash", f"--line=runner {line}").stdout.split()
+
+    assert offered("pu") == ["push", "pull"]
+    assert offered("push ") == offered("ls --remote ") == []
+    assert offered("push s3://team/runs tr") == ["train/v0001"]
+    monkeypatch.setenv("RUNNER_REMOTE", "r")
+    assert offered("pull da") == ["data/v0001"]
