@@ -179,4 +179,5 @@ def _is_whole(entry: os.DirEntry[str], file: File | None) -> bool:
         return False
     status = entry.stat()
     is_finished = (status.st_size, status.st_mtime_ns) == (file.size, file.mtime_ns)
-    return is_finished and checksum_of(entry.path) == file.checksum
+    # A link may be to the file that its twin in this run is about to be linked to.
+    return is_finished and status.st_nlink == 1 and checksum_of(entry.path) == file.checksum

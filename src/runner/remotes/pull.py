@@ -1,8 +1,7 @@
 """Brings runs from a remote into this root, each after those that it refers to."""
 
-import json
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,28 +9,16 @@ from pathlib import Path
 from runner.errors import Refused, is_disk_full
 from runner.remotes.arrival import Arrival
 from runner.remotes.labels import pull_notes, pull_tags
-from runner.remotes.layout import (
-    MARK_LENGTH,
-    REFERENCE,
-    SWEEPS,
-    Address,
-    Content,
-    Damaged,
-    Reference,
-    names_in,
-    record_file,
-)
+from runner.remotes.layout import MARK_LENGTH, SWEEPS, Address, Content, Damaged
 from runner.remotes.order import sources_first
-from runner.remotes.references import Renaming
 from runner.remotes.remote import Remote
-from runner.remotes.renamed_files import renamed_config, renamed_record
+from runner.remotes.renamed_files import name_late_arrivals
 from runner.remotes.tally import Tally, in_batches
 from runner.remotes.transport import read_file
 from runner.storage.checksums import checksum_of, read_manifest
 from runner.storage.directory import PULL_LOCK, group_writable, locked, point_link, prune_lock
-from runner.storage.files import write_atomically
-from runner.storage.pulled import Pulled, files_not_pulled
-from runner.storage.store import Store, load
+from runner.storage.pulled import files_not_pulled
+from runner.storage.store import Store
 
 _RECENT_RUNS = 8
 """So many of a task's newest runs here are searched for files that needn't be fetched."""
@@ -76,7 +63,7 @@ class Pull:
                 for arrival in arrivals:
                     self._install(arrival)
             pulled = {mark: self.here[mark] for mark in ordered if mark in self.here}
-            self._finish(pulled.values())
+            self._finish(pulled)
             pull_notes(self._remote, pulled)
             if self._with_tags:
                 pull_tags(self._remote, pulled, self._force, self.tally)
@@ -131,9 +118,8 @@ class Pull:
             arrival = Arrival(address, entry, listing, self._root, mark in self.here)
             arrival.prepare(self._with_files)
             for name in arrival.rewrites.keys() & arrival.files.keys():
-                arrival.documents[name] = self._remote.document(
-                    arrival.files.pop(name).content, name
-                )
+                content = arrival.files.pop(name).content
+                arrival.documents[name] = self._remote.document(content, name)
         except (Damaged, OSError, UnicodeError) as error:
             self._fail_for(mark, error)
             return None
@@ -190,33 +176,20 @@ class Pull:
         self._remember_files(run)
         self.tally.runs[str(arrival.address)] = f"{arrival.address.task}/{run.name}"
 
-    def _finish(self, runs: Collection[Path]) -> None:
+    def _finish(self, runs: Mapping[str, Path]) -> None:
         """Does what a kill may have cut short too, so it takes the runs that were here already."""
-        for run in runs:
-            self._name_arrived(run)
-        for task in {run.parent.name for run in runs}:
+        for mark, run in runs.items():
+            try:
+                name_late_arrivals(run, self.here)
+            except Damaged as error:
+                self._fail(mark, str(error))
+        for task in {run.parent.name for run in runs.values()}:
             if task == SWEEPS:
                 for sweep in islice((each for each in self._store.sweeps() if each.ended), 1):
                     point_link("latest", sweep.path)
             elif latest := self._store.latest(task):
                 point_link("latest", latest)
                 self._store.update_latest(latest)  # A run may have ended meanwhile.
-
-    def _name_arrived(self, run: Path) -> None:
-        """Puts its name in the place of a sweep's or a baseline's that came after this run."""
-        if not (pulled := Pulled.read(run)):
-            return
-        absent = filter(None, map(REFERENCE.fullmatch, names_in(load(run))))
-        marks = {each[0]: each[3] for each in absent if each[3] in self.here}
-        references = [Reference(n, mark, [f"{pulled.outputs}/{n}"]) for n, mark in marks.items()]
-        if references:
-            renaming = Renaming(references, self.here, Path(pulled.outputs))
-            if (config := run / "config.yaml").exists():
-                write_atomically(config, renamed_config(config.read_bytes(), renaming).decode())
-            record = run / record_file(run.parent.name)
-            write_atomically(
-                record, renamed_record(json.loads(record.read_bytes()), renaming).decode()
-            )
 
     def _fail_for(self, mark: str, error: Exception) -> None:
         """A fault that would meet every other run too ends the pull."""

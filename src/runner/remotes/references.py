@@ -18,7 +18,8 @@ from runner.storage.store import Store, load
 from runner.storage.sweep import Sweep
 
 _VERSION = re.compile(r"/v[0-9]{4,}(?:\.(?:[0-9a-f]{16}|gone))?(?![\w-]|\.\w)")
-_IN_A_NAME, _IN_A_PATH = re.compile(r"[\w.-]"), re.compile(r"[\w./~}-]")
+_BEFORE_A_PATH = re.compile(r"[^\w./~}-]")
+_LONGEST_PATH = 4096
 
 
 class Role(Enum):
@@ -102,6 +103,7 @@ class Renaming:
             name = f"{task}/{run.name if run else absent}"
             self._names[reference.name] = name
             self._paths |= dict.fromkeys(reference.paths, name)
+        self._root_names = {"..", *(Path(path).parent.parent.name for path in self._paths)}
         self._by_version: dict[str, list[str]] = {}
         for spelling in sorted({*self._paths, *self._names}, key=len, reverse=True):
             self._by_version.setdefault(spelling.rpartition("/")[2], []).append(spelling)
@@ -128,10 +130,10 @@ class Renaming:
                 start = found.end() - len(spelling)
                 if start < done or not text.startswith(spelling, start):
                     continue
-                before = text[max(0, start - 1) : start]
-                if spelling in self._names and not _IN_A_NAME.match(before):
+                before = _BEFORE_A_PATH.split(text[max(0, start - _LONGEST_PATH) : start])[-1]
+                if spelling in self._names and self._may_be_root(before):
                     new = self._names[spelling]
-                elif with_paths and spelling in self._paths and not _IN_A_PATH.match(before):
+                elif with_paths and spelling in self._paths and not before:
                     new = f"{self._root}/{self._paths[spelling]}"
                 else:
                     continue
@@ -139,6 +141,12 @@ class Renaming:
                 done = found.end()
                 break
         return "".join(parts) + text[done:]
+
+    def _may_be_root(self, start: str) -> bool:
+        """It may be nothing, a variable, or the root's name from some folder; not `data/`."""
+        if not start.endswith("/") or start.startswith("/"):
+            return not start
+        return start.endswith("}/") or Path(start).name in self._root_names
 
     def values(self, value: Any) -> Any:
         """Renames in every text of a document, its keys included."""

@@ -3,7 +3,9 @@
 import io
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,9 +13,12 @@ import yaml
 
 from runner.config.quoting import path_literal
 from runner.config.stored import as_yaml
-from runner.remotes.layout import Damaged, Stored
+from runner.remotes.layout import REFERENCE, Damaged, Reference, Stored, names_in, record_file
 from runner.remotes.references import Renaming
 from runner.storage.catalog import STEP
+from runner.storage.files import write_atomically
+from runner.storage.pulled import Pulled
+from runner.storage.store import load
 from runner.storage.sweep import Sweep
 from runner.traces.trace import Content, Source, Trace, split
 
@@ -28,7 +33,22 @@ def rewrites_for(stored: Stored) -> dict[str, Rewrite]:
     if isinstance(stored, Sweep):
         return {"summary.csv": _table, "report.html": _table}
     trace = {stored.trace: _trace} if stored.trace else {}
-    return {"config.yaml": renamed_config, STEP: _step_key, **trace}
+    return {"config.yaml": _config, STEP: _step_key, **trace}
+
+
+def name_late_arrivals(run: Path, here: Mapping[str, Path]) -> None:
+    """Has a pulled run name its sweep or its baseline, if that has come since."""
+    if not (pulled := Pulled.read(run)):
+        return
+    absent = filter(None, map(REFERENCE.fullmatch, names_in(load(run))))
+    marks = {each[0]: each[3] for each in absent if each[3] in here}
+    references = [Reference(n, mark, [f"{pulled.outputs}/{n}"]) for n, mark in marks.items()]
+    renaming = Renaming(references, here, Path(pulled.outputs))
+    # The record last, since it tells the next pull that this is done.
+    for name, rewrite in {"config.yaml": _config, record_file(run.parent.name): _record}.items():
+        if references and (file := run / name).exists():
+            data = rewritten(name, partial(rewrite, file.read_bytes(), renaming))
+            write_atomically(file, data.decode())
 
 
 def renamed_record(fields: dict[str, Any], renaming: Renaming) -> bytes:
@@ -42,7 +62,11 @@ def renamed_record(fields: dict[str, Any], renaming: Renaming) -> bytes:
     return (json.dumps(renamed, indent=2) + "\n").encode()
 
 
-def renamed_config(data: bytes, renaming: Renaming) -> bytes:
+def _record(data: bytes, renaming: Renaming) -> bytes:
+    return renamed_record(json.loads(data), renaming)
+
+
+def _config(data: bytes, renaming: Renaming) -> bytes:
     if renaming.text(text := data.decode()) == text:
         return data
     if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):

@@ -16,7 +16,16 @@ from runner.storage.record import Record
 from runner.traces.checksum_cache import ChecksumCache
 from runner.traces.places import is_environment
 from runner.traces.readings import checksum_of_bytes, read_bytes
-from runner.traces.trace import ELSEWHERE, IS_FOLDER, Content, Environment, Source, Trace, split
+from runner.traces.trace import (
+    ELSEWHERE,
+    IS_FOLDER,
+    Content,
+    Environment,
+    Files,
+    Source,
+    Trace,
+    split,
+)
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _SITE = re.compile(r".*/(?:site|dist)-packages/")
@@ -37,24 +46,20 @@ def portable(trace: Trace, run: Record, is_step: bool) -> Trace:
     copy = trace.without_files()
     copy.source = Source(os.path.expanduser("~"), environment)
     is_dropped: Callable[[str], object] = _STARTING_UP.fullmatch if environment else lambda _: False
-    for part, files in ((copy.read, trace.read), (copy.written, trace.written)):
+    unread: Files[Content] = Files()
+    parts = (copy.read, trace.read), (copy.written, trace.written), (unread, Files.of(trace.unread))
+    for part, files in parts:
         for folder, contents in files.folders():
             kept = {n: c for n, c in contents.items() if not is_dropped(folder + n)}
             if environment and part is copy.read:
                 _take_installed(trace, environment, folder, kept)
             for name, content in _by_content(trace, run, folder, kept, is_step):
                 part.add(folder, name, content)
-    copy.unread = {
-        name: content
-        for name in trace.unread
-        if not is_dropped(name)
-        for folder, last in [split(name)]
-        for _, content in _by_content(trace, run, folder, {last: trace.unread[name]}, is_step)
-    }
+    copy.unread = {name: each for name, each in unread if not _is_installed(name, environment)}
     on_the_way = _folders_on_the_way(trace, run, environment)
     for name, found in trace.looked_up:
-        is_installed = environment and name in environment.installed
-        if not (is_dropped(name) or is_installed or (found == IS_FOLDER and name in on_the_way)):
+        is_on_the_way = found == IS_FOLDER and name in on_the_way
+        if not (is_dropped(name) or is_on_the_way or _is_installed(name, environment)):
             copy.looked_up.add(*split(name), found)
     copy.links = {name: target for name, target in trace.links.items() if not is_dropped(name)}
     if environment:
@@ -80,7 +85,7 @@ def _environment_of(trace: Trace, run: Record) -> Environment | None:
     started = {f for f, names in read if f.endswith("bin/") and any(map(_PYTHON.fullmatch, names))}
     for folder, _ in map(split, trace.programs.values()):  # as `torchrun` starts the one beside it
         if any(site.startswith(f"{folder.removesuffix('bin/')}lib") for site in trace.libraries):
-            started |= {folder} if _is_environments(trace, folder) else set()
+            started |= {folder} if _is_bin_of_an_environment(trace, folder) else set()
     on_path = {split(path)[0] for name, path in trace.programs.items() if _PYTHON.fullmatch(name)}
     versions = trace.versions
     python = versions.get("python") or run.versions.get("python")
@@ -102,12 +107,16 @@ def _environment_of(trace: Trace, run: Record) -> Environment | None:
             return None
     folders = {*trace.libraries, *trace.no_modules, *(folder for folder, _ in read)}
     sites = sorted({found[0] for found in map(_SITE.match, folders) if found})
-    if not _is_environments(trace, programs):
+    if not _is_bin_of_an_environment(trace, programs):
         programs = ""  # Such as ~/bin, which has other things too.
     return Environment(python, started_by, programs, sites)
 
 
-def _is_environments(trace: Trace, programs: str) -> bool:
+def _is_installed(name: str, environment: Environment | None) -> bool:
+    return environment is not None and name in environment.installed
+
+
+def _is_bin_of_an_environment(trace: Trace, programs: str) -> bool:
     top = os.path.normpath(os.path.join(trace.root, programs, ".."))
     return programs.endswith("bin/") and is_environment(top)
 

@@ -19,7 +19,7 @@ from runner.traces.checksum_cache import ChecksumCache
 from runner.traces.local_names import without_environment
 from runner.traces.places import Kind, Places
 from runner.traces.readings import Readings, look_up, modules_in, variable_digest
-from runner.traces.trace import ABSENT, ELSEWHERE, Content, Files, Trace, split
+from runner.traces.trace import ABSENT, ELSEWHERE, Content, Files, Trace
 
 Moves = Mapping[str, str | None]
 """For a name in a trace, the path that has taken its place; None where that isn't known yet."""
@@ -138,7 +138,8 @@ class CurrentState:
                     if holds or named + name in exempt:
                         continue
                     if holds is False:
-                        yield f"{named}{name}{aside} changed"
+                        is_unknown = content[2] == ELSEWHERE and content[3] is None
+                        yield f"{named}{name}{aside} {'may have ' * is_unknown}changed"
                     elif self.places.of(folder).kind is not Kind.CACHE:
                         yield f"{named}{name}{aside} is gone"
 
@@ -162,10 +163,8 @@ class CurrentState:
             if (path := where(name)) and (now := look_up(path)) != earlier:
                 how = "is new" if earlier == ABSENT else "is gone" if now == ABSENT else "changed"
                 yield f"{name} {how}"
-        for name, content in trace.unread.items():
-            path = where(name)
-            if path and look_up(path) == content[0] and not self.holds(*split(path), content):
-                yield f"{name} changed"
+        same_size = {n: c for n, c in trace.unread.items() if look_up(where(n) or "") == c[0]}
+        yield from self._changed_files(Files.of(same_size), where, "", set())
 
     def _sites(self, folder: str) -> Iterator[Site]:
         return map(self._site, [self.places.path_of(folder)] if folder else self.places.import_path)

@@ -5,7 +5,7 @@ A folder's name ends in a slash, but for the project's own, which is empty.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from itertools import islice
@@ -42,6 +42,13 @@ class Files(Generic[T]):
         self.blocks: list[bytes] = []
         self._newest: dict[str, dict[str, T]] = {}
         self._count = 0
+
+    @classmethod
+    def of(cls, values: Mapping[str, T]) -> Self:
+        files = cls()
+        for name, value in values.items():
+            files.add(*split(name), value)
+        return files
 
     def add(self, folder: str, name: str, value: T) -> None:
         if self._count == _BLOCK:

@@ -93,6 +93,7 @@ def test_references_follow_runs_whose_versions_are_taken_through_three_roots(
     a = tmp_path / "a"
     path = f"{a}/train/v0001/files/model"
     settings = {"outputs": str(a), "ckpt": path, "baseline": "train/v0001", "n": "xtrain/v0001"}
+    settings |= {"set": "sets/train/v0001", "far": "/sets/a/train/v0001", "v": "${v}/train/v0001"}
     facts = {"reads": ["data/v0001"], "baseline": "train/v0001", "resumed_from": "train/v0001"}
     tuned = saved_run(a, "train/v0002", {"m": b"2"}, settings=settings, **facts)
     (tuned.path / "config.yaml").write_text(json.dumps(settings))
@@ -114,6 +115,7 @@ def test_references_follow_runs_whose_versions_are_taken_through_three_roots(
         "baseline": ("train/v0004", f"{root}/train/v0004"),
     }
     moved = {"ckpt": f"{root}/train/v0004/files/model", "baseline": "train/v0004"}
+    moved |= {"v": "${v}/train/v0004"}
     assert run.settings == settings | moved
     assert yaml.safe_load((run.path / "config.yaml").read_text()) == (settings | moved)
 
