@@ -14,6 +14,8 @@ def chromium():
     with sync_playwright() as playwright:
         # Whatever the browser itself wants from the network, no name resolves.
         flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+        # Under Playwright's inspector, V8 would otherwise parse a large script twice.
+        flags.append("--js-flags=--no-enable-lazy-source-positions")
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 

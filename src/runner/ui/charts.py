@@ -42,7 +42,7 @@ def charts_url(root: Root, runs: Sequence[Record], address: Address, usage: bool
 
 
 def charts_view(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
-    runs, usage = root.runs(address.texts("run")[:MAX_RUNS])[0], bool(address.text("usage"))
+    runs, usage = _runs(root, address), bool(address.text("usage"))
     counts: dict[str, list[tuple[int, object]]] = {}
     for run in runs:
         for prefix, source in _sources(root, run, usage):
@@ -77,7 +77,7 @@ def chart_lines(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
         raise Refused(f"smoothing must be from 0 to {MAX_WEIGHT}")
     low, high = (address.number(end) if address.text(end) else None for end in ("from", "to"))
     window = (-math.inf if low is None else low, math.inf if high is None else high)
-    runs = root.runs(address.texts("run")[:MAX_RUNS])[0]
+    runs = _runs(root, address)
     spans = max(100, min(600, 6000 // max(len(runs), 1)))
     reading = _Reading(root, curves, address)
     drawn = []
@@ -133,6 +133,11 @@ class _Reading:
         if not run.ended and run.status not in LIVE:
             end = (run.path / str(run.curves)).stat().st_mtime
         return lines.by_time(curve, reached, end - run.started.timestamp())
+
+
+def _runs(root: Root, address: Address) -> list[Record]:
+    """Refuses where one has just gone, so that what is drawn stays until the view has caught up."""
+    return list(map(root.run, address.texts("run")[:MAX_RUNS]))
 
 
 def _sources(root: Root, run: Record, usage: bool) -> Iterator[tuple[str, Source]]:

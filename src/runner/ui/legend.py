@@ -9,10 +9,7 @@ from runner.storage.ranking import is_seed
 from runner.storage.record import Record
 
 # Each stands out on white and on near-black.
-_COLOURS = (
-    *("#3b82f6", "#f97316", "#10b981", "#a855f7", "#ef4444"),
-    *("#06b6d4", "#ca9a04", "#ec4899", "#6aa80f"),
-)
+_COLOURS = ("#3b82f6", "#f97316", "#10b981", "#a855f7", "#ca9a04", "#06b6d4", "#ec4899", "#6aa80f")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from runner.errors import Refused, describe
@@ -22,6 +20,7 @@ from runner.storage.record import LIVE, now
 from runner.storage.sweep import Sweep
 from runner.ui import actions
 from runner.ui.address import Address, run_url, url
+from runner.ui.assets import Assets
 from runner.ui.charts import chart_lines, charts_view
 from runner.ui.comparison import comparison_view, diff_view
 from runner.ui.curves import Curves
@@ -40,7 +39,8 @@ _Action = Callable[[Root, str, str], str]
 
 
 def application(outputs: Path, token: str) -> ASGIApp:
-    site, curves = _Site(outputs, token), Curves()
+    assets, curves = Assets(), Curves()
+    site = _Site(outputs, token, assets.modules)
     views: dict[str, tuple[str, _View]] = {
         "/": ("runs", runs_view),
         "/sweeps": ("sweeps", sweeps_view),
@@ -59,11 +59,8 @@ def application(outputs: Path, token: str) -> ASGIApp:
         "/{other:path}": _nothing,
     }
     doings = (actions.stop, actions.note, actions.tag, actions.untag)
-    # Importing Plotly would take longer than all else, and only its script is wanted.
-    plotly = Path(str((spec := find_spec("plotly")) and spec.origin)).with_name("package_data")
     routes = [
-        Mount("/static/plotly", StaticFiles(directory=plotly)),
-        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        Route("/static/{name:path}", assets.answer),
         *(Route(f"/{each.__name__}", partial(site.act, each), methods=["POST"]) for each in doings),
         *(Route(path, partial(site.answer, answer)) for path, answer in answers.items()),
     ]
@@ -71,7 +68,7 @@ def application(outputs: Path, token: str) -> ASGIApp:
 
 
 class _Site:
-    def __init__(self, outputs: Path, token: str) -> None:
+    def __init__(self, outputs: Path, token: str, scripts: list[str]) -> None:
         self._outputs, self._token = outputs, token
         self._templates = templates("runner.ui")
         self._templates.filters["brief"] = brief
@@ -81,6 +78,7 @@ class _Site:
             "file_url": self.file_url,
             "LIVE": LIVE,
             "now": now,
+            "scripts": scripts,
         }
 
     def file_url(self, run: str, path: str) -> str:

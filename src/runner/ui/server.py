@@ -1,6 +1,7 @@
 """Takes a port on loopback, and serves the page there."""
 
 import errno
+import gc
 import socket
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def serve(listener: socket.socket, outputs: Path, token: str) -> None:
 
     from runner.ui.routes import application
 
+    gc.set_threshold(200_000)  # A large table makes that many tuples, and no cycles.
     config = uvicorn.Config(
         application(outputs, token),
         log_level="warning",

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -81,15 +82,15 @@ def conditions_in(text: str) -> tuple[str, ...]:
 
 
 def differing_settings(runs: Sequence[Record]) -> list[str]:
-    """Returns the settings that have several values among these runs, the typed ones first."""
-    idle, changed = idle_keys(runs), {name for run in runs for name in run.changed}
+    """Returns the settings that have several values among these runs, the most typed first."""
+    idle, changed = idle_keys(runs), Counter(name for run in runs for name in run.changed)
 
     def differs(name: str) -> bool:
-        values = [format_value(run.settings[name]) for run in runs if name in run.settings]
-        return len({*values}) > 1 or (len(values) < len(runs) and name in changed)
+        first, *others = values = [run.settings[name] for run in runs if name in run.settings]
+        return others.count(first) < len(others) or (len(values) < len(runs) and name in changed)
 
     names = [name for name in _names(runs, "settings") if name not in idle and differs(name)]
-    return sorted(names, key=lambda name: name not in changed)[:_MOST_SETTINGS]
+    return sorted(names, key=lambda name: -changed[name])[:_MOST_SETTINGS]
 
 
 def _own_settings(runs: Sequence[Record]) -> dict[str, list[str]]:

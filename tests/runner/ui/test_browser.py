@@ -122,10 +122,10 @@ def test_a_live_run_grows_and_takes_nothing_from_its_watcher(site, page, trainin
         page.get_by_label("Note").press_sequentially("half a th")
         page.evaluate("scrollTo(0, 60)")
 
-        go_to(200)
+        with page.expect_response(re.compile("/lines.*name=loss")):
+            go_to(200)
         expect(page.locator(".tile b")).to_have_text("0.005")
         expect(page.locator(".log")).to_contain_text("did step 200")
-        page.wait_for_load_state("networkidle")
         drawn(page, f"String(layout.xaxis.range) === String({zoom}) && lines[0].x.length < 30")
         assert page.evaluate("scrollY") == 60
         page.keyboard.type("ought")
@@ -287,6 +287,14 @@ def test_a_tasks_own_views_are_shown_in_the_dark_too(site, page):
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
     page.get_by_label("Switch between light and dark").click()
     expect(page.locator("body")).to_have_css("background-color", "rgb(247, 248, 250)")
+
+
+def test_the_styles_have_no_unknown_property_value_or_variable(page):
+    text = "".join(file.read_text() for file in (ROOT / "src/runner/ui/static").glob("*.css"))
+    declared = re.findall(r"^ +([\w-]+):\s([^;{}]+?)(?: !important)?;", text, re.MULTILINE)
+    assert len(declared) == text.count(";\n")
+    assert page.evaluate("(all) => all.filter((each) => !CSS.supports(...each))", declared) == []
+    assert {*re.findall(r"var\(([\w-]+)", text)} <= {name for name, _ in declared}
 
 
 def test_names_notes_settings_logs_and_file_names_stay_text(site, page):

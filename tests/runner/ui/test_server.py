@@ -13,7 +13,9 @@ from contextlib import closing
 import psutil
 import pytest
 
+from runner.storage.dropped import record_dropped
 from runner.storage.notes import note_of
+from runner.storage.pulled import Pulled
 from runner.ui import server
 from tests.support import ROOT
 from tests.support.browser import LivePage
@@ -164,6 +166,15 @@ def test_runs_are_compared_in_settings_libraries_and_code(site):
     text = crawl(site, "/compare?run=pair/v0001&run=pair/v0002&run=pair/v0003")
     for words in ("torch (version)", ">2.2<", "-width = 1", "+width = 2", "no run pair/v0003"):
         assert words in text
+
+
+def test_a_run_says_which_files_it_lacks_and_why(site):
+    run = write_run(site.outputs, "lacking/v0001")
+    record_dropped(run.path, ["files/last.ckpt"])
+    assert "files/last.ckpt, on purpose" in crawl(site, "/runs/lacking/v0001?tab=files")
+    Pulled("/team/runs", "lacking/v0007", str(site.outputs), has_files=False).write(run.path)
+    for tab in ("overview", "files"):
+        assert "get them with `runner pull /team/runs" in crawl(site, f"/runs/{run.name}?tab={tab}")
 
 
 def test_a_huge_log_a_huge_folder_and_a_thousand_curves_come_a_screenful_at_a_time(site):

@@ -5,7 +5,7 @@ import { ask, Refusal } from "./server.js";
 
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false };
 const charts = new Map();
-const page = { plotly: null, isDragging: false };
+const page = { plotly: null, turn: Promise.resolve(), isDragging: false };
 
 const sight = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) charts.get(target)?.see(isIntersecting);
@@ -17,7 +17,7 @@ const sizes = new ResizeObserver((entries) => {
 export function loadPlotly() {
   return page.plotly ??= new Promise((resolve) => {
     const script = document.createElement("script");
-    script.src = "/static/plotly/plotly.min.js";
+    script.src = "/static/plotly.min.js";
     script.onload = () => resolve(globalThis.Plotly);
     script.onerror = () => resolve(page.plotly = null); // so that the next update tries again
     document.head.append(script);
@@ -66,9 +66,16 @@ class Chart {
     this.isLoading = true;
     const [answer, plotly] = await Promise.all([ask(url).catch((error) => error), loadPlotly()]);
     this.isLoading = false;
-    if (!plotly || (answer instanceof Error && !(answer instanceof Refusal))) return;
+    if (answer instanceof Refusal) this.plot.dataset.note = answer.message;
+    if (!plotly || answer instanceof Error) return; // The next update tries again.
     this.url = url;
-    this.data = answer instanceof Error ? { lines: [], note: answer.message } : JSON.parse(answer);
+    // One chart a frame, so that the first shows at once and the page stays quick to the touch.
+    const turn = page.turn;
+    page.turn = turn.then(() =>
+      new Promise((done) => requestAnimationFrame(() => setTimeout(done)))
+    );
+    await turn;
+    this.data = JSON.parse(answer);
     await this.draw();
     this.update();
   }

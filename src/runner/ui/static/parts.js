@@ -1,5 +1,5 @@
 // Fetches the parts of a view that take longer, each again only when its address has changed.
-import { loadPlotly, updateCharts } from "./charts.js";
+import { updateCharts } from "./charts.js";
 import { morph } from "./morph.js";
 import { ask, parse, Refusal } from "./server.js";
 
@@ -28,14 +28,14 @@ async function load(part) {
   const url = part.dataset.part;
   if (state.isLoading || state.url === url) return;
   state.isLoading = true;
-  const asked = ask(url);
-  if ("hasCharts" in part.dataset) loadPlotly();
   try {
-    morph(part, parse(await asked).body);
+    morph(part, parse(await ask(url)).body);
   } catch (error) {
-    if (!(error instanceof Refusal)) return; // The banner says that the server has gone.
-    part.replaceChildren(Object.assign(document.createElement("p"), { className: "callout" }));
-    part.firstChild.textContent = error.message;
+    // The next update tries again. Charts stay meanwhile, and the banner tells of a lost server.
+    if (!(error instanceof Refusal) || part.querySelector(".plot")) return;
+    const callout = Object.assign(document.createElement("p"), { className: "callout" });
+    callout.textContent = error.message;
+    return morph(part, { childNodes: [callout] });
   } finally {
     state.isLoading = false;
   }
