@@ -50,6 +50,7 @@ def kills(options: argparse.Namespace) -> None:
 
 def _compare(title: str, rounds: int) -> None:
     """Times both tools on the files in `made`, into an empty remote and an empty clone."""
+    os.sync()  # or the run would sync its files one by one
     measure([RUNNER, "name=data", "--", "mv", "made", "{files}"])
     push: dict[str, Command] = {"runner": [RUNNER, "push", "remotes/runner"]}
     pull: dict[str, Command] = {"runner": [RUNNER, "pull", "remotes/runner", "--outputs", "clone"]}

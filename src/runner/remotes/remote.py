@@ -33,6 +33,8 @@ R = TypeVar("R")
 MARKER = "runner-remote.json"
 MOST_DOCUMENT_BYTES = 1 << 30
 """Of a record, a trace or a list of files, which has about seven million of them at this size."""
+_CLEARING_UP_S = 2
+"""How long Ctrl-C waits for the next thread to remove its draft."""
 _LIST_FROM = 8
 """With so many to look for in one of the 256 folders, listing it takes fewer requests."""
 
@@ -168,7 +170,7 @@ class Remote:
         """Returns each item's result. The first error, or Ctrl-C, stops the rest within a chunk."""
         results: dict[int, R] = {}
         errors: list[BaseException] = []
-        waiting = enumerate(items)
+        waiting, ended = enumerate(items), threading.Semaphore(0)
 
         def take_turns() -> None:
             try:
@@ -179,17 +181,20 @@ class Remote:
             except BaseException as error:
                 errors.append(error)
                 self._stopping.set()
+            finally:
+                ended.release()
 
         count = min(self._transport.threads, len(items))
-        # Daemons, so that Ctrl-C needn't wait for a store that has gone silent.
-        threads = [threading.Thread(target=take_turns, daemon=True) for _ in range(count)]
         try:
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                thread.join()
+            for _ in range(count):
+                # Daemons, so that Ctrl-C needn't wait for a store that has gone silent.
+                threading.Thread(target=take_turns, daemon=True).start()
+            while count and ended.acquire():
+                count -= 1
         except BaseException:
             self._stopping.set()
+            while count and ended.acquire(timeout=_CLEARING_UP_S):
+                count -= 1
             raise
         if errors:
             self._stopping.clear()

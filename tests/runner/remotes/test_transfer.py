@@ -1,8 +1,11 @@
+import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +20,7 @@ from runner.storage.liveness import keep_alive
 from tests.support import ROOT
 from tests.support.records import write_run
 from tests.support.remotes import checksum, entries_in, object_of, runs_in, saved_run
-from tests.support.watching import bytes_in
+from tests.support.watching import bytes_in, wait_until
 
 
 @pytest.fixture
@@ -327,6 +330,18 @@ def test_pushes_at_once_and_pulls_at_once_lose_nothing_and_double_nothing(tmp_pa
         assert [*pool.map(push, runs), *pool.map(pull, runs)] == [[]] * 6
     pulled = sorted(tmp_path.glob("d/t/v*"))
     assert [bytes_in(run / "files") for run in pulled] == [bytes_in(r.path / "files") for r in runs]
+
+
+def test_ctrl_c_leaves_no_draft_on_the_remote(ask, trained, tmp_path, monkeypatch):
+    def endless(parcel, content):
+        if content.checksum == checksum(b"weights"):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            yield from itertools.repeat(b"")
+
+    monkeypatch.setattr("runner.remotes.parcel.Parcel.chunks", endless)
+    ask("a", "push", "r", status=130)
+    wait_until(lambda: not [*(tmp_path / "r/drafts").iterdir()])
+    assert not entries_in(tmp_path / "r")
 
 
 def test_the_variable_names_the_default_remote(ask, trained, tmp_path, monkeypatch):
