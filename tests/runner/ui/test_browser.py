@@ -233,6 +233,9 @@ def test_runs_are_filtered_chosen_and_compared_by_keyboard(site, page):
     page.locator("#chart-loss .nsewdrag").hover()
     expect(page.locator("#tooltip")).to_contain_text("v0003 lr=2 seed=0")
 
+    page.locator("#chart-loss .nsewdrag").dblclick(force=True)
+    drawn(page, "lines[0].x.at(-1) === 4999 && lines[0].x[0] === 0")
+
     page.get_by_label("Seeds as a band").check()
     page.get_by_label("Log scale").check()
     page.get_by_label("Smoothing").fill("0.99")

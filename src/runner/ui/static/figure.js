@@ -21,6 +21,9 @@ export function figureOf({ lines, axis }, zoom, isLog, plot) {
   };
   Object.assign(layout.xaxis, { title: { text: axis, standoff: 4 }, spikecolor: "#8290a8" });
   Object.assign(layout.yaxis, { minexponent: 5, exponentformat: "e", minorloglabels: "complete" });
+  const xs = lines.flatMap((line) => line.x);
+  const isShort = !zoom.x && xs.every((x) => Number.isInteger(x) && Math.abs(x - xs[0]) < 6);
+  if (isShort && axis === "step") layout.xaxis.dtick = 1; // There is no step 0.5.
   return { traces: [...lines.flatMap(backdropOf), ...lines.map(traceOf)], layout };
 }
 
