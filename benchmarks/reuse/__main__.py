@@ -7,7 +7,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import DATA
 from tests.support.oracles.forks import preload, start_with_observer
 from tests.support.oracles.histories import run_histories
 
@@ -15,9 +14,9 @@ HISTORIES = {"stale": 80, "twice": 20}
 
 if __name__ == "__main__":
     start_with_observer("benchmarks.reuse")
-    DATA.mkdir(parents=True, exist_ok=True)
     preload()
     for part in sys.argv[1:2] or HISTORIES:
         seeds = range(*map(int, sys.argv[2:] or [HISTORIES[part]]))
-        with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+        # Outside the checkout, whose modules a forked worker keeps and so doesn't import.
+        with tempfile.TemporaryDirectory() as scratch:
             run_histories(part, seeds, Path(scratch).resolve())
