@@ -27,9 +27,9 @@ print(sum(value.simple_value for event in events for value in event.summary.valu
 READER = """
 import sys
 from pathlib import Path
-from runner.curves.readers.events import Events
+from runner.curves.readers.events import EventFile
 
-reader, stream = Events(Path(sys.argv[1])), open(sys.argv[1], "rb")
+reader, stream = EventFile(Path(sys.argv[1])), open(sys.argv[1], "rb")
 blocks = iter(lambda: stream.read(1 << 18), b"")
 print(sum(value for block in blocks for _, _, value in reader.feed(block)))
 """

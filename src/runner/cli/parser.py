@@ -126,12 +126,16 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     ls.add_argument(
         "--where",
         metavar="CONDITION",
-        help="on a metric, a setting, status, user, commit, tag or started, such as "
+        help="filter by a metric, a setting, status, user, commit, tag or started, as in "
         "'optim.lr<0.1', 'model==wide' or 'started>7d'; may be repeated",
         **repeatable,
     )
-    ls.add_argument("--sort", metavar="NAME", help="rising; --sort=-NAME falls", **repeatable)
-    ls.add_argument("--baseline", metavar="RUN", help="for --where 'accuracy>baseline'")
+    ls.add_argument(
+        "--sort", metavar="NAME", help="sort by it, rising; --sort=-NAME falls", **repeatable
+    )
+    ls.add_argument(
+        "--baseline", metavar="RUN", help="the run meant in --where 'accuracy>baseline'"
+    )
     ls.add_argument("--csv", action="store_true", help="print every metric and setting as CSV")
     remote: dict[str, Any] = {"nargs": "?", "metavar": "REMOTE"}
     place = "a folder, or a URL such as s3://team/runs (default: $RUNNER_REMOTE)"
@@ -151,7 +155,13 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     command("why").add_argument("file", type=Path, metavar="FILE")
     report = command("report")
     report.add_argument("runs", nargs="*", **run)
-    report.add_argument("-o", "--to", type=Path, metavar="FILE", help="default: in OUTPUTS/reports")
+    report.add_argument(
+        "-o",
+        "--to",
+        type=Path,
+        metavar="FILE",
+        help="the page to write (default: one in OUTPUTS/reports)",
+    )
     for name, metavar in {"rerun": "RUN", "resume": "RUN|SWEEP", "reproduce": "RUN"}.items():
         again = command(name, prints=False)
         again.add_argument("run", metavar=metavar, help=run["help"])
@@ -162,10 +172,10 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
             again.epilog = "A script or a command also gets any words after --."
         if name == "reproduce":
             allowed = "how far a metric may differ, as a share of it (default: 1e-6)"
-            again.add_argument("--rtol", type=float, default=1e-6, help=allowed)
+            again.add_argument("--rtol", type=float, default=1e-6, metavar="SHARE", help=allowed)
     ui = command("ui", prints=False)
     ui.add_argument(
-        "--port", type=_count, metavar="N", help="default: the first free one from 8642"
+        "--port", type=_count, metavar="N", help="the port (default: the first free one from 8642)"
     )
     command("queue")
     logs = command("logs", prints=False)
@@ -183,9 +193,14 @@ def build_parser() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     command("verify").add_argument("run", **run)
     prune = command("prune")
     prune.add_argument("names", nargs="*", metavar="TASK|RUN", help="default: every task")
-    prune.add_argument("--older-than", type=_age, metavar="AGE", help="such as 12h, 30d or 8w")
+    prune.add_argument(
+        "--older-than",
+        type=_age,
+        metavar="AGE",
+        help="only runs older than 12h, 30d, 8w or the like",
+    )
     ended = ["succeeded", "failed", "interrupted", "stopped"]
-    prune.add_argument("--status", action="append", choices=ended)
+    prune.add_argument("--status", action="append", choices=ended, help="only runs that ended so")
     prune.add_argument("--keep", type=_count, default=0, metavar="N", help="a task's newest N stay")
     only_files = "keep the runs, and delete what matches in their files/, such as '*.ckpt'"
     prune.add_argument("--files", metavar="PATTERN", help=only_files, **repeatable)

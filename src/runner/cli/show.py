@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from runner.cli.printing import print_heading, print_json, print_line, print_table
+from runner.plugins.keys import PREFIX
 from runner.reports.accesses import Folder, by_folder, read_by_folder
 from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
@@ -17,6 +18,7 @@ from runner.storage.record import Record, as_json
 from runner.storage.requirements import outcome_of
 from runner.storage.store import Store, tags_of
 from runner.storage.sweep import Sweep
+from runner.task.settings import RunSettings
 from runner.terminal import format_duration, format_extent, format_number, format_time, format_value
 from runner.traces.trace import Trace
 
@@ -58,6 +60,14 @@ def _accesses(run: Record) -> dict[str, list[Folder]]:
     return {"read": read_by_folder(trace), "written": by_folder(trace.written)}
 
 
+def _is_unused_key(run: Record, name: str) -> bool:
+    """Says whether this is one of runner's keys at its default, other than the seed."""
+    field = RunSettings.model_fields.get(name.removeprefix(PREFIX))
+    if field is None or name == "seed" or PREFIX + name in run.settings:
+        return False
+    return name not in run.changed and (name == "outputs" or run.settings[name] == field.default)
+
+
 def _print_run(run: Record, tags: list[str]) -> None:
     accesses, pulled = _accesses(run), Pulled.read(run.path)
     took = "" if run.seconds is None else f", took {format_duration(run.seconds)}"
@@ -79,6 +89,7 @@ def _print_run(run: Record, tags: list[str]) -> None:
         "Settings (* differs from its default)": [
             (name + " *" * (name in run.changed), format_value(value))
             for name, value in run.settings.items()
+            if not _is_unused_key(run, name)
         ],
         "Inputs": [
             (

@@ -40,7 +40,7 @@ CURVES = "metrics.jsonl"
 _RESERVE_BYTES = 128 * 1024
 
 
-class Step(Protocol):
+class TracedStep(Protocol):
     """A pipeline's part in the trace of one of its steps."""
 
     def start(self, tracer: "Tracer") -> None: ...
@@ -68,7 +68,7 @@ class Origin:
     started: datetime = field(default_factory=now)
     """When it was asked for, which may be long before its code has loaded."""
     on_start: Callable[[Record], None] | None = None
-    step: Step | None = None
+    step: TracedStep | None = None
     observation: "Observation | None" = None
     """Of this process, where it was started to run a plugin's task as a step."""
     judge: Callable[[Path], str | None] | None = None

@@ -14,8 +14,8 @@ def runner_engines() -> dict[str, str]:
 @hookimpl
 def runner_curve_readers() -> dict[str, str]:
     readers = {
-        "*tfevents*": "events:Events",
-        **dict.fromkeys(("*.csv", "*.tsv", "training.log"), "tables:Table"),
+        "*tfevents*": "events:EventFile",
+        **dict.fromkeys(("*.csv", "*.tsv", "training.log"), "tables:CsvLog"),
         **dict.fromkeys(("*.jsonl", "*.ndjson", "log.txt"), "json_lines:JsonLines"),
         "trainer_state.json": "hugging_face:TrainerState",
         "all_results.json": "hugging_face:AllResults",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from runner.errors import Failed, Refused
-from runner.inputs.file import PIPE, File, Source
+from runner.inputs.file import PIPE, File, InputKind
 from runner.inputs.input import Input
 from runner.inputs.patterns import expand
 
@@ -24,18 +24,18 @@ class Download(Input):
         except (Failed, OSError) as error:
             raise Refused(f"can't copy {file} into the user's cache: {error}") from None
 
-    def _find_at(self, source: Source, specs: Sequence[str]) -> Iterator[File]:
+    def _find_at(self, kind: InputKind, specs: Sequence[str]) -> Iterator[File]:
         from runner.inputs import cache, remote
 
         if specs[0].startswith(PIPE):
-            yield from source.find_files(specs)
+            yield from kind.find_files(specs)
             return
         for url in (url for spec in specs for url in expand(spec)):
             try:
-                if source is remote:  # whose downloads carry on after a cut
+                if kind is remote:  # whose downloads carry on after a cut
                     paths = [cache.cached(url)]
                 else:
-                    paths = [cache.copied(file) for file in source.find_files([url])]
+                    paths = [cache.copied(file) for file in kind.find_files([url])]
             except Failed as error:
                 raise Refused(
                     f"can't download {url}: {error}\n"

@@ -42,9 +42,9 @@ class File:
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         if not self.location.startswith("/"):
-            source = source_of(self.location)
+            kind = kind_of(self.location)
             with muted():  # It counts by its stamp, and not by the archive that holds it.
-                return source.open_file(self)
+                return kind.open_file(self)
         with _noting_errors():
             return open(self.location, "rb")  # noqa: PTH123 (Path costs more than a small read)
 
@@ -63,7 +63,7 @@ class File:
         return f"File({str(self)!r})"
 
 
-class Source(Protocol):
+class InputKind(Protocol):
     """A kind of input: what `runner_inputs` gives for the scheme of a URL."""
 
     def find_files(self, specs: Sequence[str]) -> Iterable[File]:
@@ -72,12 +72,12 @@ class Source(Protocol):
     def open_file(self, file: File) -> AbstractContextManager[IO[bytes]]: ...
 
 
-def source_of(url: str) -> Source:
+def kind_of(url: str) -> InputKind:
     from runner.hooks.parts import load_part  # which a worker that reads local files never needs
 
     advice = ". Read it with 'pipe:COMMAND', or install a plugin"
-    source: Source = load_part("runner_inputs", url.partition(":")[0], advice)
-    return source
+    kind: InputKind = load_part("runner_inputs", url.partition(":")[0], advice)
+    return kind
 
 
 def identity(file: File) -> tuple[object, ...] | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from runner.errors import Refused
-from runner.inputs.file import PIPE, File, Source, source_of
+from runner.inputs.file import PIPE, File, InputKind, kind_of
 from runner.inputs.local import Finder
 from runner.inputs.patterns import expand, natural_order
 from runner.masking import mask
@@ -68,17 +68,17 @@ class Input:
         return tuple(found[location] for location in sorted(sorted(found), key=natural_order))
 
     def _find(self) -> Iterator[File]:
-        urls: dict[Source, list[str]] = {}
+        urls: dict[InputKind, list[str]] = {}
         for spec in self.specs:
             if spec.startswith("/"):
                 yield from self._finder.find(spec)
             else:
-                urls.setdefault(source_of(spec), []).append(spec)
-        for source, specs in urls.items():
-            yield from self._find_at(source, specs)
+                urls.setdefault(kind_of(spec), []).append(spec)
+        for kind, specs in urls.items():
+            yield from self._find_at(kind, specs)
 
-    def _find_at(self, source: Source, specs: Sequence[str]) -> Iterable[File]:
-        return source.find_files(specs)
+    def _find_at(self, kind: InputKind, specs: Sequence[str]) -> Iterable[File]:
+        return kind.find_files(specs)
 
     def __str__(self) -> str:
         return mask("::".join(self.specs))

@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # An app or a script that isn't swept needs no Hydra in runne
 _NO_JOB_FOLDERS = ("mode=MULTIRUN", "sweep.subdir=.", "output_subdir=null", "job.chdir=false")
 
 
-class Code(Protocol):
+class WaitingCode(Protocol):
     """The user's own code, which needs its working folder before it loads."""
 
     resumes: Record | None
@@ -85,7 +85,7 @@ class Configuration:
     """Whether the task computes in this process, whose GPU can't change once it is in use."""
 
     @property
-    def own_code(self) -> "Code | None":
+    def own_code(self) -> "WaitingCode | None":
         """The user's code, where the task is an app, a function, a script or a command."""
         return None if self.in_process else getattr(self.settings, "code", None)
 
@@ -169,7 +169,7 @@ class Target(ABC):
 
     keys: Mapping[str, Key]
     """The keys that are known before anything is composed."""
-    code: Code | None = None
+    code: WaitingCode | None = None
 
     def __init__(self, plugins: Plugins, *arguments: object) -> None:
         self.plugins = plugins

@@ -79,8 +79,8 @@ class OwnCode:
             more = len(process.killed) - _MOST_KILLED_SHOWN
             more_text = f"; and {more} more" * (more > 0)
             recorder.warn(f"processes that outlived the code were killed: {shown}{more_text}")
-        if process.status == _USAGE_ERROR and self.code.program.kind == "script":
-            _warn_of_misplaced_keys(self.code.program)
+        if self.code.program.kind == "script":
+            _warn_of_misplaced_keys(self.code.program, process.status == _USAGE_ERROR)
         _check_ending(process, lines)
         return process.events.returned
 
@@ -179,9 +179,11 @@ def record_program(program: Program, overrides: Sequence[str] = ()) -> RecordedP
     )
 
 
-def _warn_of_misplaced_keys(script: Program) -> None:
+def _warn_of_misplaced_keys(script: Program, was_refused: bool) -> None:
+    """A script may take such words itself, but one that ignores `require` would pass a gate."""
+    suspects = RunSettings.model_fields if was_refused else ["require"]
     for name, equals, _ in (word.partition("=") for word in script.words[1:]):
-        if equals and name.removeprefix(PREFIX) in RunSettings.model_fields:
+        if equals and name.removeprefix(PREFIX) in suspects:
             warn(f"{name}= went to the script; runner's keys go before {script}")
 
 

@@ -12,7 +12,7 @@ from tensorboardX.proto.tensor_pb2 import TensorProto
 from tensorboardX.record_writer import masked_crc32c
 from tensorboardX.summary import histogram, image, scalar, text
 
-from runner.curves.readers.events import Events
+from runner.curves.readers.events import EventFile
 from tests.support.logs import framed, scalars
 
 
@@ -35,7 +35,7 @@ def mixed_records(seed, count=12):
 
 
 def read(*pieces):
-    reader = Events(Path("/logs/events.out.tfevents.1"))
+    reader = EventFile(Path("/logs/events.out.tfevents.1"))
     return [point for piece in pieces for point in reader.feed(piece)], reader.problem
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from runner.curves.readers.json_lines import JsonLines
 from runner.curves.readers.printed import Printed
-from runner.curves.readers.tables import Table
+from runner.curves.readers.tables import CsvLog
 
 CURVES = {"loss": [(0, 0.5), (1, 0.25)], "val/acc": [(1, 0.75)]}
 
@@ -77,7 +77,7 @@ def test_rows_arrive_whole_however_the_bytes_are_cut(seed):
     writer.writerows(rows)
     lines = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
     expected = [(name, row["step"], row[name]) for row in rows for name in names if name in row]
-    for reader, text in ((Table(Path("a.csv")), table.getvalue()), (JsonLines(Path("a")), lines)):
+    for reader, text in ((CsvLog(Path("a.csv")), table.getvalue()), (JsonLines(Path("a")), lines)):
         stream, found = io.BytesIO(text.encode()), []
         while piece := stream.read(chance.randint(1, 40)):
             found += reader.feed(piece)

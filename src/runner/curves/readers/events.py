@@ -46,7 +46,7 @@ _DTYPES = {
 }
 
 
-class Events(CurveReader):
+class EventFile(CurveReader):
     names_by_folder = True
 
     def __init__(self, path: Path) -> None:

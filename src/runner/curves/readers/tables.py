@@ -14,7 +14,7 @@ _MOST_TITLE_LINES = 5
 _UNIX_TIME = 1e9
 
 
-class Table(CurveReader):
+class CsvLog(CurveReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._header: list[str] = []
