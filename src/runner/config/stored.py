@@ -53,9 +53,11 @@ def _anchored(value: Any, key: Key) -> Any:
         return [_anchored(item, key) for item in value]
     if not isinstance(value, str) or _INTERPOLATION.search(value):
         return value
-    from omegaconf import OmegaConf
+    text = value
+    if "${" in value:
+        from omegaconf import OmegaConf
 
-    text = OmegaConf.create({"text": value}).text if "${" in value else value
+        text = OmegaConf.create({"text": value}).text
     anchored = "::".join(Input(text).specs) if "input" in key.kinds else str(absolute(text))
     return escape_interpolation(in_project(anchored))
 
