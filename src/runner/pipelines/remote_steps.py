@@ -14,7 +14,9 @@ from runner.pipelines.steps import StepRunner
 from runner.remotes.layout import Address, Damaged
 from runner.remotes.pull import Pull
 from runner.remotes.remote import Remote
+from runner.storage.pulled import files_not_pulled
 from runner.storage.record import Record
+from runner.storage.store import Store
 from runner.terminal import echo, warn
 from runner.traces.trace import Trace
 
@@ -45,7 +47,7 @@ class RemoteSteps:
                     run = remote.entry(step.address).stored(step.address)
                     if not (trace and isinstance(run, Record)):
                         continue
-                    if self._runner.can_stand_for(request, run, key, trace):
+                    if self._runner.can_stand_for(request, run, key, trace) and self._lacks(run):
                         return step.address
         return None
 
@@ -60,6 +62,11 @@ class RemoteSteps:
                 warn(problem)
             return bool(tally.runs)
         return False
+
+    def _lacks(self, run: Record) -> bool:
+        """A run that is here already has been found wanting, and a pull wouldn't change it."""
+        here = Store(self._runner.outputs, quiet=True).ids(run.task).get(run.id)
+        return not here or bool(files_not_pulled(here))
 
     def _open(self) -> Remote:
         if not self._remote:

@@ -39,7 +39,7 @@ from runner.preflight.paths import runs_named_in
 from runner.preflight.plan import Resolver
 from runner.preflight.target import Configuration, Pins, Target
 from runner.scripts.kinds import open_code
-from runner.scripts.program import Program
+from runner.scripts.program import Program, start_of
 from runner.storage.files import replacing
 from runner.storage.pulled import Pulled, files_not_pulled
 from runner.storage.record import Record
@@ -119,7 +119,7 @@ class StepRunner:
     def can_stand_for(self, request: StepRequest, run: Record, key: StepKey, trace: Trace) -> bool:
         """Says whether a run on a remote would be reused, once it was pulled."""
         return (
-            _has_interpreter_of(key, request)
+            _can_be_checked(key, request)
             and not any(self._state.changes(run, key, trace, request.runs))
             and still_passes(run, request, self._store, self._pins)
         )
@@ -233,7 +233,7 @@ class StepRunner:
         return (
             (run, key)
             for run, key in found
-            if _has_interpreter_of(key, request) or not Pulled.read(run.path)
+            if _can_be_checked(key, request) or not Pulled.read(run.path)
         )
 
     def _first_unchanged(
@@ -299,8 +299,11 @@ def link_step(link: Path | None, record: Record) -> None:
             draft.symlink_to(Path("../../..", record.name))
 
 
-def _has_interpreter_of(key: StepKey, request: StepRequest) -> bool:
-    """Checking a key starts its `python`, so one from a remote may name only the step's own."""
+def _can_be_checked(key: StepKey, request: StepRequest) -> bool:
+    """Checking starts a Python, so a remote's key may name only the step's own, and its project."""
+    what = program_of(request.step, request.step_folders)
+    if key.start != (start_of(what.kind, what.words) if isinstance(what, Program) else "."):
+        return False
     if not (python := key.python and key.python[0]):
         return True
     typed = (a for a in arguments_of(request) if name_of(a).removeprefix(PREFIX) == "python")

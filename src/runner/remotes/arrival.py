@@ -49,7 +49,8 @@ class Arrival:
 
     def prepare(self, with_files: bool) -> None:
         """Makes its folders. What an earlier try has left there stays, as far as it is right."""
-        listing, self._has_files = self._listing, with_files
+        listing = self._listing
+        self._has_files = with_files or not any(map(self._is_output, listing.files))
         self.files = {name: file for name, file in listing.files.items() if self._is_wanted(name)}
         make_task_folder(self.folder.parents[1])
         make_folder(self.folder.parent)
@@ -86,8 +87,7 @@ class Arrival:
         """Gives it its place, and returns that. `here` has the runs in this root, by mark."""
         for name in filter(self._is_wanted, self._listing.links):
             os.symlink(self._listing.links[name], self.folder / name)
-        is_whole = self._has_files or not any(map(self._is_output, self._listing.files))
-        pulled = Pulled(remote, str(self.address), str(self._root), is_whole)
+        pulled = Pulled(remote, str(self.address), str(self._root), self._has_files)
         if self._is_here:
             return self._complete(here[self.address.mark], pulled)
         pulled.write(self.folder)

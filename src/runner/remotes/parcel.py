@@ -84,6 +84,8 @@ class Parcel:
     def step(self, address: Address) -> Step | None:
         """Returns what lets a pipeline find it, if it can stand for a step."""
         run = self.stored
+        if dropped_from(self._top):
+            return None
         if isinstance(run, Record) and run.status == "succeeded" and self._trace and run.trace:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 key = json.loads((self._top / STEP).read_bytes())

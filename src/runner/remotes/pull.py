@@ -47,6 +47,8 @@ class Pull:
         """Where this root's runs have recorded each content."""
 
     def run(self, named: Sequence[Address]) -> Tally:
+        if self._root.is_file():
+            raise Refused(f"{self._root} is a file; give a folder with --outputs")
         self._root.mkdir(parents=True, exist_ok=True)
         with (
             group_writable(self._root),

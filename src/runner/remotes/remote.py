@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -225,7 +225,8 @@ class Remote:
 def opened(location: str, may_create: bool = False) -> Iterator[Remote]:
     """Yields a remote, and turns a fault of the store or of a disk into a message."""
     remote = Remote(location)
-    with group_writable(Path(remote.name)):
+    # What a pull writes lies in the root, which a shared remote mustn't open to the group.
+    with group_writable(Path(remote.name)) if may_create else nullcontext():
         remote.check(may_create)
         try:
             yield remote

@@ -48,7 +48,10 @@ class Transport(Protocol):
 def open_transport(location: str) -> Transport:
     if "://" in location and not location.startswith("file://"):
         return Url(location)
-    return Folder(os.path.abspath(os.path.expanduser(location.removeprefix("file://"))))
+    folder = os.path.abspath(os.path.expanduser(location.removeprefix("file://")))
+    if os.path.isfile(folder):
+        raise Refused(f"{folder} is a file; a remote is a folder or a URL")
+    return Folder(folder)
 
 
 def read_file(path: str, limit: int) -> Iterator[bytes]:
@@ -122,7 +125,8 @@ class Url:
         self.name = mask(url).rstrip("/")
         scheme, _, rest = url.partition("://")
         self._commits = scheme in _EXTRAS
-        if self._commits and "@" in rest.partition("/")[0]:
+        # A secret key may have a slash, which hides the `@` from `mask`. No bucket has a colon.
+        if self._commits and {":", "@"} & {*rest.partition("/")[0]}:
             raise Refused(f"give credentials for {scheme}:// in the environment, not in the URL")
         try:
             fsspec.get_filesystem_class(scheme.rpartition("::")[2])

@@ -328,3 +328,45 @@ def test_the_recipe_for_ci_works_as_written(typed, write, tmp_path, monkeypatch)
         )
     (prod,) = json.loads(typed("ls", "--remote", "--where", "tag==prod", "--json").stdout)
     assert (prod["metrics"], len(entries_in(tmp_path / "r"))) == ({"accuracy": 0.95}, 2)
+
+
+def test_a_step_on_a_remote_cannot_choose_the_project_that_it_is_held_against(
+    typed, pushed, bo, tmp_path
+):
+    remote = shutil.copytree(pushed, tmp_path / "copy")
+    for folder in (".git", "env/bin", "env/conda-meta"):
+        (remote / folder).mkdir(parents=True)
+    (program := remote / "env/bin/python").write_text(f"#!/bin/sh\n: > {tmp_path}/started")
+    program.chmod(0o755)
+    for file in remote.glob("steps/*/*.json"):
+        step = json.loads(file.read_bytes())
+        trace = Trace.load(object_of(remote, step["trace"][0]))
+        trace.source.environment.started_by = "env/bin/python"
+        step["key"]["start"], step["trace"] = str(remote), put(remote, b"".join(trace.text()))
+        file.write_text(json.dumps(step))
+    assert "prep  will run" in typed("flow.yaml", f"remote={remote}", "--dry-run").stdout
+    assert not (tmp_path / "started").exists()
+
+
+def test_a_plain_script_is_reused_in_another_clone(typed, write, monkeypatch):
+    for name in "ab":
+        write({f"{name}/flow.yaml": "steps:\n  a:\n    task: ./src/a.py", f"{name}/src/a.py": ""})
+    monkeypatch.chdir("a")
+    typed("flow.yaml")
+    typed("push", "../r")
+    monkeypatch.chdir("../b")
+    assert computed(typed("flow.yaml", "remote=../r")) == []
+
+
+def test_a_step_whose_files_were_dropped_is_not_offered(typed, write, tmp_path, monkeypatch):
+    for name in "ab":
+        write({f"{name}/flow.yaml": "steps:\n  a:\n    command: cp flow.yaml {files}"})
+    monkeypatch.chdir("a")
+    typed("flow.yaml")
+    typed("push", "../whole")
+    Path("outputs/cp/v0001/.dropped.json").write_text('["files/flow.yaml"]')
+    Path("outputs/cp/v0001/files/flow.yaml").unlink()
+    assert typed("push", "../r").returncode == 0
+    assert "a  will run" in typed("flow.yaml", "remote=../whole", "--dry-run").stdout
+    monkeypatch.chdir("../b")
+    assert "a  will run" in typed("flow.yaml", "remote=../r", "--dry-run").stdout

@@ -365,12 +365,41 @@ def test_the_variable_names_the_default_remote(ask, trained, tmp_path, monkeypat
         (["push", "r", "train/v0009"], "there is no run"),
         (["push", "s4://team"], "fsspec knows no s4://"),
         (["push", "s3://key:s3cr3t-key@team"], "in the environment, not in the URL"),
+        (["push", "s3://key:a/s3cr3t@team"], "in the environment, not in the URL"),
+        (["push", "trian/prod"], "is no run in"),
+        (["push", "a/train"], "is part of the outputs root"),
+        (["push", "r/runner-remote.json"], "is a file"),
     ],
 )
 def test_what_is_mistyped_is_refused(ask, trained, words, said):
     ask("a", "push", "r")
     refusal = ask("a", *words, status=2).stderr
     assert (said in refusal, "s3cr3t" in refusal) == (True, False)
+
+
+def test_a_file_is_refused_as_the_root(ask, trained):
+    ask("a", "push", "r")
+    assert "is a file" in ask("r/runner-remote.json", "pull", "r", status=2).stderr
+
+
+def test_a_shared_remote_does_not_open_a_private_root_to_the_group(ask, trained, tmp_path):
+    ask("a", "push", "r")
+    (tmp_path / "r").chmod(0o775)
+    umask = os.umask(0o077)
+    try:
+        ask("b", "pull", "r")
+    finally:
+        os.umask(umask)
+    folders = [tmp_path / "b", tmp_path / "b/train/v0001"]
+    assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700] * 2
+
+
+def test_a_run_that_saved_only_folders_comes_whole_without_files(ask, tmp_path):
+    (saved_run(tmp_path / "a", "train/v0001", {}).path / "files/empty").mkdir(parents=True)
+    ask("a", "push", "r")
+    ask("b", "pull", "r", "--no-files")
+    ask("b", "pull", "r")
+    assert (tmp_path / "b/train/v0001/files/empty").is_dir()
 
 
 def test_a_later_format_is_refused_by_name(ask, trained, tmp_path):
