@@ -1,12 +1,13 @@
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from runner import Record
 from runner.storage.notes import set_note
@@ -163,6 +164,33 @@ def test_a_live_run_grows_and_takes_nothing_from_its_watcher(site, page, trainin
         page.get_by_role("button", name="Stop").click()
         expect(page.locator("#heading .status")).to_have_text("interrupted")
         assert process.wait(60) == 130
+
+
+def test_a_zoom_stays_when_new_curves_put_the_charts_under_headings(site, page):
+    run = write_run(site.outputs, "regrouped/v0001", logged=[{"loss": n} for n in range(101)])
+    page.goto(site.url("/runs/regrouped/v0001"))
+    drawn(page, "lines[0].x.length === 101")
+    page.locator("#chart-loss .plot").press("+")
+    drawn(page, "lines[0].x.length < 70")
+    with (run.path / "metrics.jsonl").open("a") as curves:
+        curves.write((json.dumps({f"val/{n}": n for n in range(6)}) + "\n") * 2)
+    expect(page.get_by_role("heading", name="Other curves")).to_be_visible()
+    drawn(page, "lines.length")
+    assert page.locator("#chart-loss .plot").evaluate("(plot) => plot.data[0].x.length") < 70
+
+
+def test_a_server_that_stops_answering_says_so(site, page):
+    page.clock.install()
+    page.goto(site.url())
+    held = []
+    page.route(f"{site.origin}/", lambda route: held.append(route))  # as a stalled tunnel does
+    wait_until(lambda: page.evaluate("true") and held)
+    page.clock.fast_forward(15_000)
+    expect(page.get_by_role("alert")).to_contain_text("hasn't answered")
+    page.unroute(f"{site.origin}/")
+    with suppress(Error):  # Playwright may have let it go already.
+        held[0].continue_()
+    expect(page.get_by_role("alert")).to_be_hidden()
 
 
 def test_a_run_that_is_killed_damaged_or_pruned_says_so(site, page, training):

@@ -25,10 +25,23 @@ export function loadPlotly() {
 }
 
 export function updateCharts() {
-  for (const [plot, chart] of charts) if (!plot.isConnected) chart.close();
+  const gone = [...charts.keys()].filter((plot) => !plot.isConnected);
+  const moved = new Map(gone.map((plot) => [subjectOf(plot), plot]));
   for (const plot of document.querySelectorAll("[data-lines]")) {
-    (charts.get(plot) ?? new Chart(plot)).update();
+    // New curves can put a chart under another heading, and its zoom goes with it.
+    const old = moved.size && !charts.has(plot) && moved.get(subjectOf(plot));
+    if (old) {
+      old.dataset.lines = plot.dataset.lines;
+      plot.replaceWith(old);
+    }
+    (charts.get(old || plot) ?? new Chart(plot)).update();
   }
+  for (const plot of gone) if (!plot.isConnected) charts.get(plot).close();
+}
+
+function subjectOf(plot) {
+  const options = new URL(plot.dataset.lines, location).searchParams;
+  return `${options.has("usage")} ${options.get("name")}`;
 }
 
 class Chart {

@@ -5,6 +5,7 @@ import { markChosen } from "./selection.js";
 import { ask, keepToken, parse } from "./server.js";
 
 const POLL_MS = 800;
+const PATIENCE_MS = 15_000;
 const main = document.querySelector("main");
 const banner = document.querySelector("#banner");
 const shown = { address: "", turn: 0, timer: 0 };
@@ -35,8 +36,14 @@ export async function refresh() {
   clearTimeout(shown.timer);
   const [turn, began, address] = [++shown.turn, performance.now(), here()];
   document.body.classList.toggle("busy", address !== shown.address);
+  // A tunnel that has stalled neither answers nor fails.
+  shown.timer = setTimeout(() => {
+    banner.textContent = "The server hasn't answered for a while, so this may be out of date.";
+    banner.hidden = false;
+  }, PATIENCE_MS);
   const answer = await ask(address).catch((error) => error);
   if (turn !== shown.turn) return;
+  clearTimeout(shown.timer);
   document.body.classList.remove("busy");
   // What was on the page stays when its run or the server goes, under a line that says so.
   const isProblemPage = answer.page &&
