@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.durations import duration_of
 from runner.errors import Refused, nearest
-from runner.storage.record import LIVE, Record, now
+from runner.storage.record import Record, now
 from runner.storage.requirements import (
     COMPARISONS,
     as_number,
@@ -21,8 +21,6 @@ MISSING = object()
 OWN_COLUMNS = ("user", "commit", "tag", "started")
 """What these names mean where no run has such a metric or setting. `runner.NAME` always does."""
 
-# No `m`: it could be minutes or months.
-
 
 @dataclass(frozen=True)
 class Table:
@@ -31,6 +29,7 @@ class Table:
     columns: dict[str, list[Any]]
     names: Callable[[], Collection[str]]
     """Returns the name of every metric and setting."""
+    warn: Callable[[str], None] = warn
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,12 @@ class Query:
     def columns(self) -> set[str]:
         """The columns that answering it takes."""
         own = {name.removeprefix("runner.") for name in self.names} & {*OWN_COLUMNS}
-        own |= {"status"} if self.live_first else set()
+        own |= {"live"} if self.live_first else set()
         return {"started", *own, *(each for name in self.names for each in _meanings(name))}
 
     def answer(self, table: Table) -> list[int]:
         """Returns the places in the table of all the runs that match, in order."""
-        values = {name: _values_of(name, table) for name in self.names}
+        values = {name: _values_of(name, table) for name in dict.fromkeys(self.names)}
         started = table.columns["started"]
         places: Any = range(len(started))
         for condition in self.where:
@@ -66,16 +65,15 @@ class Query:
             test = _own_test(condition) if is_own else self._test(condition)
             places = [place for place in places if test(column[place])]
         for name, (column, _) in values.items():
-            if column and all(value is MISSING for value in column):
+            if column and not _has_value(column):
                 # A misspelt name would silently match nothing.
                 advice = nearest(name, table.names(), "`runner show RUN` lists those of a run")
                 raise Refused(f"none of these runs has a metric or setting {name!r}; {advice}")
         ordered = sorted(places, key=started.__getitem__, reverse=True)
         for order in reversed(self.sort):
             ordered = _sorted(ordered, values[order.removeprefix("-")][0], order.startswith("-"))
-        if self.live_first:
-            status = table.columns["status"]
-            ordered.sort(key=lambda place: status[place] not in LIVE)
+        if self.live_first and True in (live := table.columns["live"]):
+            ordered.sort(key=lambda place: live[place] is not True)
         return ordered
 
     def _test(self, condition: str) -> Callable[[Any], bool]:
@@ -103,15 +101,21 @@ def _meanings(name: str) -> list[str]:
 def _values_of(name: str, table: Table) -> tuple[list[Any], bool]:
     """Returns each run's value, and whether the name is one of runner's own columns."""
     columns = [table.columns[column] for column in _meanings(name)]
-    filled = [column for column in columns if column.count(MISSING) < len(column)]
+    filled = list(filter(_has_value, columns))
     if not filled and (own := name.removeprefix("runner.")) in OWN_COLUMNS:
         return table.columns[own], True
-    if all(column.count(MISSING) < len(column) for column in columns[:2]):
-        warn(f"{name} means the metric here; for the setting of that name, write settings.{name}")
+    if all(map(_has_value, columns[:2])):
+        table.warn(
+            f"{name} means the metric here; for the setting of that name, write settings.{name}"
+        )
     values, *others = filled or columns[:1]
     for other in others:
         values = [b if a is MISSING else a for a, b in zip(values, other, strict=True)]
     return values, False
+
+
+def _has_value(column: list[Any]) -> bool:
+    return bool(column) and (column[0] is not MISSING or column.count(MISSING) < len(column))
 
 
 def _own_test(condition: str) -> Callable[[Any], bool]:

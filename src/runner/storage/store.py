@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from runner.storage.extremes import split_extreme
 from runner.storage.found import as_metrics
 from runner.storage.index import Index
 from runner.storage.query import MISSING, Query, Table
-from runner.storage.record import Record
+from runner.storage.record import LIVE, Record
 from runner.storage.rows import Runs
 from runner.storage.stats import Stat, has_changed, is_settled, stat_of
 from runner.storage.sweep import Sweep
@@ -29,10 +30,12 @@ class Store:
     """The runs and sweeps under one outputs root."""
 
     def __init__(self, outputs: str | os.PathLike[str], quiet: bool = False) -> None:
-        """Unless it is `quiet`, a damaged record gets a warning. It never hides another."""
+        """A `quiet` one prints no warning. A damaged record never hides another."""
         self.outputs, self._quiet = Path(outputs), quiet
         self.damaged: dict[Path, str] = {}
         """What is wrong with each record that it has had to leave out."""
+        self.warnings: list[str] = []
+        """What the queries that it has answered may not have meant."""
         self._steps: dict[str, tuple[Stat | None, list[_StepBlock]]] = {}
 
     @classmethod
@@ -177,20 +180,27 @@ class Store:
             for block in self._blocks(task, quick):
                 cells = {column: block.cells(column) for column in wanted}
                 for run in filter(None, (self._readable(folder / each) for each in block.unread)):
-                    values = catalog.columns_of(run)
+                    # No live run is indexed, so this column takes no reading of the others.
+                    values = catalog.columns_of(run) | {"live": run.status in LIVE}
                     for column in wanted & values.keys():
                         cells[column][run.path.name] = values[column]
                 for column in wanted:
                     self._add_extremes(folder, block, column, cells[column])
                 readable = list(filter(cells["started"].__contains__, block.versions))
-                cells["tag"] = {name: tags.get(name) for name in readable if "tag" in wanted}
-                places += [(folder, name) for name in readable]
+                if "tag" in wanted:
+                    cells["tag"] = {name: tags.get(name) for name in readable}
+                places += zip(repeat(folder), readable)
                 for column, values_so_far in columns.items():
                     if filled := cells[column]:
-                        values_so_far += [filled.get(name, MISSING) for name in readable]
+                        values_so_far += map(filled.get, readable, repeat(MISSING))
                     else:
                         values_so_far += [MISSING] * len(readable)
-        return places, Table(columns, lambda: self._names(tasks))
+        return places, Table(columns, lambda: self._names(tasks), self._warn)
+
+    def _warn(self, text: str) -> None:
+        self.warnings.append(text)
+        if not self._quiet:
+            warn(text)
 
     def _add_extremes(self, folder: Path, block: Block, column: str, cells: catalog.Cells) -> None:
         """Fills a column such as `metrics.max(acc)` for the runs whose records don't state it."""

@@ -3,7 +3,6 @@
 from runner.errors import Refused
 from runner.history.tags import remove_tag, set_tag
 from runner.queue.interruption import interrupt
-from runner.storage.directory import tagged_version
 from runner.storage.notes import set_note
 from runner.storage.record import LIVE
 from runner.ui.root import Root
@@ -30,7 +29,7 @@ def tag(root: Root, name: str, text: str) -> str:
 
 def untag(root: Root, name: str, text: str) -> str:
     run = root.run(name)
-    if "/" in text or tagged_version(run.path.parent / text) != run.path.name:
+    if root.store.tags(run.task).get(text) != run.path.name:
         raise Refused(f"{run.name} has no tag {text!r}")
     remove_tag(run.path.parent / text)
     return f"{run.task}/{text} is removed."

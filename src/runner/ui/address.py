@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import parse_qs, quote, urlencode
+from urllib.parse import parse_qs, quote, unquote, urlencode
 
 from runner.errors import Refused
 from runner.storage.requirements import as_number
@@ -18,6 +18,8 @@ class Address:
 
     @classmethod
     def parse(cls, path: str, query: str) -> Self:
+        """Takes both as they were sent. A name on disk needn't be UTF-8."""
+        path = unquote(path, errors="surrogateescape")
         fields = parse_qs(query, errors="surrogateescape")
         return cls(path, {name: each for name, each in fields.items() if name != "token"})
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.responses import FileResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from runner.errors import Refused
 from runner.inputs.patterns import natural_order
@@ -23,6 +24,24 @@ class Entry:
     is_folder: bool
     size: int | None
     """None for what can't be opened, such as a link that leads out of the root."""
+
+
+class _GrowingFile(FileResponse):
+    """Ends at the length that it announced, since more would break the download of a live log."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        left = 0
+
+        async def send_announced(message: Message) -> None:
+            nonlocal left
+            if message["type"] == "http.response.start":
+                left = int(dict(message["headers"])[b"content-length"])
+            else:
+                message["body"] = message["body"][:left]
+                left -= len(message["body"])
+            await send(message)
+
+        await super().__call__(scope, receive, send_announced)
 
 
 def listing_of(root: Root, folder: Path, skip: int, hidden: bool) -> tuple[list[Entry], int]:
@@ -47,7 +66,7 @@ def file_response(file: Path) -> FileResponse:
     kind = "text/plain" if is_text else "application/octet-stream"
     # An <img> still shows an SVG, and runs none of its script.
     is_shown = (is_text and status.st_size <= _LARGEST_SHOWN) or suffix in {*PICTURES} - {".svg"}
-    return FileResponse(
+    return _GrowingFile(
         file,
         headers={"Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'"},
         media_type=f"image/{PICTURES[suffix]}" if suffix in PICTURES else kind,

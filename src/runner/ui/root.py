@@ -81,6 +81,8 @@ class Root:
         def kept(name: str | None) -> str | None:
             return name if name and self.holds(run.path / name) else None
 
+        if run.curves and not (run.ended or kept(run.curves)):
+            run = Record.load(run.path)  # without the last values that the store took from there
         steps = dict(run.steps)
         for name, step in run.steps.items():
             # A step that is under way is linked before the record names its run.

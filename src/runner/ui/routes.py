@@ -86,10 +86,7 @@ class _Site:
         return url("/file", run=run, path=path, token=self._token)
 
     def answer(self, answer: _Answer, request: Request) -> Response:
-        root = Root(self._outputs)
-        address = Address.parse(
-            request.scope["path"], request.scope["query_string"].decode("latin-1")
-        )
+        root, address = Root(self._outputs), _address_of(request)
         try:
             return answer(root, address)
         except (Refused, OSError) as error:
@@ -104,7 +101,7 @@ class _Site:
         async for chunk in request.stream():
             if len(body := body + chunk) > MAX_TEXT_BYTES:
                 return PlainTextResponse(f"that is over {MAX_TEXT_BYTES:,} bytes; shorten it", 413)
-        name, text = request.query_params.get("run", ""), body.decode(errors="replace")
+        name, text = _address_of(request).text("run"), body.decode(errors="replace")
         try:
             said, status = await run_in_threadpool(action, Root(self._outputs), name, text), 200
         except (Refused, OSError) as error:
@@ -125,6 +122,11 @@ class _Site:
         text = self._templates.get_template(f"{template}.html").render(values)
         headers = {"Cache-Control": "no-store"}
         return Response(text.encode(errors="backslashreplace"), status, headers, "text/html")
+
+
+def _address_of(request: Request) -> Address:
+    path, query = (request.scope[each].decode("latin-1") for each in ("raw_path", "query_string"))
+    return Address.parse(path, query)
 
 
 def _json(value: object) -> Response:

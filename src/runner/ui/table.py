@@ -1,7 +1,6 @@
 """The table of runs, and that of sweeps."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from runner.errors import Refused
 from runner.reports.comparison import headlines_of, idle_keys
 from runner.storage.query import Query
 from runner.storage.record import LIVE, Record
-from runner.storage.requirements import COMPARISONS
+from runner.storage.requirements import split_comparison
 from runner.storage.store import tags_of
 from runner.storage.sweep import Sweep
 from runner.terminal import format_value
@@ -21,7 +20,9 @@ from runner.ui.root import Missing, Root
 
 PAGE = 50
 _MOST_SETTINGS = 8
-_COMPARISON = re.compile(r"\s*([<>=!]=|[<>=])\s*")
+_COMPARISON = re.compile(r"\s*[<>=!]+\s*")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_WORD = re.compile(rf"""(?:{_QUOTED.pattern}|{_COMPARISON.pattern}|[^\s"'])+""")
 
 
 def runs_view(root: Root, address: Address) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def runs_view(root: Root, address: Address) -> dict[str, Any]:
         runs, count = root.store.page(tasks, query, skip)
     except Refused as refusal:
         runs, count, problem = [], 0, str(refusal)
+    # The store follows any link, and the root doesn't.
+    runs, refused = root.runs(f"{run.path.parent.name}/{run.path.name}" for run in runs)
     metrics, settings = headlines_of(runs), differing_settings(runs)
     usual = [*(f"metrics.{n}" for n in metrics), *(f"settings.{n}" for n in settings)]
     # Runs of several tasks share few names, so each row then lists its own.
@@ -48,12 +51,13 @@ def runs_view(root: Root, address: Address) -> dict[str, Any]:
         "skip": skip,
         "page": PAGE,
         "problem": problem,
+        "warnings": root.store.warnings,
         "tags": tags_of(runs),
         "columns": columns,
         "offered": list(dict.fromkeys([*offered, *columns])),
         "pairs": _own_settings(runs) if is_mixed and not address.text("chosen") else None,
         "cell": _cell,
-        "damaged": list(root.store.damaged.values()),
+        "damaged": [*root.store.damaged.values(), *refused.values()],
         "sweeps": [s for s in _sweeps(root, 0) if s.status in LIVE and task in ("", s.task)],
     }
 
@@ -66,19 +70,22 @@ def sweeps_view(root: Root, address: Address) -> dict[str, Any]:
 
 def conditions_in(text: str) -> tuple[str, ...]:
     """Splits what was typed into the filter's box into what `--where` takes one at a time."""
-    try:
-        words = shlex.split(_COMPARISON.sub(r"\1", text))
-    except ValueError:
-        raise Refused("a quote isn't closed") from None
-    conditions = [word.rstrip(",") for word in words if word.lower() not in ("and", ",", "--where")]
-    for condition in conditions:
-        name, *rest = _COMPARISON.split(condition)
-        if not (name and len(rest) == 2 and rest[0] in COMPARISONS and rest[1]):
-            raise Refused(
-                f"can't read {condition!r}; write a name, one of < <= > >= ==, and a value, "
-                "as in loss<0.3 model==wide"
-            )
-    return tuple(conditions)
+    if _WORD.sub("", text).strip():
+        raise Refused("a quote isn't closed")
+    words = (word.strip().rstrip(",") for word in _WORD.findall(text))
+    return tuple(_condition(word) for word in words if word.lower() not in ("and", "", "--where"))
+
+
+def _condition(word: str) -> str:
+    """Takes off the quotes, and leaves what stood in them as it is."""
+    condition = _QUOTED.sub(lambda quoted: quoted[0][1:-1], word)
+    with suppress(Refused):
+        if len(_COMPARISON.findall(_QUOTED.sub("", word))) <= 1:
+            return "".join(split_comparison(condition))
+    raise Refused(
+        f"can't read {condition!r}; write a name, one of < <= > >= ==, and a value, "
+        "as in loss<0.3 model==wide"
+    )
 
 
 def differing_settings(runs: Sequence[Record]) -> list[str]:

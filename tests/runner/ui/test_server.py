@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from urllib.parse import quote
 
 import psutil
 import pytest
@@ -17,6 +18,9 @@ from runner.storage.dropped import record_dropped
 from runner.storage.notes import note_of
 from runner.storage.pulled import Pulled
 from runner.ui import server
+from runner.ui.address import Address
+from runner.ui.root import Root
+from runner.ui.table import runs_view
 from tests.support import ROOT
 from tests.support.browser import LivePage
 from tests.support.records import write_pipeline, write_run
@@ -147,6 +151,78 @@ def test_the_table_filters_sorts_and_pages_with_live_runs_on_top(site):
     assert "v0060/run.json is damaged" in page
     assert "did you mean loss?" in ask(site, "/?task=many&where=los<4").text
     assert "runs on far; stop it there" in ask(site, "/stop?run=many/v0001", "").text
+
+
+def test_quoted_text_in_a_filter_is_matched_as_it_was_typed(site):
+    texts = ["a = b", "a=b", "x>1, y", "wide,", "wide", r"C:\data", "and"]
+    for number, text in enumerate(texts, 1):
+        write_run(site.outputs, f"quoted/v{number:04}", settings={"word": text, "n": number})
+    for number, text in enumerate(texts, 1):
+        where = quote(f'n > 0, and word == "{text}"')
+        assert rows(site, f"task=quoted&where={where}") == [str(number)], text
+    assert rows(site, "task=quoted&where=" + quote("--where 'n > 5' --where 'n<7'")) == ["6"]
+    assert rows(site, "task=quoted&where=" + quote(r"word==C:\data")) == ["6"]
+
+
+def test_a_name_that_is_a_metric_and_a_setting_is_explained_beside_the_box(site, capfd):
+    write_run(site.outputs, "both/v0001", settings={"loss": 9}, metrics={"loss": 1})
+    assert runs_view(Root(site.outputs), Address.parse("/", "task=both&where=loss<2"))["count"] == 1
+    assert capfd.readouterr().err == ""
+    assert ask(site, "/?task=both&where=loss<2&sort=loss").text.count("write settings.loss") == 1
+
+
+def test_the_table_shows_nothing_that_a_link_leads_out_to(site, tmp_path):
+    (secret := tmp_path / "numbers.jsonl").write_text('{"secret": 1}\n')
+    outside = write_run(tmp_path, "other/v0001", settings={"secret": 1}, metrics={"secret": 1})
+    killed = {"status": "interrupted", "ended": None, "curves": "metrics.jsonl"}
+    (write_run(site.outputs, "leaky/v0001", **killed).path / "metrics.jsonl").symlink_to(secret)
+    (site.outputs / "leaky/v0002").mkdir()
+    (site.outputs / "leaky/v0002/run.json").symlink_to(outside.path / "run.json")
+    assert rows(site, "task=leaky") == ["1"]
+    for view in ("/?task=leaky", "/runs/leaky/v0001", "/compare?run=leaky/v0001"):
+        assert "secret" not in crawl(site, view), view
+
+
+def test_a_task_whose_name_is_not_utf8_opens_and_takes_a_note(site):
+    run = write_run(site.outputs, "caf\udce9/v0001", logged=[{"loss": 2}, {"loss": 1}])
+    assert 'href="/runs/caf%E9/v0001"' in ask(site, "/?task=caf%E9").text
+    assert '"y":[2.0,1.0]' in crawl(site, "/runs/caf%E9/v0001")
+    assert ask(site, "/note?run=caf%E9/v0001", "mine").status == 200
+    assert note_of(run.path) == "mine"
+
+
+def test_a_log_that_grows_while_it_is_downloaded_comes_as_it_was(site):
+    log = write_run(site.outputs, "growing/v0001").path / "run.log"
+    log.write_bytes(before := b"a line\n" * 5_000_001)  # more than the sockets hold
+    with closing(http.client.HTTPConnection("127.0.0.1", site.port)) as connection:
+        connection.request("GET", f"/file?run=growing/v0001&path=run.log&token={site.token}")
+        response = connection.getresponse()
+        with log.open("ab") as stream:
+            stream.write(b"one more\n" * 20_000)
+        assert response.read() == before
+    log.unlink()
+
+
+def test_odd_runs_open_in_every_view(site):
+    nan, huge = float("nan"), 10**400
+    odd = [
+        {"metrics": {"loss": nan}},
+        {"status": "queued", "host": "far", "ended": None},
+        {"settings": {"lr": nan, "none": None}, "logged": [{"loss": nan}, {"loss": nan}]},
+        {"settings": {"lr": huge}, "logged": [{"loss": huge}, {"loss": 1, "step": huge}]},
+        {
+            "logged": [{"loss": 1e308, "step": 5}, {"loss": -1e308, "step": 2}],
+            "metrics": {"a": nan},
+        },
+        {"curves": "gone.jsonl", "sources": "gone", "environment": "gone", "ended": None},
+    ]
+    names = [write_run(site.outputs, f"odd/v000{n}", **each).name for n, each in enumerate(odd, 1)]
+    assert len(rows(site, "task=odd&sort=lr")) == len(odd)
+    for name in names:
+        for tab in ("overview&x=time&smooth=0.9", "log", "files", "details"):
+            crawl(site, f"/runs/{name}?tab={tab}")
+    crawl(site, "/compare?bands=1&" + "&".join(f"run={name}" for name in names))
+    assert ask(site, "/untag?run=odd/v0001", "a\0").status == 400
 
 
 def test_a_run_names_what_it_came_from_and_what_came_from_it(site):
