@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from runner.remotes.former_versions import former_version, keep_version
 from runner.remotes.layout import Address, Damaged, Entry, File, Listing, record_file
 from runner.remotes.parcel import NEVER_LISTED
 from runner.remotes.references import Renaming
@@ -91,12 +92,14 @@ class Arrival:
         if self._is_here:
             return self._complete(here[self.address.mark], pulled)
         pulled.write(self.folder)
+        parent, mark = self.folder.parents[1], self.address.mark
         while True:
-            run = free_version(self.folder.parents[1], self.address.version)
-            with_it = ChainMap({self.address.mark: run}, here)
+            run = former_version(parent, mark) or free_version(parent, self.address.version)
+            with_it = ChainMap({mark: run}, here)
             self._write_references(Renaming(self.entry.references, with_it, self._root))
             if move_to_version(self.folder, run):
                 break
+        keep_version(run, mark)
         self._remove_folder()
         return run
 

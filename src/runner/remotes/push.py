@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.errors import Refused
+from runner.remotes.former_versions import keep_version
 from runner.remotes.labels import push_notes, push_tags
 from runner.remotes.layout import ADDRESS, SWEEPS, Address, Content, Damaged, Stored
 from runner.remotes.order import sources_first
@@ -137,6 +138,7 @@ class Push:
             return
         if step := parcel.step(address):
             self._remote.add_step(step, parcel.stored.started.timestamp())
+        keep_version(parcel.stored.path, mark)
         self._remote.add(address, entry)
         self.tally.runs[str(address)] = parcel.address.name
 

@@ -232,6 +232,8 @@ def opened(location: str, may_create: bool = False) -> Iterator[Remote]:
             yield remote
         except TransientError as error:
             raise Failed(f"{remote.name}: {error}; the same command carries on") from None
+        except PermissionError as error:
+            raise Failed(f"{error.filename}: {error.strerror}; check who may use it") from None
         except OSError as error:
             raise Failed(describe(error)) from None
 

@@ -134,4 +134,5 @@ def test_a_tag_can_take_no_name_of_runners(ask, remote, tmp_path):
         (remote / "tags/train").mkdir(parents=True, exist_ok=True)
         (remote / "tags/train" / name).write_text(entries_in(remote)[0].name.split(".")[1])
     assert ask("b", "pull", "r").stderr.count("wasn't pulled") == 3
-    assert sorted(each.name for each in (tmp_path / "b/train").iterdir()) == ["latest", "v0001"]
+    names = sorted(each.name for each in (tmp_path / "b/train").iterdir())
+    assert names == [".travelled", "latest", "v0001"]

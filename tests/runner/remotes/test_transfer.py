@@ -178,6 +178,21 @@ def test_a_pruned_runs_number_is_not_given_to_a_pulled_one(ask, trained, tmp_pat
     assert "data/v0001 there is data/v0003 here" in ask("b", "pull", "r").stderr
 
 
+@pytest.mark.parametrize(("root", "versions"), [("a", (1, 2)), ("b", (2, 3))])
+def test_a_pruned_run_comes_back_under_its_number_and_is_not_the_latest(
+    ask, tmp_path, root, versions
+):
+    runs = [saved_run(tmp_path / "a", f"t/v000{n}", {"x": b"%d" % n}) for n in (1, 2)]
+    saved_run(tmp_path / "b", "t/v0001", {})
+    ask("a", "push", "r")
+    ask("b", "pull", "r")
+    ask(root, "prune", f"t/v000{versions[0]}", "--yes")
+    assert runs[0].id not in runs_in(tmp_path / root)
+    ask(root, "pull", "r")
+    assert [runs_in(tmp_path / root)[run.id].name for run in runs] == [f"v000{n}" for n in versions]
+    assert Record.load(tmp_path / root / "t/latest").id == runs[1].id
+
+
 def test_two_runs_of_one_name_are_told_apart_by_their_ids(ask, trained, tmp_path):
     other = saved_run(tmp_path / "b", "train/v0001", {"model": b"b's"}, metrics={"loss": 1})
     ask("a", "push", "r")
@@ -375,6 +390,15 @@ def test_what_is_mistyped_is_refused(ask, trained, words, said):
     ask("a", "push", "r")
     refusal = ask("a", *words, status=2).stderr
     assert (said in refusal, "s3cr3t" in refusal) == (True, False)
+
+
+def test_a_folder_that_may_not_be_written_is_named(ask, trained, tmp_path, monkeypatch):
+    def refuse(folder):
+        raise PermissionError(13, "Permission denied", str(folder))
+
+    ask("a", "push", "r", "data")
+    monkeypatch.setattr("runner.remotes.transport.make_folder", refuse)
+    assert f"error: {tmp_path}/r: Permission denied;" in ask("a", "push", "r", status=1).stderr
 
 
 def test_a_file_is_refused_as_the_root(ask, trained):
