@@ -17,7 +17,8 @@ _SIGNING = r"x-amz-[\w-]+|x-goog-[\w-]+|\w*access_?(?:key_?)?id|expires|policy|s
 _NAME = rf"[\w-]{{0,40}}(?:{_CREDENTIAL})[\w-]{{0,40}}"
 _VALUE = r"[^\s'\"]+"
 # Each pattern's first group is kept, and none spans a line.
-_PASSWORD_IN_URL = re.compile(r"(://)[^/?#\s]+(?=@)")
+_LOGIN_WITH_A_SLASH = r"[\w.-]{1,99}:(?!\d+/)[\w+/=]{8,200}"  # as in a key of AWS's; not a port
+_PASSWORD_IN_URL = re.compile(rf"(://)(?:[^/?#\s]+|{_LOGIN_WITH_A_SLASH})(?=@)")
 _PARAMETER = re.compile(rf"([?&](?i:(?=[\w-]{{3}}|s[et]=)(?:{_SIGNING}|{_NAME}))=)[^&#\s'\"]+")
 _AUTHORIZATION = re.compile(rf"(?i)(\bAuthorization[:=] *(?:Bearer|Basic|Token) +){_VALUE}")
 _ASSIGNED_ENDS = ("token=", "secret=", "password=", "passwd=", "pwd=", "key=")

@@ -8,6 +8,8 @@ from runner.masking import holds_credential, mask, mask_words
     ("text", "expected"),
     [
         ("https://me:p@ss@host/a", "https://***@host/a"),
+        ("s3://key:wJal/K7MD+bPx@bucket/a", "s3://***@bucket/a"),
+        ("http://host:8080/packages/@scope", "http://host:8080/packages/@scope"),
         ("http://h/a?token=abc&n=1", "http://h/a?token=***&n=1"),
         ("http://h/a?api_key=abc&sig=d", "http://h/a?api_key=***&sig=***"),
         ("/a?AWSAccessKeyId=abc&Signature=d", "/a?AWSAccessKeyId=***&Signature=***"),
