@@ -63,6 +63,10 @@ class Root:
                 problems[name] = str(refusal)
         return list(runs.values()), problems
 
+    def shown(self, runs: Iterable[Record]) -> list[Record]:
+        """Returns what the page may see of runs from the store, which follows any link."""
+        return [self._confined(run) for run in runs if self.holds(run.path / "run.json")]
+
     def steps(self, pipeline: Record) -> dict[str, Record]:
         """Returns the run of each step that has one."""
         runs = {name: self.runs([each["run"] or ""])[0] for name, each in pipeline.steps.items()}

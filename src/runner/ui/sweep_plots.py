@@ -1,5 +1,6 @@
 """Draws a sweep's points as parallel coordinates and as a scatter plot. Each links to its runs."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -50,7 +51,7 @@ class Dimension:
             return name_axis(values)
         # Learning rates and the like are swept by factors, and crowd at the low end otherwise.
         low, high = min(values), max(values)
-        is_log = low > 0 and high > 9 * low and median({*values}) < high / 3
+        is_log = 0 < 9 * low < high < sys.float_info.max and median({*values}) < high / 3
         return (swept_axis if self.is_setting else axis_of)(values, margin, is_log)
 
 

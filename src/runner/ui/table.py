@@ -36,8 +36,7 @@ def runs_view(root: Root, address: Address) -> dict[str, Any]:
         runs, count = root.store.page(tasks, query, skip)
     except Refused as refusal:
         runs, count, problem = [], 0, str(refusal)
-    # The store follows any link, and the root doesn't.
-    runs, refused = root.runs(f"{run.path.parent.name}/{run.path.name}" for run in runs)
+    runs = root.shown(runs)
     metrics, settings = headlines_of(runs), differing_settings(runs)
     usual = [*(f"metrics.{n}" for n in metrics), *(f"settings.{n}" for n in settings)]
     # Runs of several tasks share few names, so each row then lists its own.
@@ -57,7 +56,7 @@ def runs_view(root: Root, address: Address) -> dict[str, Any]:
         "offered": list(dict.fromkeys([*offered, *columns])),
         "pairs": _own_settings(runs) if is_mixed and not address.text("chosen") else None,
         "cell": _cell,
-        "damaged": [*root.store.damaged.values(), *refused.values()],
+        "damaged": list(root.store.damaged.values()),
         "sweeps": [s for s in _sweeps(root, 0) if s.status in LIVE and task in ("", s.task)],
     }
 

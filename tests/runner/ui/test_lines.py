@@ -11,6 +11,7 @@ from runner.ui import lines
 from runner.ui.curves import Curve, Curves, Source
 from runner.ui.legend import legend_of
 from runner.ui.log import excerpt_of
+from runner.ui.sweep_plots import Dimension
 from runner.ui.table import conditions_in
 from tests.support.records import write_run
 
@@ -135,3 +136,8 @@ def test_a_log_reads_as_a_terminal_left_it(tmp_path):
     (log := tmp_path / "run.log").write_bytes(b"\x1b[31mred\x1b[0m\r\n10%\r99%\n\xff\x07")
     assert excerpt_of(log).lines == {0: "red", 14: "99%", 22: "\ufffd\\x07"}
     assert excerpt_of(log, end=22, length=12).lines == {14: "99%"}
+
+
+def test_a_swept_number_that_no_float_holds_lies_at_the_end_of_its_axis():
+    axis = Dimension("n", {0: 1, 1: 10**400}, is_setting=True).axis(0)
+    assert (axis.place(1), axis.place(10**400)) == (0, 1)
