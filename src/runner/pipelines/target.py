@@ -38,6 +38,7 @@ from runner.terminal import concealing, format_value, warn
 
 _TASK = Task("pipeline", run_pipeline, Config, check=PipelineSettings.decisions)  # type: ignore[arg-type]
 _CHOICE = re.compile(r"choice\((.*)\)")
+_RESOLVER_OF_HYDRAS = re.compile(r"\$\{\s*(?!step\s*:|oc\.)[\w.-]+\s*:")
 _ONLY_FOR_STEPS = keys_that(Role.ONLY_FOR_STEPS)
 
 
@@ -83,7 +84,8 @@ class Pipeline(ForwardingTarget):
             content, typed = definition.with_overrides(self._content, task_overrides)
             for name in typed_texts:
                 content[RUN_KEYS].pop(name, None)
-            self.session  # noqa: B018 (it registers resolvers such as `now`)
+            if _RESOLVER_OF_HYDRAS.search(repr([content, typed_texts])):
+                self.session  # noqa: B018 (it registers them, which takes a twentieth of a second)
             resolved = definition.resolve(content)
             texts = self._texts_in_file(resolved) | typed_texts
             run_values, run_settings = self.run_settings(texts)
