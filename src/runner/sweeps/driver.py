@@ -103,7 +103,7 @@ def _check_launcher(plan: SweepPlan, config: DictConfig) -> None:
     launcher = config.hydra.launcher
     for part in (launcher, config.hydra.sweeper):
         _check_installed(part._target_)
-    is_basic = launcher._target_.endswith("BasicLauncher")
+    is_basic = _is_basic(launcher)
     if plan.jobs > 1 and not is_basic:
         raise Refused("jobs= and a launcher both say how jobs run; give only one of them")
     in_turn = plan.jobs == 1 if is_basic else launcher.get("n_jobs") == 1
@@ -194,9 +194,14 @@ def _launch(
         with ExitStack() as stack:
             if plan.early_stop and plan.objective and "optuna" in sweeper._target_:
                 stack.enter_context(telling_optuna(sweep.path, plan.objective, plan.repeat))
+            is_ours = plan.jobs > 1 or (plan.is_shuffled and _is_basic(config.hydra.launcher))
             target.session.sweep(
-                config, function, Launcher(function, plan.jobs) if plan.jobs > 1 else None
+                config, function, Launcher(function, plan.jobs) if is_ours else None
             )
+
+
+def _is_basic(launcher: DictConfig) -> bool:
+    return bool(launcher._target_.endswith("BasicLauncher"))
 
 
 def _replays(sweeper: DictConfig) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import random
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -196,6 +197,8 @@ class Launcher:
 
     def objectives(self, requests: list[Request]) -> list[float]:
         function, waiting, objectives = self._function, list(reversed(range(len(requests)))), {}
+        if function.plan.is_shuffled:
+            random.Random(0).shuffle(waiting)
         with JobPool(function.run, self._size) as pool:
             try:
                 while waiting or pool.is_busy:

@@ -29,6 +29,7 @@ from runner.task.settings import Role, keys_that
 from runner.traces.places import project_root
 
 MAX_JOBS = 10_000
+_MOST_IN_TYPED_ORDER = 8
 _BUILT_IN = re.compile(r"/runner_(tasks|conf)/")
 
 
@@ -64,6 +65,11 @@ class SweepPlan:
     early_stop: str | None
     early_stop_after: int | None
     stdin: SharedInput = field(default_factory=SharedInput)
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether its jobs run in random order, so that the first ones set a fair standard."""
+        return bool(self.early_stop) and (self.points or 0) > _MOST_IN_TYPED_ORDER
 
     def job(self, overrides: Sequence[str], number: int) -> Job:
         """Returns the job for what the sweeper has chosen, as it is shown and stored."""

@@ -99,6 +99,15 @@ def test_a_sweep_stops_its_poor_job_and_says_so(cli, write, tmp_path, rule, jobs
     assert (again.returncode, again.stdout.split()[:-1]) == (0, list(map(str, runs)))
 
 
+def test_a_large_grid_runs_in_mixed_order_and_is_listed_as_typed(cli):
+    logs = 'echo "{\\"loss\\": $1}" > "$RUNNER_METRICS"'
+    keys = ["objective=min:loss", "early_stop=asha", "level=range(9)"]
+    *runs, sweep = cli("-m", *keys, "--", "sh", "-c", logs, "sh", "{level}").stdout.split()
+    assert [record_in(run)["metrics"]["loss"] for run in runs] == [*range(9)]
+    assert runs != sorted(runs)
+    assert json.loads(Path(sweep, "sweep.json").read_text())["verdict"]["best"] == 0
+
+
 def test_repeats_of_one_point_do_not_compete(cli, write):
     slower = FIT.replace("time.sleep(170)", "time.sleep(0.5)")
     write({"fit.py": slower})
