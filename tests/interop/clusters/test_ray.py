@@ -81,8 +81,9 @@ def placing(ray_home):
 def test_an_instance_of_its_own_is_stopped_with_the_run_and_the_work_is_kept(
     ray_home, toys, cli, texts, tmp_path
 ):
-    (hang := tmp_path / "c.txt").write_text("hang")
-    environment = os.environ | {"TOY_FAULTS": str(tmp_path)}
+    (faults := tmp_path / ".cache").mkdir()  # so that no trace counts what is deleted there
+    (hang := faults / "c.txt").write_text("hang")
+    environment = os.environ | {"TOY_FAULTS": str(faults)}
     process = cli.start("task=shout", "data.in=texts", "engine=ray", "workers=2", env=environment)
     run = tmp_path / "outputs/shout/v0001"
     wait_until(lambda: hang.with_suffix(".reached").exists() and len(loud(run)) == 2, 120)
@@ -93,7 +94,8 @@ def test_an_instance_of_its_own_is_stopped_with_the_run_and_the_work_is_kept(
     assert process.wait(60) == 143
     assert Record.load(run).error == "stopped by SIGTERM"
     wait_until(lambda: not alive(family), 20)
-    again = Record.load(cli("task=shout", "data.in=texts").stdout.strip())
+    hang.unlink()
+    again = Record.load(cli("task=shout", "data.in=texts", env=environment).stdout.strip())
     assert again.units == {"computed": 1, "reused": 2, "failed": 0}
 
 
@@ -209,7 +211,7 @@ def test_a_run_outlives_a_node_and_tells_ray_no_secret(
     assert len(server.gets) == 6 + 2
     on_ray(placing.TASK)
     wait_until(lambda: "GPU" not in sys.modules["ray"].cluster_resources())
-    with pytest.raises(Refused, match="needs a GPU and the Ray cluster has none"):
+    with pytest.raises(Refused, match="needs a GPU and the cluster has none"):
         on_ray(replace(placing.TASK, devices={"gpu"}))
     jobs = sys.modules["ray"]._private.state.jobs()
     kept = all_text(cli.cwd / "outputs") + all_text(ray_home / "ray/session_latest/logs")
