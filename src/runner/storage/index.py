@@ -80,7 +80,7 @@ class Index:
             if not self.file.exists():
                 self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
                 _discard_unused(self.file.parent)
-            self._connection = sqlite3.connect(self.file, _WAIT_S, isolation_level=None)
+            self._connection = sqlite3.connect(self.file, timeout=_WAIT_S, isolation_level=None)
             self._connection.executescript(_SET_UP)
         return self._connection
 
