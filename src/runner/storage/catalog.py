@@ -9,7 +9,7 @@ import os
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,29 @@ class Block:
 
     def column_names(self) -> list[str]:
         return [name.decode(errors="surrogatepass") for name in self.columns]
+
+
+class StepBlock:
+    """A block's steps. A search mostly ends in the newest, so a column is unpacked on first use."""
+
+    def __init__(self, block: Block) -> None:
+        self.unread = block.unread
+        ours = {name: each for name, each in block.columns.items() if name.startswith(b"step.")}
+        self._block = replace(block, versions=[], columns=ours)
+        self._by_value: dict[str, dict[str, list[str]]] = {}
+
+    def having(self, wanted: Mapping[str, str]) -> set[str]:
+        """Returns the versions that have each of these values of `step_columns`."""
+        found: set[str] | None = None
+        for column, value in wanted.items():
+            if column not in self._by_value:
+                self._by_value[column] = versions = {}
+                for name, cell in self._block.cells(column).items():
+                    versions.setdefault(cell, []).append(name)
+            having = set(self._by_value[column].get(value, ()))
+            if not (found := having if found is None else found & having):
+                break
+        return found or set()
 
 
 def listing_of(folder: Path, index: Index) -> Listing:

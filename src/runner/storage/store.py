@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from runner.errors import Refused, nearest
 from runner.storage import catalog
-from runner.storage.catalog import Block, Listing
+from runner.storage.catalog import Block, Listing, StepBlock
 from runner.storage.columns import LastValues
 from runner.storage.directory import VERSION, default_outputs, point_link, tagged_version
 from runner.storage.extremes import split_extreme
@@ -36,7 +36,7 @@ class Store:
         """What is wrong with each record that it has had to leave out."""
         self.warnings: list[str] = []
         """What the queries that it has answered may not have meant."""
-        self._steps: dict[str, tuple[Stat | None, list[_StepBlock]]] = {}
+        self._steps: dict[str, tuple[Stat | None, list[StepBlock]]] = {}
 
     @classmethod
     def holding(cls, directory: Path) -> Self:
@@ -134,12 +134,8 @@ class Store:
     def steps(self, task: str, **fields: Any) -> Iterator[Path]:
         """Yields, newest first, the runs whose keys may have these values in `STEP_FIELDS`."""
         wanted = catalog.step_columns(fields, fields)
-        for block, columns in self._step_blocks(task):
-            names: set[str] | None = None
-            for column, value in wanted.items():
-                having = columns[column].get(value, set())
-                names = having if names is None else names & having
-            for name in sorted({*(names or ()), *block.unread}, reverse=True):
+        for block in self._step_blocks(task):
+            for name in sorted({*block.having(wanted), *block.unread}, reverse=True):
                 yield self.outputs / task / name
 
     def update_latest(self, ended: Path) -> None:
@@ -223,13 +219,13 @@ class Store:
         pairs = (column.partition(".") for column in columns)
         return sorted({name for kind, _, name in pairs if kind in ("metrics", "settings")})
 
-    def _step_blocks(self, task: str) -> "list[_StepBlock]":
+    def _step_blocks(self, task: str) -> list[StepBlock]:
         """Returns the task's steps, which are gathered again only when its folder has changed."""
         stat = stat_of(self.outputs / task)
         if task in self._steps and not has_changed(self._steps[task][0], stat):
             return self._steps[task][1]
         is_lasting = stat and stat.ctime_ns and is_settled(stat.ctime_ns)
-        blocks = [(replace(b, columns={}), _by_value(b)) for b in self._blocks(task, quick=True)]
+        blocks = list(map(StepBlock, self._blocks(task, quick=True)))
         if is_lasting:
             self._steps[task] = stat, blocks
         return blocks
@@ -271,7 +267,6 @@ class Store:
         return run
 
 
-_StepBlock = tuple[Block, dict[str, dict[str, set[str]]]]
 """A block, and for each of its steps' columns the versions that have each value."""
 
 
@@ -329,11 +324,3 @@ def _versions_after(current: str, ended: Path) -> Iterator[Path]:
     while ended.with_name(f"v{last + 1:04}").exists():
         last += 1
     return (ended.with_name(f"v{number:04}") for number in range(last, first, -1))
-
-
-def _by_value(block: Block) -> dict[str, dict[str, set[str]]]:
-    columns: dict[str, dict[str, set[str]]] = {f"step.{each}": {} for each in catalog.STEP_FIELDS}
-    for column, versions in columns.items():
-        for name, value in block.cells(column).items():
-            versions.setdefault(value, set()).add(name)
-    return columns
