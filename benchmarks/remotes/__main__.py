@@ -52,8 +52,8 @@ def _compare(title: str, rounds: int) -> None:
     """Times both tools on the files in `made`, into an empty remote and an empty clone."""
     os.sync()  # or the run would sync its files one by one
     measure([RUNNER, "name=data", "--", "mv", "made", "{files}"])
-    push: dict[str, Command] = {"runner": [RUNNER, "push", "remotes/runner"]}
-    pull: dict[str, Command] = {"runner": [RUNNER, "pull", "remotes/runner", "--outputs", "clone"]}
+    push: dict[str, Command] = {"runner": [RUNNER, "push", "./remotes/runner"]}
+    pull: dict[str, Command] = {"runner": [RUNNER, "pull", "./remotes/runner", "--outputs", "clone"]}
     if DVC.exists():
         _set_up_dvc(Path("outputs/data/v0001/files/made"))
         push["dvc"], pull["dvc"] = [DVC, "--cd", "dvc", "push"], [DVC, "--cd", "clone", "pull"]
@@ -103,7 +103,7 @@ def _requests_of_a_push() -> int:
         name: mock.create_autospec(method := getattr(Folder, name), side_effect=method)
         for name in ("sizes", "size", "read", "write")
     }
-    with mock.patch.multiple(Folder, **spies), opened("remotes/runner") as remote:
+    with mock.patch.multiple(Folder, **spies), opened("./remotes/runner") as remote:
         Push(remote, Path("outputs")).run(runs_named(Store("outputs"), []))
     return sum(spy.call_count for spy in spies.values())
 
