@@ -14,7 +14,9 @@ from runner.observer.region import Region, open_region
 from runner.terminal import warn
 from runner.traces.tracer import Tracer
 
-_POLL_S = 0.02
+_POLL_S, _IDLE_POLL_S = 0.02, 0.1
+_IDLE_AFTER = 250
+"""So many looks that found nothing make it idle, as a training is once it has met all its files."""
 
 
 class Accesses:
@@ -88,9 +90,10 @@ class Observation:
             region.close()
 
     def _follow(self) -> None:
-        while not self._stopped.wait(_POLL_S):
-            with self.tracer():
-                pass
+        count = empty = 0
+        while not self._stopped.wait(_POLL_S if empty < _IDLE_AFTER else _IDLE_POLL_S):
+            with self.tracer() as tracer:
+                count, empty = tracer.count, (empty + 1) * (tracer.count == count)
 
     def _take_in(self, is_last: bool) -> None:
         self._poll()
