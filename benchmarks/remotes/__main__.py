@@ -53,7 +53,9 @@ def _compare(title: str, rounds: int) -> None:
     os.sync()  # or the run would sync its files one by one
     measure([RUNNER, "name=data", "--", "mv", "made", "{files}"])
     push: dict[str, Command] = {"runner": [RUNNER, "push", "./remotes/runner"]}
-    pull: dict[str, Command] = {"runner": [RUNNER, "pull", "./remotes/runner", "--outputs", "clone"]}
+    pull: dict[str, Command] = {
+        "runner": [RUNNER, "pull", "./remotes/runner", "--outputs", "clone"]
+    }
     if DVC.exists():
         _set_up_dvc(Path("outputs/data/v0001/files/made"))
         push["dvc"], pull["dvc"] = [DVC, "--cd", "dvc", "push"], [DVC, "--cd", "clone", "pull"]
