@@ -78,7 +78,7 @@ class StepBlock:
         found: set[str] | None = None
         for column, value in wanted.items():
             if column not in self._by_value:
-                self._by_value[column] = versions = {}
+                versions = self._by_value.setdefault(column, {})
                 for name, cell in self._block.cells(column).items():
                     versions.setdefault(cell, []).append(name)
             having = set(self._by_value[column].get(value, ()))
