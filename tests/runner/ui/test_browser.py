@@ -142,8 +142,8 @@ def test_a_live_run_grows_and_takes_nothing_from_its_watcher(site, page, trainin
         drawn(page, "layout.xaxis.title.text === 'seconds' && plot.dataset.note === ''")
 
         page.get_by_role("link", name="Log", exact=True).click()
+        size = page.locator(".pager .quiet").inner_text()  # which waits for the tab to open
         page.get_by_text("did step 199").select_text()
-        size = page.locator(".pager .quiet").inner_text()
         go_to(300)
         expect(page.locator(".pager .quiet")).not_to_have_text(size)
         assert page.evaluate("String(getSelection())").strip().endswith("did step 199")
