@@ -267,9 +267,6 @@ class Store:
         return run
 
 
-"""A block, and for each of its steps' columns the versions that have each value."""
-
-
 def runs(
     task: str | None = None,
     *,

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from runner.libraries.installed import Site, interpreter_facts
 from runner.traces.places import Kind, Places, is_environment
-from runner.traces.portable import placeless_checksum
+from runner.traces.portable import PYTHON_NAME, placeless_checksum
 from runner.traces.readings import variable_digest
 from runner.traces.trace import ABSENT, Environment, Source, Trace, split
 
@@ -69,7 +69,7 @@ def _python_for(environment: Environment, places: Places, python: str) -> str:
         return f"{folder}/python" if is_ours and not is_pulled else ""
     if not (found := shutil.which(name)):
         return ""
-    is_python = re.fullmatch(r"python[\d.]*t?", name)
+    is_python = PYTHON_NAME.fullmatch(name)
     return found if is_python else os.path.join(os.path.dirname(found), "python")
 
 

@@ -93,7 +93,8 @@ class Observation:
         count = empty = 0
         while not self._stopped.wait(_POLL_S if empty < _IDLE_AFTER else _IDLE_POLL_S):
             with self.tracer() as tracer:
-                count, empty = tracer.count, (empty + 1) * (tracer.count == count)
+                empty = empty + 1 if tracer.count == count else 0
+                count = tracer.count
 
     def _take_in(self, is_last: bool) -> None:
         self._poll()

@@ -27,7 +27,7 @@ from runner.traces.trace import (
     split,
 )
 
-_PYTHON = re.compile(r"python[\d.]*t?")
+PYTHON_NAME = re.compile(r"python[\d.]*t?")
 _SITE = re.compile(r".*/(?:site|dist)-packages/")
 _SYSTEM_SITE = re.compile(r"/usr(/local)?/lib")
 _STARTING_UP = re.compile(
@@ -82,11 +82,15 @@ def placeless_checksum(path: str, root: str, programs: str) -> str | None:
 def _environment_of(trace: Trace, run: Record) -> Environment | None:
     """Returns the Python that the run used; None unless it was exactly one."""
     read = [(folder, [*files]) for folder, files in trace.read.folders()]
-    started = {f for f, names in read if f.endswith("bin/") and any(map(_PYTHON.fullmatch, names))}
+    started = {
+        f for f, names in read if f.endswith("bin/") and any(map(PYTHON_NAME.fullmatch, names))
+    }
     for folder, _ in map(split, trace.programs.values()):  # as `torchrun` starts the one beside it
         if any(site.startswith(f"{folder.removesuffix('bin/')}lib") for site in trace.libraries):
             started |= {folder} if _is_bin_of_an_environment(trace, folder) else set()
-    on_path = {split(path)[0] for name, path in trace.programs.items() if _PYTHON.fullmatch(name)}
+    on_path = {
+        split(path)[0] for name, path in trace.programs.items() if PYTHON_NAME.fullmatch(name)
+    }
     versions = trace.versions
     python = versions.get("python") or run.versions.get("python")
     agrees = all(each.items() <= versions.items() for each in trace.libraries.values())
@@ -101,7 +105,7 @@ def _environment_of(trace: Trace, run: Record) -> Environment | None:
     if run.program and run.program["kind"] == "command":
         folders = {programs, *on_path}
         names = (name for name, path in trace.programs.items() if split(path)[0] in folders)
-        ranked = sorted(names, key=lambda name: not _PYTHON.fullmatch(name))
+        ranked = sorted(names, key=lambda name: not PYTHON_NAME.fullmatch(name))
         in_project = programs and not programs.startswith(("/", "../")) and f"{programs}python"
         if not (started_by := next(iter(ranked), in_project or None)):
             return None
