@@ -5,11 +5,12 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
 # `timeout`, Slurm and `uv run` can deliver one request to stop twice.
 _DUPLICATE_S = 1.0
+_WAKE = signal.SIGURG  # which means nothing to a program that doesn't ask for it
 
 
 class Interrupted(KeyboardInterrupt):
@@ -33,9 +34,11 @@ class Signals:
         self._previous: dict[int, Any] = {}
         self._exit: BaseException | None = None
         self._is_own = False
+        self._waking = ExitStack()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
+            self._waking.enter_context(_waking_main_thread())
             # submitit lets SIGTERM pass, and ends the job at a user signal, having requeued it.
             requeuing = list(filter(_is_submitits, (signal.SIGUSR1, signal.SIGUSR2)))
             numbers = [signal.SIGINT, *[signal.SIGTERM] * (not _is_submitits(signal.SIGTERM))]
@@ -46,8 +49,9 @@ class Signals:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        with self._waking:
+            for number, handler in self._previous.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
         if self._exit:
             raise self._exit
 
@@ -78,6 +82,38 @@ class Signals:
         if not self.held and time.monotonic() - self._raised_at >= _DUPLICATE_S:
             self._raised_at = time.monotonic()
             raise Interrupted(self.received or number)
+
+
+@contextmanager
+def _waking_main_thread() -> Iterator[None]:
+    """Breaks the main thread's wait at each signal, since only that thread runs Python's handlers.
+
+    Any thread may get a signal that comes with a SIGCONT, as Slurm's does, and `kill` after Ctrl-Z.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    handler = signal.signal(_WAKE, lambda *_: None)
+    listener = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    main = threading.get_ident()
+
+    def wake() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while (number := os.read(reader, 1)) != b"\0":
+            if number[0] != _WAKE:
+                signal.pthread_kill(main, _WAKE)
+                with suppress(OSError):  # An event loop of the caller's may be waiting for it too.
+                    os.write(listener, number)
+
+    (waker := threading.Thread(target=wake, daemon=True)).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(listener)
+        os.write(writer, b"\0")
+        waker.join()
+        signal.signal(_WAKE, handler or signal.SIG_DFL)
+        os.close(reader)
+        os.close(writer)
 
 
 def _is_submitits(number: int) -> bool:
