@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -176,10 +177,17 @@ def _order(request: Request, round_: int) -> str:
 
 @contextmanager
 def _as_launchers_process() -> Iterator[None]:
-    """Has a process of a launcher, such as joblib's, end with the sweep but not with its reader."""
+    """Has a process of a launcher, such as joblib's, end with the sweep but not with its reader.
+
+    Between jobs it leaves Ctrl-C to the sweep, which ends it without a traceback.
+    """
     sys.stdout, sys.stderr = ForgivingStream.text(1), ForgivingStream.text(2)
-    with ending_with_parent(), outliving_readers():
-        yield
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with ending_with_parent(), outliving_readers():
+            yield
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class Launcher:
