@@ -104,6 +104,11 @@ def read_samples(
         yield sample
 
 
+def first_key_in(archive: Archive) -> str:
+    """Returns the key of the first sample, from its first header alone."""
+    return next(_parts(archive))[0]
+
+
 def too_large() -> BadImage:
     return BadImage("too large", f"a sample may hold {MAX_SAMPLE_BYTES >> 30} GiB")
 

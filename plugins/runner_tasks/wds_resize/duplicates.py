@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from runner_tasks.datasets.labels import Tag, plural
 from runner_tasks.datasets.splits import plain_split
 from runner_tasks.imaging.matching import HASH_BYTES, group_equal, join_near
 from runner_tasks.shards.samples import Sample
-from runner_tasks.wds_resize.repack import pieces_of, sample_at
+from runner_tasks.wds_resize.repack import Piece, key_at, pieces_of, sample_at
 from runner_tasks.wds_resize.units import HASHES, Resized, tags_in
 
 _KEPT_FIRST = {"test": 0, "eval": 1, "evaluation": 1, "val": 2, "dev": 2, "train": 4, "trainval": 4}
@@ -80,14 +81,20 @@ class Duplicates:
         return numbers
 
     def sample(self, copy: Copy) -> Sample:
-        return sample_at(pieces_of([self.units[copy.unit]]), copy.number)
+        return sample_at(self._shards[copy.unit], copy.number)
+
+    @cached_property
+    def _shards(self) -> list[list[Piece]]:
+        return [pieces_of([done]) for done in self.units]
 
     def write(self, path: Path, classes: Mapping[str, int], dropped: bool) -> None:
         names: dict[object, str] = {label: name for name, label in classes.items()}
 
+        @lru_cache(maxsize=2)  # A kept copy's repeats follow each other.
         def described(copy: Copy, prefix: str) -> dict[str, Any]:
             source, label = self.sources[copy.unit](copy.position), copy.tag.label
-            row = {"source": str(source), "key": self.sample(copy).key, "split": copy.tag.split}
+            key = key_at(self._shards[copy.unit], copy.number)
+            row = {"source": str(source), "key": key, "split": copy.tag.split}
             return {prefix + k: v for k, v in (row | {"class": names.get(label, label)}).items()}
 
         with path.open("w") as lines:

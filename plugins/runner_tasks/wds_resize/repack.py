@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from runner import Done, File, tick
 from runner_tasks.datasets.labels import Tag, stamp
-from runner_tasks.shards.samples import Sample, read_samples
+from runner_tasks.shards.samples import Sample, first_key_in, read_samples
 from runner_tasks.shards.tar import BLOCK, Archive, open_archive
 from runner_tasks.shards.writer import offsets_file, write_shards
 from runner_tasks.wds_resize.units import Resized
@@ -74,9 +74,17 @@ def pieces_of(units: Iterable[Done[Resized]]) -> list[Piece]:
 
 
 def sample_at(shards: Iterable[Piece], place: int) -> Sample:
+    return _one_sample(*_locate(shards, place))
+
+
+def key_at(shards: Iterable[Piece], place: int) -> str:
+    return first_key_in(_archive_of(*_locate(shards, place)))
+
+
+def _locate(shards: Iterable[Piece], place: int) -> tuple[Piece, int]:
     for shard in shards:
         if place < shard.stop:
-            return _one_sample(shard, place)
+            return shard, place
         place -= shard.stop
     raise IndexError(place)
 
@@ -145,10 +153,15 @@ def stored_samples(shard: File) -> Iterator[Sample]:
 
 
 def _one_sample(shard: Piece, index: int) -> Sample:
+    [sample] = read_samples(_archive_of(shard, index))
+    return sample
+
+
+def _archive_of(shard: Piece, index: int) -> Archive:
+    """Returns one sample's members, as a tar of their own."""
     start, stop = struct.unpack("2Q", _read(shard.offsets, 8 * index, 16))
     data = _read(shard.shard, start, stop - start) + bytes(BLOCK)
-    [sample] = read_samples(Archive(lambda at, size: data[at : at + size], None, seekable=False))
-    return sample
+    return Archive(lambda at, size: data[at : at + size], None, seekable=False)
 
 
 def _read(file: File, offset: int, size: int) -> bytes:
