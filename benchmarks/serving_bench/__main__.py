@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from benchmarks.network import isolate
 from benchmarks.serving_bench import fixed, models
-from benchmarks.serving_bench.rounds import isolate
 from benchmarks.timing import machine
 
 

@@ -1,26 +1,12 @@
 """Runs clients in turns, and prints their figures side by side."""
 
 import json
-import os
-import shlex
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import median
 
 from benchmarks.timing import Timing, measure
 from tests.support import RUNNER
-
-
-def isolate(module: str) -> None:
-    """Starts the benchmark again where there is only loopback, as real servers need."""
-    if not os.environ.get("BENCHMARK_ISOLATED"):
-        rootless = ["--map-root-user"] if os.geteuid() else []
-        script = (
-            f"ip link set lo up && exec {shlex.join([sys.executable, '-m', module, *sys.argv[1:]])}"
-        )
-        os.environ["BENCHMARK_ISOLATED"] = "1"
-        os.execvp("unshare", ["unshare", "--net", *rootless, "sh", "-c", script])
 
 
 def bench(

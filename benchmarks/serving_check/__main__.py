@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.serving_bench.rounds import isolate
+from benchmarks.network import isolate
 from benchmarks.serving_check import verdicts
 from benchmarks.timing import DATA, in_turns, machine, print_ratios
 from tests.support import RUNNER

@@ -3,7 +3,6 @@
 import argparse
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from playwright.sync_api import Browser, Page
 
 from benchmarks.history.__main__ import PARTS, generated
 from benchmarks.history.growth import RUNS, grown_project
+from benchmarks.network import isolate
 from benchmarks.timing import machine, measure
 from benchmarks.ui.start import time_start
 from benchmarks.ui.tabs import new_tab, wait_for_lines
@@ -117,11 +117,7 @@ def main() -> None:
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    if not os.environ.get("ONLY_LOOPBACK"):  # TensorBoard gets no network but that. Linux only.
-        as_root = ["--map-root-user"] * bool(os.geteuid())
-        again = [sys.executable, "-m", "benchmarks.ui", *sys.argv[1:]]
-        script = 'ip link set lo up && ONLY_LOOPBACK=1 exec "$@"'
-        os.execvp("unshare", ["unshare", "--net", *as_root, "sh", "-c", script, "sh", *again])
+    isolate("benchmarks.ui")
     print(f"Medians of {options.rounds}; {machine()}")
     with chromium() as browser:
         for name in [options.only] if options.only else parts:

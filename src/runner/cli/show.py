@@ -8,7 +8,7 @@ import msgspec
 
 from runner.cli.printing import print_heading, print_json, print_line, print_table
 from runner.plugins.keys import PREFIX
-from runner.reports.accesses import Folder, by_folder, read_by_folder
+from runner.reports.accesses import FolderAccesses, by_folder, read_by_folder
 from runner.reports.facts import facts_of
 from runner.reports.steps import step_rows
 from runner.reports.summary import failures_of, repeats_note, stops_note, summary_rows
@@ -55,7 +55,7 @@ def print_sweep(sweep: Sweep) -> None:
         print_line(f"error: {sweep.error}", "red")
 
 
-def _accesses(run: Record) -> dict[str, list[Folder]]:
+def _accesses(run: Record) -> dict[str, list[FolderAccesses]]:
     trace = Trace.of(run) or Trace()
     return {"read": read_by_folder(trace), "written": by_folder(trace.written)}
 

@@ -13,7 +13,7 @@ from runner.storage.curves import Number
 
 
 @dataclass(eq=False)
-class Source:
+class LogSeries:
     """The files that continue each other's curves, oldest first."""
 
     kind: type
@@ -42,13 +42,13 @@ class Source:
                 ]
 
 
-def sources_of(files: Iterable[LogFile], own_folder: Path) -> list[Source]:
+def sources_of(files: Iterable[LogFile], own_folder: Path) -> list[LogSeries]:
     """Groups the files that have points, and names their curves."""
-    grouped: dict[tuple[type, Path], Source] = {}
+    grouped: dict[tuple[type, Path], LogSeries] = {}
     for file in files:
         if file.counts:
             key = type(file.reader), file.reader.series
-            source = grouped.setdefault(key, Source(*key))
+            source = grouped.setdefault(key, LogSeries(*key))
             source.files.append(file)
             if file.reader.is_snapshot:
                 source.files = [max(source.files, key=lambda each: each.modified_ns)]
@@ -66,9 +66,9 @@ def sources_of(files: Iterable[LogFile], own_folder: Path) -> list[Source]:
     return sources
 
 
-def fullest(sources: Sequence[Source]) -> dict[str, tuple[Source, str]]:
+def fullest(sources: Sequence[LogSeries]) -> dict[str, tuple[LogSeries, str]]:
     """Returns each curve's source and its name there. Of two that are as full, the first wins."""
-    chosen: dict[str, tuple[Source, str]] = {}
+    chosen: dict[str, tuple[LogSeries, str]] = {}
     for source in sources:
         for own, name in source.names.items():
             if name not in chosen or source.count(own) > chosen[name][0].count(chosen[name][1]):
@@ -76,7 +76,7 @@ def fullest(sources: Sequence[Source]) -> dict[str, tuple[Source, str]]:
     return chosen
 
 
-def _name(sources: list[Source], own_folder: Path) -> None:
+def _name(sources: list[LogSeries], own_folder: Path) -> None:
     """Puts in front of names what tells apart the sources of one format."""
     names = [dict.fromkeys(n for file in each.files for n in file.counts) for each in sources]
     having = Counter(name for each in names for name in each)

@@ -11,7 +11,7 @@ from runner.errors import describe
 from runner.pipelines.request import StepRequest, arguments_digest, is_on, program_digest
 from runner.pipelines.step_key import StepKey
 from runner.pipelines.steps import StepRunner
-from runner.remotes.layout import Address, Damaged
+from runner.remotes.layout import Damaged, RunAddress
 from runner.remotes.pull import Pull
 from runner.remotes.remote import Remote
 from runner.storage.pulled import files_not_pulled
@@ -32,7 +32,7 @@ class RemoteSteps:
         self._remote: Remote | None = None
         self._has_failed = False
 
-    def find(self, request: StepRequest) -> Address | None:
+    def find(self, request: StepRequest) -> RunAddress | None:
         """Returns the newest run there whose trace holds here."""
         if self._has_failed or request.pending or not is_on(request, "reuse"):
             return None

@@ -1,6 +1,5 @@
 """`.step.json`: what a step's run was asked to do. Its trace has what it then read."""
 
-import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +10,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-
 from runner.errors import Refused
 from runner.inputs.input import Input
 from runner.machine import usable_gpus
@@ -21,7 +18,7 @@ from runner.preflight.target import Pins
 from runner.scripts.interpreter import find_interpreter
 from runner.storage.catalog import STEP
 from runner.storage.checksums import current_checksum, read_manifest
-from runner.storage.files import write_atomically
+from runner.storage.json_files import read_json, write_json
 from runner.storage.record import Record
 from runner.storage.store import Store
 from runner.traces.local_names import for_reuse
@@ -53,12 +50,10 @@ class StepKey:
 
     @classmethod
     def read(cls, run: Path) -> Self | None:
-        with suppress(OSError, ValueError):
-            return msgspec.convert(json.loads((run / STEP).read_bytes()), cls)
-        return None
+        return read_json(run / STEP, cls)
 
     def write(self, run: Path) -> None:
-        write_atomically(run / STEP, json.dumps(msgspec.to_builtins(self)))
+        write_json(run / STEP, self)
 
 
 def ended_steps(

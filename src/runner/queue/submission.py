@@ -22,7 +22,7 @@ from runner.preflight.plan import Resolver
 from runner.preflight.target import Configuration, Target
 from runner.queue import waiter
 from runner.queue.orders import Orders
-from runner.queue.tickets import Entry, Ticket
+from runner.queue.tickets import Ticket, TicketEntry
 from runner.storage.directory import claim_version, group_writable
 from runner.storage.liveness import HEARTBEAT_S, keep_alive, this_process
 from runner.storage.record import Record, write_record
@@ -96,7 +96,7 @@ class Submission:
             warn(f"{typed} stays {pinned}, whatever ends meanwhile; a pipeline chains runs")
         visible = list(visible_gpus()) if gpus else []
         taken = min(gpus * jobs, len(visible))
-        ticket.write(Entry(os.getpid(), os.fsencode(stored.path), taken, visible))
+        ticket.write(TicketEntry(os.getpid(), os.fsencode(stored.path), taken, visible))
         place = str(ticket.folder), ticket.number, ticket.descriptors
         orders = Orders(str(stored.path), self._alive.fileno(), *place, gpus, pins)
         reader, writer = os.pipe()

@@ -26,7 +26,7 @@ _POLL_S = 0.1
 
 
 @dataclass(frozen=True)
-class Entry:
+class TicketEntry:
     """What a ticket says."""
 
     pid: int = 0
@@ -42,7 +42,7 @@ class Entry:
     def path(self) -> Path | None:
         return Path(os.fsdecode(self.directory)) if self.directory else None
 
-    def fits_beside(self, running: "list[Entry]") -> bool:
+    def fits_beside(self, running: "list[TicketEntry]") -> bool:
         if not all(each.gpus for each in (self, *running)):
             return not running
         taken = sum(each.gpus for each in running if {*each.visible} & {*self.visible})
@@ -72,10 +72,10 @@ class Ticket:
             for suffix in ("ticket", "waiting"):
                 descriptors.append(os.open(folder / f"{number}.{suffix}", os.O_RDWR | os.O_CREAT))
                 fcntl.flock(descriptors[-1], fcntl.LOCK_EX)
-            (ticket := cls(folder, number, descriptors)).write(Entry(os.getpid()))
+            (ticket := cls(folder, number, descriptors)).write(TicketEntry(os.getpid()))
         return ticket
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: TicketEntry) -> None:
         os.pwrite(self._ticket.fileno(), msgspec.json.encode(entry), 0)
 
     def wait_for_room(self) -> None:
@@ -115,15 +115,15 @@ def queue_folder() -> Path:
     return folder
 
 
-def entries(folder: Path) -> dict[int, Entry]:
+def entries(folder: Path) -> dict[int, TicketEntry]:
     """Returns what the live tickets say, in order."""
     found = {}
     for number in sorted(_numbers(folder)):
         with suppress(FileNotFoundError), FileIO(folder / f"{number}.ticket") as file:
             if is_locked(file):
-                found[number] = Entry()
+                found[number] = TicketEntry()
                 with suppress(msgspec.DecodeError):  # It is being written.
-                    found[number] = msgspec.json.decode(file.read(), type=Entry)
+                    found[number] = msgspec.json.decode(file.read(), type=TicketEntry)
     return found
 
 

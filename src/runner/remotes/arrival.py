@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from runner.remotes.former_versions import former_version, keep_version
-from runner.remotes.layout import Address, Damaged, Entry, File, Listing, record_file
+from runner.remotes.layout import Damaged, Entry, ListedFile, Listing, RunAddress, record_file
 from runner.remotes.parcel import NEVER_LISTED
 from runner.remotes.references import Renaming
 from runner.remotes.renamed_files import renamed_record, rewrites_for, rewritten
@@ -26,13 +26,13 @@ _PULLING = ".pulling"
 
 class Arrival:
     def __init__(
-        self, address: Address, entry: Entry, listing: Listing, root: Path, is_here: bool
+        self, address: RunAddress, entry: Entry, listing: Listing, root: Path, is_here: bool
     ) -> None:
         """If it `is_here` already, it was pulled without its files, and only they come."""
         self.address, self.entry, self._listing, self._root = address, entry, listing, root
         self.stored = entry.stored(address)
         self.folder = root / address.task / _PULLING / address.mark
-        self.files: dict[str, File] = {}
+        self.files: dict[str, ListedFile] = {}
         """Those that are to be put into the folder."""
         self.rewrites = {} if is_here else rewrites_for(self.stored)
         self.documents: dict[str, bytes] = {}
@@ -177,7 +177,7 @@ class Arrival:
             self.folder.parent.rmdir()
 
 
-def _is_whole(entry: os.DirEntry[str], file: File | None) -> bool:
+def _is_whole(entry: os.DirEntry[str], file: ListedFile | None) -> bool:
     if not (file and entry.is_file(follow_symlinks=False)):
         return False
     status = entry.stat()

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import Refused, nearest
-from runner.remotes.layout import MARK_LENGTH, SWEEPS, Address, Damaged, Stored
+from runner.remotes.layout import MARK_LENGTH, SWEEPS, Damaged, RunAddress, Stored
 from runner.remotes.remote import Remote
 from runner.storage.catalog import columns_of
-from runner.storage.query import MISSING, Query, Table
+from runner.storage.query import MISSING, Query, RunColumns
 from runner.storage.record import Record
 from runner.storage.sweep import Sweep
 from runner.terminal import warn
@@ -22,7 +22,7 @@ class Catalog:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
 
-    def addresses(self, names: Sequence[str]) -> list[Address]:
+    def addresses(self, names: Sequence[str]) -> list[RunAddress]:
         """Returns the runs and sweeps that are named, or whose task is; without names, all."""
         if not names:
             return list(self._remote.addresses.values())
@@ -45,7 +45,9 @@ class Catalog:
                 tags.setdefault(paths[mark], []).append(name.partition("/")[2])
         rows = [columns_of(run) | {"tag": tags.get(run.path)} for run in runs]
         columns = {name: [row.get(name, MISSING) for row in rows] for name in query.columns}
-        table = Table(columns, lambda: {n for run in runs for n in (*run.metrics, *run.settings)})
+        table = RunColumns(
+            columns, lambda: {n for run in runs for n in (*run.metrics, *run.settings)}
+        )
         return [runs[place] for place in query.answer(table)[: query.limit]], tags
 
     def sweeps(self) -> list[Sweep]:
@@ -57,7 +59,7 @@ class Catalog:
         ids = {run.id[:MARK_LENGTH]: run.id for run in runs}
         return {ids[mark]: note.text for mark, note in self._remote.notes(ids).items()}
 
-    def _records(self, addresses: Iterable[Address]) -> list[Stored]:
+    def _records(self, addresses: Iterable[RunAddress]) -> list[Stored]:
         """Returns them newest first. Where two were pushed under one name, each has its mark."""
         self._remote.prefetch(wanted := list(addresses))
         counts = Counter(address.name for address in self._remote.addresses.values())
@@ -74,7 +76,7 @@ class Catalog:
             found.append(replace(stored, path=Path(self._remote.name, "runs", name), **absent))
         return sorted(found, key=lambda stored: stored.started, reverse=True)
 
-    def _named(self, name: str) -> list[Address]:
+    def _named(self, name: str) -> list[RunAddress]:
         remote, (task, slash, last) = self._remote, name.partition("/")
         if not (runs := [each for each in remote.addresses.values() if each.task == task]):
             tasks = {address.task for address in remote.addresses.values()}
@@ -99,7 +101,7 @@ class Catalog:
         return nearest(name, known, f"`runner ls --remote {self._remote.name}` lists what it has")
 
 
-def _is_version_of(address: Address, text: str) -> bool:
+def _is_version_of(address: RunAddress, text: str) -> bool:
     """With a mark, the version may be any root's."""
     version, dot, mark = text.partition(".")
     if not dot:

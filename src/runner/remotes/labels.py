@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner.errors import Refused
 from runner.history.tags import set_tag
-from runner.remotes.layout import Address, Note, Stored
+from runner.remotes.layout import Note, RunAddress, Stored
 from runner.remotes.remote import Remote
 from runner.remotes.tally import Tally
 from runner.storage.directory import tagged_version
@@ -16,7 +16,7 @@ from runner.terminal import warn
 
 
 def push_tags(remote: Remote, pushed: Sequence[Stored], force: bool, tally: Tally) -> None:
-    runs = {Address.of(run).mark: run for run in pushed if isinstance(run, Record)}
+    runs = {RunAddress.of(run).mark: run for run in pushed if isinstance(run, Record)}
     tags = tags_of(runs.values())
     ours = {f"{r.task}/{tag}": mark for mark, r in runs.items() for tag in tags.get(r.path, ())}
     theirs = remote.tags(name.partition("/")[0] for name in ours) if ours else {}
@@ -31,7 +31,7 @@ def push_tags(remote: Remote, pushed: Sequence[Stored], force: bool, tally: Tall
 
 
 def push_notes(remote: Remote, pushed: Sequence[Stored]) -> None:
-    noted = {Address.of(run).mark: run.path for run in pushed if note_of(run.path)}
+    noted = {RunAddress.of(run).mark: run.path for run in pushed if note_of(run.path)}
     notes = remote.notes(noted) if noted else {}
     for mark, path in noted.items():
         note = Note(note_of(path), note_time(path))

@@ -46,7 +46,7 @@ class Damaged(Failed):
     """Something is wrong with one run. The others can still travel."""
 
 
-class Address(NamedTuple):
+class RunAddress(NamedTuple):
     """What a remote calls a run. Two users may each have pushed a `train/v0007`."""
 
     task: str
@@ -54,7 +54,7 @@ class Address(NamedTuple):
     mark: str
 
     @classmethod
-    def of(cls, stored: Stored) -> "Address":
+    def of(cls, stored: Stored) -> "RunAddress":
         return cls(stored.name.partition("/")[0], stored.path.name, stored.id[:MARK_LENGTH])
 
     @property
@@ -70,7 +70,7 @@ class Content(NamedTuple):
     size: Size
 
 
-class File(NamedTuple):
+class ListedFile(NamedTuple):
     checksum: Digest
     size: Size
     mtime_ns: Annotated[int, msgspec.Meta(gt=-(1 << 62), lt=1 << 62)]
@@ -87,7 +87,7 @@ class File(NamedTuple):
 class Listing:
     """All that is in a run's directory but its record, its manifest and the links to its steps."""
 
-    files: dict[str, File] = field(default_factory=dict)
+    files: dict[str, ListedFile] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     also_recorded: dict[str, Content] | None = None
@@ -132,14 +132,14 @@ class Entry:
     baselines: list[Mark]
     listing: Content
 
-    def stored(self, address: Address) -> Stored:
+    def stored(self, address: RunAddress) -> Stored:
         """Returns its record, which must be this run's and name no path outside it."""
         kind: Any = Sweep if address.task == SWEEPS else Record
         try:
             stored: Stored = record_from(kind, self.record, Path(address.name), "its record")
         except Refused as refusal:
             raise Damaged(str(refusal).partition("; restore")[0]) from None
-        if Address.of(stored) != address or stored.status in LIVE or not stored.started.tzinfo:
+        if RunAddress.of(stored) != address or stored.status in LIVE or not stored.started.tzinfo:
             raise Damaged("its record is not that of this ended run")
         for path in filter(None, _paths_in(stored)):
             _check_inside(path.removesuffix("/"))
@@ -155,10 +155,10 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Step:
+class PushedStep:
     """What it takes to tell whether a run can stand for a step, without fetching the run."""
 
-    address: Address
+    address: RunAddress
     key: dict[str, Any]
     """`.step.json`."""
     trace: Content

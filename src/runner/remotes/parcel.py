@@ -9,18 +9,18 @@ from pathlib import Path
 
 from runner.errors import Refused
 from runner.remotes.layout import (
-    Address,
     Content,
     Damaged,
     Entry,
-    File,
+    ListedFile,
     Listing,
-    Step,
+    PushedStep,
+    RunAddress,
     Stored,
     encoded,
     record_file,
 )
-from runner.remotes.references import Referent, Role, references_of
+from runner.remotes.references import ReferenceRole, Referent, references_of
 from runner.remotes.transport import read_file
 from runner.storage.catalog import STEP
 from runner.storage.checksums import checksum_of, read_manifest
@@ -42,7 +42,7 @@ NEVER_LISTED = ("run.json", "sweep.json", "manifest.json", ".units", ALIVE, JOBS
 
 class Parcel:
     def __init__(self, stored: Stored, referents: list[Referent]) -> None:
-        self.address, self.stored, self._referents = Address.of(stored), stored, referents
+        self.address, self.stored, self._referents = RunAddress.of(stored), stored, referents
         self.names: dict[Content, str] = {}
         """Where the run has each content."""
         self.made: dict[Content, bytes] = {}
@@ -69,19 +69,21 @@ class Parcel:
     def entry(self, pushed: Container[str]) -> Entry:
         """Returns its entry, given the marks of the runs that the remote has."""
         project = self._trace.root if self._trace else ""
-        marks = {role: [e.mark for e in self._referents if e.role is role] for role in Role}
+        marks = {
+            role: [e.mark for e in self._referents if e.role is role] for role in ReferenceRole
+        }
         fields = json.loads((self._top / record_file(self.address.task)).read_bytes())
         if fields["status"] in LIVE:  # No other machine can tell that its process is gone.
             fields = stored_fields(self.stored)
         return Entry(
             record=fields,
             references=references_of(self.stored, self._referents, project),
-            needs=[mark for mark in marks[Role.SOURCE] if mark and mark in pushed],
-            baselines=list(filter(None, marks[Role.BASELINE])),
+            needs=[mark for mark in marks[ReferenceRole.SOURCE] if mark and mark in pushed],
+            baselines=list(filter(None, marks[ReferenceRole.BASELINE])),
             listing=self._listed,
         )
 
-    def step(self, address: Address) -> Step | None:
+    def step(self, address: RunAddress) -> PushedStep | None:
         """Returns what lets a pipeline find it, if it can stand for a step."""
         run = self.stored
         if dropped_from(self._top):
@@ -90,7 +92,7 @@ class Parcel:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 key = json.loads((self._top / STEP).read_bytes())
                 if f"{key['program']}{key['arguments']}".isalnum() and not key["doubt"]:
-                    return Step(address, key, self.listing.files[run.trace].content)
+                    return PushedStep(address, key, self.listing.files[run.trace].content)
         return None
 
     def _list(self) -> Listing:
@@ -129,7 +131,7 @@ class Parcel:
         target = Path(os.path.realpath(link))
         return os.path.relpath(target, link.parent) if target.is_relative_to(self._top) else None
 
-    def _file(self, name: str, status: os.stat_result) -> File:
+    def _file(self, name: str, status: os.stat_result) -> ListedFile:
         run, recorded = self.stored, self._manifest.get(name)
         if self._trace and isinstance(run, Record) and name == run.trace:
             is_step = run.status == "succeeded" and (self._top / STEP).exists()
@@ -141,7 +143,7 @@ class Parcel:
                 raise Damaged(f"{name} has changed since the run wrote it")
             self.names[content := Content(checksum, status.st_size)] = name
         is_executable = bool(status.st_mode & stat.S_IXUSR)
-        return File(*content, status.st_mtime_ns, is_executable, bool(recorded))
+        return ListedFile(*content, status.st_mtime_ns, is_executable, bool(recorded))
 
     def _add(self, data: bytes) -> Content:
         self.made[content := Content(checksum_of_bytes(data), len(data))] = data

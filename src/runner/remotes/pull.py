@@ -9,7 +9,7 @@ from pathlib import Path
 from runner.errors import Refused, is_disk_full
 from runner.remotes.arrival import Arrival
 from runner.remotes.labels import pull_notes, pull_tags
-from runner.remotes.layout import MARK_LENGTH, SWEEPS, Address, Content, Damaged
+from runner.remotes.layout import MARK_LENGTH, SWEEPS, Content, Damaged, RunAddress
 from runner.remotes.order import sources_first
 from runner.remotes.remote import Remote
 from runner.remotes.renamed_files import name_late_arrivals
@@ -41,12 +41,12 @@ class Pull:
         self._root = Path(os.path.realpath(outputs))
         self._store = Store(self._root, quiet=True)
         self._tasks: set[str] = set()
-        self._addresses: dict[str, Address] = {}
+        self._addresses: dict[str, RunAddress] = {}
         self._failed: set[str] = set()
         self._local: dict[Content, str] = {}
         """Where this root's runs have recorded each content."""
 
-    def run(self, named: Sequence[Address]) -> Tally:
+    def run(self, named: Sequence[RunAddress]) -> Tally:
         if self._root.is_file():
             raise Refused(f"{self._root} is a file; give a folder with --outputs")
         self._root.mkdir(parents=True, exist_ok=True)
@@ -71,7 +71,7 @@ class Pull:
                 pull_tags(self._remote, pulled, self._force, self.tally)
         return self.tally
 
-    def _gather(self, named: Sequence[Address]) -> list[str]:
+    def _gather(self, named: Sequence[RunAddress]) -> list[str]:
         """Returns the marks of these runs, their baselines and all that they came from."""
         sources: dict[str, list[str]] = {}
         started: dict[str, float] = {}

@@ -8,10 +8,10 @@ from pathlib import Path
 from runner.errors import Refused
 from runner.remotes.former_versions import keep_version
 from runner.remotes.labels import push_notes, push_tags
-from runner.remotes.layout import ADDRESS, SWEEPS, Address, Content, Damaged, Stored
+from runner.remotes.layout import ADDRESS, SWEEPS, Content, Damaged, RunAddress, Stored
 from runner.remotes.order import sources_first
 from runner.remotes.parcel import Parcel
-from runner.remotes.references import Referent, Role, referents_of
+from runner.remotes.references import ReferenceRole, Referent, referents_of
 from runner.remotes.remote import Remote
 from runner.remotes.tally import Tally, in_batches
 from runner.storage.directory import prune_lock
@@ -47,7 +47,7 @@ class Push:
 
     def run(self, named: Iterable[Stored]) -> Tally:
         self._gather(named)
-        sources = {mark: self._sources_of(mark, Role.BASELINE) for mark in self._runs}
+        sources = {mark: self._sources_of(mark, ReferenceRole.BASELINE) for mark in self._runs}
         ordered = sources_first(sources, lambda mark: self._runs[mark].started.timestamp())
         new = [mark for mark in ordered if self._repair or mark not in self._remote.addresses]
         self.tally.unchanged = len(ordered) - len(new)
@@ -67,7 +67,7 @@ class Push:
         waiting = [(stored, True) for stored in named]
         while waiting:
             stored, is_named = waiting.pop()
-            address = Address.of(stored)
+            address = RunAddress.of(stored)
             if stored.status in LIVE:
                 self.tally.skipped[stored.name] = stored.status
             elif not ADDRESS.fullmatch(str(address)):
@@ -77,13 +77,17 @@ class Push:
                 if is_new:
                     self._runs[address.mark] = stored = _with_started_steps(stored)
                     self._referents[address.mark] = referents_of(stored)
-                roles = (Role.SOURCE, Role.BASELINE) if is_named else (Role.SOURCE,)
+                roles = (
+                    (ReferenceRole.SOURCE, ReferenceRole.BASELINE)
+                    if is_named
+                    else (ReferenceRole.SOURCE,)
+                )
                 referents = self._referents[address.mark]
                 waiting += [(e.stored, False) for e in referents if e.stored and e.role in roles]
 
-    def _sources_of(self, mark: str, *more: Role) -> list[str]:
+    def _sources_of(self, mark: str, *more: ReferenceRole) -> list[str]:
         referents = self._referents[mark]
-        return [e.mark for e in referents if e.mark and e.role in (Role.SOURCE, *more)]
+        return [e.mark for e in referents if e.mark and e.role in (ReferenceRole.SOURCE, *more)]
 
     def _pack(self, mark: str) -> Parcel | None:
         try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import Refused
-from runner.remotes.layout import REFERENCE, Address, Reference, Stored, names_in
+from runner.remotes.layout import REFERENCE, Reference, RunAddress, Stored, names_in
 from runner.storage.lineage import BASELINES
 from runner.storage.pulled import Pulled
 from runner.storage.record import Record
@@ -22,7 +22,7 @@ _BEFORE_A_PATH = re.compile(r"[^\w./~}-]")
 _LONGEST_PATH = 4096
 
 
-class Role(Enum):
+class ReferenceRole(Enum):
     SOURCE = auto()
     """It travels wherever the run does."""
     BASELINE = auto()
@@ -40,12 +40,12 @@ class Referent:
     """Where that run was, if the record says."""
     stored: Stored | None
     """None if it isn't there."""
-    role: Role
+    role: ReferenceRole
 
     @property
     def mark(self) -> str | None:
         if self.stored:
-            return Address.of(self.stored).mark
+            return RunAddress.of(self.stored).mark
         return found[3] if (found := REFERENCE.fullmatch(self.name)) else None
 
 
@@ -57,13 +57,17 @@ def referents_of(stored: Stored) -> list[Referent]:
     inputs = stored.inputs if isinstance(stored, Record) else {}
     for key in sorted(inputs, key=lambda key: key in BASELINES):
         for name, path in ((each["run"], each["path"]) for each in inputs[key]["runs"]):
-            role = Role.BASELINE if key in BASELINES else Role.SOURCE
+            role = ReferenceRole.BASELINE if key in BASELINES else ReferenceRole.SOURCE
             if roots[1:] and path.removesuffix(f"/{name}") not in roots:
                 foreign.setdefault(path, Referent(name, path, _read(Path(path)), role))
             else:
                 own.setdefault(name, Referent(name, path, _read(root / name), role))
     for name in names_in(stored, with_inputs=False):
-        role = Role.SWEEP if isinstance(stored, Record) and name == stored.sweep else Role.SOURCE
+        role = (
+            ReferenceRole.SWEEP
+            if isinstance(stored, Record) and name == stored.sweep
+            else ReferenceRole.SOURCE
+        )
         own[name] = Referent(
             name, own[name].path if name in own else None, _read(root / name), role
         )
@@ -75,7 +79,7 @@ def references_of(stored: Stored, referents: Iterable[Referent], project: str) -
     roots = _roots_of(stored)
     cwd = stored.cwd if isinstance(stored, Sweep) else stored.program and stored.program["cwd"]
     references = []
-    for each in [*referents, Referent(stored.name, None, stored, Role.SOURCE)]:
+    for each in [*referents, Referent(stored.name, None, stored, ReferenceRole.SOURCE)]:
         is_own = not each.path or each.path.removesuffix(f"/{each.name}") in roots
         paths = [f"{root}/{each.name}" for root in roots if is_own] + [each.path or ""]
         paths = list(filter(None, paths))

@@ -14,13 +14,13 @@ from runner.inputs.stores import TransientError
 from runner.remotes.layout import (
     ADDRESS,
     FORMAT,
-    Address,
     Content,
     Damaged,
     Entry,
     Listing,
     Note,
-    Step,
+    PushedStep,
+    RunAddress,
     decoded,
     encoded,
 )
@@ -45,7 +45,7 @@ class Remote:
             raise Refused("the remote is empty; is a shell variable unset?")
         self._transport = open_transport(location)
         self.name = self._transport.name
-        self._entries: dict[Address, Entry] = {}
+        self._entries: dict[RunAddress, Entry] = {}
         self._stopping = threading.Event()
 
     def check(self, may_create: bool = False) -> None:
@@ -65,29 +65,29 @@ class Remote:
             raise Refused(f"{self.name} {fault}; upgrade runner")
 
     @cached_property
-    def addresses(self) -> dict[str, Address]:
+    def addresses(self) -> dict[str, RunAddress]:
         """Every run and sweep, by its mark."""
         keys = sorted(self._transport.sizes("runs"), reverse=True)
         found = (ADDRESS.fullmatch(key[:-5]) for key in keys if key.endswith(".json"))
-        return {each[3]: Address(*each.groups()) for each in found if each}
+        return {each[3]: RunAddress(*each.groups()) for each in found if each}
 
-    def entry(self, address: Address) -> Entry:
+    def entry(self, address: RunAddress) -> Entry:
         if address not in self._entries:
             if (data := self._read(key := f"runs/{address}.json")) is None:
                 raise Damaged(f"{key} is missing from the remote")
             self._entries[address] = decoded(data, Entry, f"{key} on the remote")
         return self._entries[address]
 
-    def prefetch(self, addresses: Iterable[Address]) -> None:
+    def prefetch(self, addresses: Iterable[RunAddress]) -> None:
         """Reads entries side by side. `entry` says what is wrong with one."""
 
-        def fetch(address: Address) -> None:
+        def fetch(address: RunAddress) -> None:
             with suppress(Damaged):
                 self.entry(address)
 
         self.side_by_side(fetch, [each for each in addresses if each not in self._entries])
 
-    def add(self, address: Address, entry: Entry) -> None:
+    def add(self, address: RunAddress, entry: Entry) -> None:
         self._write(f"runs/{address}.json", encoded(entry))
         self.addresses[address.mark] = address
 
@@ -131,14 +131,14 @@ class Remote:
             raise Damaged(f"{what} is over {MOST_DOCUMENT_BYTES >> 30} GB")
         return b"".join(self.receive(content, what))
 
-    def steps(self, program: str, arguments: str) -> Iterator[Step]:
+    def steps(self, program: str, arguments: str) -> Iterator[PushedStep]:
         """Yields, newest first, the runs of a step that has these digests."""
         folder = f"steps/{program}-{arguments}"
         for key in sorted(self._transport.sizes(folder), reverse=True):
             with suppress(Damaged):
-                yield decoded(self._read(f"{folder}/{key}") or b"", Step, key)
+                yield decoded(self._read(f"{folder}/{key}") or b"", PushedStep, key)
 
-    def add_step(self, step: Step, started: float) -> None:
+    def add_step(self, step: PushedStep, started: float) -> None:
         folder = f"steps/{step.key['program']}-{step.key['arguments']}"
         self._write(f"{folder}/{started * 1000:014.0f}.{step.address.mark}.json", encoded(step))
 

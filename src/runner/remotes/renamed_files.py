@@ -20,7 +20,7 @@ from runner.storage.files import write_atomically
 from runner.storage.pulled import Pulled
 from runner.storage.store import load
 from runner.storage.sweep import Sweep
-from runner.traces.trace import Content, Source, Trace, split
+from runner.traces.trace import Content, SourceMachine, Trace, split
 
 Rewrite = Callable[[bytes, Renaming], bytes]
 
@@ -96,7 +96,7 @@ def _step_key(data: bytes, renaming: Renaming) -> bytes:
 def _trace(data: bytes, renaming: Renaming) -> bytes:
     if not (trace := Trace.parse(io.BytesIO(data))):
         return data  # It is the same as none, here as where it was made.
-    source = trace.source or Source("", None)
+    source = trace.source or SourceMachine("", None)
     spelt: dict[str, str] = {}
 
     def moved(name: str) -> str:
@@ -118,7 +118,7 @@ def _trace(data: bytes, renaming: Renaming) -> bytes:
         setattr(copy, part, {moved(name): value for name, value in getattr(trace, part).items()})
     copy.links = {moved(name): moved(target) for name, target in trace.links.items()}
     copy.transient = list(map(moved, trace.transient))
-    copy.source = Source(source.home, source.environment, spelt)
+    copy.source = SourceMachine(source.home, source.environment, spelt)
     return b"".join(copy.text())
 
 

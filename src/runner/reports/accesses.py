@@ -13,7 +13,7 @@ _PYTHON = re.compile(r"/(bin/python[\d.]*|lib/libpython.*|[^/]*\.pth|__editable_
 
 
 @dataclass
-class Folder:
+class FolderAccesses:
     folder: str
     files: int = 0
     size: int = 0
@@ -27,7 +27,7 @@ class Folder:
         return [self.folder or "./", count, names]
 
 
-def read_by_folder(trace: Trace) -> list[Folder]:
+def read_by_folder(trace: Trace) -> list[FolderAccesses]:
     """Leaves out the interpreter and the system's programs, which every run reads."""
     programs = {each for each in trace.programs.values() if each.startswith("/")}
     return by_folder(trace.read, lambda name: name in programs or bool(_PYTHON.search(name)))
@@ -35,16 +35,16 @@ def read_by_folder(trace: Trace) -> list[Folder]:
 
 def by_folder(
     files: Files[Content], skips: Callable[[str], bool] = lambda _: False
-) -> list[Folder]:
+) -> list[FolderAccesses]:
     """Returns the folders, the project's first. Where there are many, the deepest are merged."""
-    folders: dict[str, Folder] = {}
+    folders: dict[str, FolderAccesses] = {}
     for name, contents in files.folders():
         if name.endswith(("bin/", "-packages/", "lib/")):
             contents = {file: each for file, each in contents.items() if not skips(name + file)}
         size = sum(content[0] for content in contents.values())
-        _add(folders, Folder(name, len(contents), size, list(contents)[:_MOST_NAMES]), name)
+        _add(folders, FolderAccesses(name, len(contents), size, list(contents)[:_MOST_NAMES]), name)
     while len(folders) > _MOST_FOLDERS and (depth := max(name.count("/") for name in folders)) > 1:
-        merged: dict[str, Folder] = {}
+        merged: dict[str, FolderAccesses] = {}
         for name, each in folders.items():
             parts = name.split("/")
             _add(merged, each, "/".join([*parts[:-2], ""]) if len(parts) > depth else name)
@@ -53,8 +53,8 @@ def by_folder(
     return sorted(filled, key=lambda each: (each.folder.startswith(("/", "..")), each.folder))
 
 
-def _add(folders: dict[str, Folder], more: Folder, name: str) -> None:
-    folder = folders.setdefault(name, Folder(name))
+def _add(folders: dict[str, FolderAccesses], more: FolderAccesses, name: str) -> None:
+    folder = folders.setdefault(name, FolderAccesses(name))
     names = (more.folder.removeprefix(name) + each for each in more.names)
     folder.names = [*folder.names, *names][:_MOST_NAMES]
     folder.files, folder.size = folder.files + more.files, folder.size + more.size

@@ -37,7 +37,7 @@ Cells = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Listing:
+class TaskFolder:
     """The entries of a task's folder."""
 
     blocks: dict[int, list[str]] = field(default_factory=dict)
@@ -87,14 +87,14 @@ class StepBlock:
         return found or set()
 
 
-def listing_of(folder: Path, index: Index) -> Listing:
+def listing_of(folder: Path, index: Index) -> TaskFolder:
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)  # which has NFS ask its server
     except (FileNotFoundError, NotADirectoryError):
-        return Listing()
+        return TaskFolder()
     try:
         stat = fields_of(os.fstat(descriptor))
-        if not (listing := index.get(key := str(folder), stat, Listing)):
+        if not (listing := index.get(key := str(folder), stat, TaskFolder)):
             is_lasting, listing = is_settled(stat[-1]), _list(descriptor)
             if is_lasting and listing.blocks:
                 index.put(key, stat, listing)
@@ -103,7 +103,7 @@ def listing_of(folder: Path, index: Index) -> Listing:
         os.close(descriptor)
 
 
-def blocks_of(folder: Path, listing: Listing, index: Index, quick: bool) -> Iterator[Block]:
+def blocks_of(folder: Path, listing: TaskFolder, index: Index, quick: bool) -> Iterator[Block]:
     """Yields a task's blocks, newest first, and reads again those that have changed."""
     rebuilt = 0
     with ExitStack() as stack:
@@ -148,7 +148,7 @@ def step_columns(key: Mapping[str, Any], fields: Collection[str] = STEP_FIELDS) 
     return {f"step.{name}": xxhash.xxh3_64_hexdigest(t.encode()) for name, t in texts.items()}
 
 
-def _list(descriptor: int) -> Listing:
+def _list(descriptor: int) -> TaskFolder:
     numbered, links = [], []
     with os.scandir(descriptor) as entries:
         for entry in entries:
@@ -161,7 +161,7 @@ def _list(descriptor: int) -> Listing:
         blocks.setdefault(int(name[1:]) // BLOCK_SIZE, []).append(name)
     # The names in a block are all equally long.
     ordered = {n: sorted(blocks[n], reverse=True) for n in sorted(blocks, reverse=True)}
-    return Listing(ordered, sorted(links))
+    return TaskFolder(ordered, sorted(links))
 
 
 def _stats(folder: Path, versions: list[str]) -> tuple[tuple[int, ...], ...]:
@@ -205,7 +205,7 @@ def _packed_name(column: str) -> bytes:
     return column.encode(errors="surrogatepass")
 
 
-def _show_progress(folder: Path, listing: Listing, stack: ExitStack) -> Any:
+def _show_progress(folder: Path, listing: TaskFolder, stack: ExitStack) -> Any:
     from runner.progress import progress
     from runner.terminal import echo
 

@@ -1,15 +1,11 @@
 """`.pulled.json`: where a pulled run came from, and whether its files came too."""
 
-import json
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import msgspec
-
-from runner.storage.files import write_atomically
+from runner.storage.json_files import read_json, write_json
 
 PULLED = ".pulled.json"
 
@@ -26,12 +22,10 @@ class Pulled:
 
     @classmethod
     def read(cls, run: Path) -> Self | None:
-        with suppress(OSError, ValueError):
-            return msgspec.convert(json.loads((run / PULLED).read_bytes()), cls)
-        return None
+        return read_json(run / PULLED, cls)
 
     def write(self, run: Path) -> None:
-        write_atomically(run / PULLED, json.dumps(msgspec.to_builtins(self)) + "\n")
+        write_json(run / PULLED, self)
 
 
 def files_not_pulled(run: Path) -> str | None:

@@ -23,7 +23,7 @@ OWN_COLUMNS = ("user", "commit", "tag", "started")
 
 
 @dataclass(frozen=True)
-class Table:
+class RunColumns:
     """Runs as columns. Each has a value for every run, or `MISSING`."""
 
     columns: dict[str, list[Any]]
@@ -55,7 +55,7 @@ class Query:
         own |= {"live"} if self.live_first else set()
         return {"started", *own, *(each for name in self.names for each in _meanings(name))}
 
-    def answer(self, table: Table) -> list[int]:
+    def answer(self, table: RunColumns) -> list[int]:
         """Returns the places in the table of all the runs that match, in order."""
         values = {name: _values_of(name, table) for name in dict.fromkeys(self.names)}
         started = table.columns["started"]
@@ -98,7 +98,7 @@ def _meanings(name: str) -> list[str]:
     return list(dict.fromkeys(columns))
 
 
-def _values_of(name: str, table: Table) -> tuple[list[Any], bool]:
+def _values_of(name: str, table: RunColumns) -> tuple[list[Any], bool]:
     """Returns each run's value, and whether the name is one of runner's own columns."""
     columns = [table.columns[column] for column in _meanings(name)]
     filled = list(filter(_has_value, columns))

@@ -11,13 +11,13 @@ from typing import Any, Self
 
 from runner.errors import Refused, nearest
 from runner.storage import catalog
-from runner.storage.catalog import Block, Listing, StepBlock
+from runner.storage.catalog import Block, StepBlock, TaskFolder
 from runner.storage.columns import LastValues
 from runner.storage.directory import VERSION, default_outputs, point_link, tagged_version
 from runner.storage.extremes import split_extreme
 from runner.storage.found import as_metrics
 from runner.storage.index import Index
-from runner.storage.query import MISSING, Query, Table
+from runner.storage.query import MISSING, Query, RunColumns
 from runner.storage.record import LIVE, Record
 from runner.storage.rows import Runs
 from runner.storage.stats import Stat, has_changed, is_settled, stat_of
@@ -151,7 +151,7 @@ class Store:
                 return
             point_link("latest", newest)
 
-    def _listing(self, task: str) -> Listing:
+    def _listing(self, task: str) -> TaskFolder:
         with Index(self.outputs) as index:
             return catalog.listing_of(self._real(task), index)
 
@@ -165,7 +165,7 @@ class Store:
 
     def _table(
         self, tasks: Sequence[str], wanted: set[str], quick: bool
-    ) -> tuple[list[tuple[Path, str]], Table]:
+    ) -> tuple[list[tuple[Path, str]], RunColumns]:
         """Returns the folder and version of each readable run, and these columns of them."""
         places: list[tuple[Path, str]] = []
         columns: dict[str, list[Any]] = {column: [] for column in wanted}
@@ -191,7 +191,7 @@ class Store:
                         values_so_far += map(filled.get, readable, repeat(MISSING))
                     else:
                         values_so_far += [MISSING] * len(readable)
-        return places, Table(columns, lambda: self._names(tasks), self._warn)
+        return places, RunColumns(columns, lambda: self._names(tasks), self._warn)
 
     def _warn(self, text: str) -> None:
         self.warnings.append(text)

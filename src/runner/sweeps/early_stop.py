@@ -25,14 +25,14 @@ _DEFAULT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Curve:
+class ObjectiveCurve:
     """The objective by rising step, with its sign such that lower is better."""
 
     steps: list[Number]
     values: list[Number]
 
     @classmethod
-    def of(cls, points: Sequence[tuple[Number, Number]], better: str) -> "Curve":
+    def of(cls, points: Sequence[tuple[Number, Number]], better: str) -> "ObjectiveCurve":
         by_step, sign = dict(points), -1 if better == "higher" else 1
         steps = sorted(by_step)
         return cls(steps, [sign * by_step[step] for step in steps])
@@ -51,7 +51,9 @@ class Curve:
         return self.values[place] if place < len(self.steps) else math.nan
 
 
-def is_behind(rule: str, own: Curve, place: int, others: Sequence[Curve], after: Number) -> bool:
+def is_behind(
+    rule: str, own: ObjectiveCurve, place: int, others: Sequence[ObjectiveCurve], after: Number
+) -> bool:
     """Says whether a job stops at the point of its curve that has this index."""
     step = own.steps[place]
     if step < after:
@@ -69,7 +71,7 @@ def is_behind(rule: str, own: Curve, place: int, others: Sequence[Curve], after:
     return False
 
 
-def _reaching(curves: Sequence[Curve], step: Number) -> list[Number]:
+def _reaching(curves: Sequence[ObjectiveCurve], step: Number) -> list[Number]:
     return [value for each in curves if not math.isnan(value := each.reaching(step))]
 
 
@@ -83,7 +85,7 @@ class Judge:
         self._rule, self._after = rule, after
         self._judged = 0
         """How many points of its curve have passed."""
-        self._ended: dict[str, tuple[str, Curve] | None] = {}
+        self._ended: dict[str, tuple[str, ObjectiveCurve] | None] = {}
 
     def __call__(self, run: Path) -> str | None:
         """Returns the reason to stop the run, if there is one."""
@@ -105,7 +107,7 @@ class Judge:
             self._judged += 1
         return None
 
-    def _rivals(self) -> Iterator[tuple[str, Curve]]:
+    def _rivals(self) -> Iterator[tuple[str, ObjectiveCurve]]:
         """Yields the status and the curve of each job of another point that hasn't failed."""
         for order in [file.stem for file in (self._sweep / JOBS).glob("*.json")]:
             if order in self._ended:
@@ -119,7 +121,7 @@ class Judge:
             if rival:
                 yield rival
 
-    def _rival(self, job: Job) -> tuple[str, Curve] | None:
+    def _rival(self, job: Job) -> tuple[str, ObjectiveCurve] | None:
         if job.run and job.point != self._point and not job.other_code:
             with suppress(Refused):
                 run = Record.load(self._sweep.parents[1] / job.run)
@@ -129,8 +131,8 @@ class Judge:
         return None
 
 
-def curve_of(run: Record, objective: Objective) -> Curve:
-    return Curve.of(_points(run, objective), objective.better)
+def curve_of(run: Record, objective: Objective) -> ObjectiveCurve:
+    return ObjectiveCurve.of(_points(run, objective), objective.better)
 
 
 def _points(run: Record, objective: Objective) -> list[tuple[Number, Number]]:
@@ -139,7 +141,7 @@ def _points(run: Record, objective: Objective) -> list[tuple[Number, Number]]:
     if not (way := split_extreme(objective.metric)[0]):
         return points
     sign = -1 if way == "max" else 1
-    curve = Curve.of(points, "higher" if way == "max" else "lower")
+    curve = ObjectiveCurve.of(points, "higher" if way == "max" else "lower")
     return [(step, sign * best) for step, best in zip(curve.steps, curve.best_so_far, strict=True)]
 
 

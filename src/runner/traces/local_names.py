@@ -15,7 +15,7 @@ from runner.libraries.installed import Site, interpreter_facts
 from runner.traces.places import Kind, Places, is_environment
 from runner.traces.portable import PYTHON_NAME, placeless_checksum
 from runner.traces.readings import variable_digest
-from runner.traces.trace import ABSENT, Environment, Source, Trace, split
+from runner.traces.trace import ABSENT, Environment, SourceMachine, Trace, split
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class _Names:
     def __init__(
         self,
         trace: Trace,
-        source: Source,
+        source: SourceMachine,
         places: Places,
         fixed: Collection[str],
         spelt: dict[str, str],

@@ -22,7 +22,7 @@ from runner.traces.trace import (
     Content,
     Environment,
     Files,
-    Source,
+    SourceMachine,
     Trace,
     split,
 )
@@ -44,7 +44,7 @@ def portable(trace: Trace, run: Record, is_step: bool) -> Trace:
         return trace
     environment = _environment_of(trace, run)
     copy = trace.without_files()
-    copy.source = Source(os.path.expanduser("~"), environment)
+    copy.source = SourceMachine(os.path.expanduser("~"), environment)
     is_dropped: Callable[[str], object] = _STARTING_UP.fullmatch if environment else lambda _: False
     unread: Files[Content] = Files()
     parts = (copy.read, trace.read), (copy.written, trace.written), (unread, Files.of(trace.unread))

@@ -107,7 +107,7 @@ class Environment:
 
 
 @dataclass
-class Source:
+class SourceMachine:
     """What a trace that was pushed keeps of the machine that it was made on."""
 
     home: str
@@ -152,7 +152,7 @@ class Facts:
     """In a unit's trace, the module whose project its names start from."""
     previous: str | None = None
     """In a unit's trace, the trace that has what its worker had read before."""
-    source: Source | None = None
+    source: SourceMachine | None = None
     """Set once it has been pushed."""
 
 

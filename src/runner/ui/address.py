@@ -12,7 +12,7 @@ Value = str | float | Iterable[str] | None
 
 
 @dataclass(frozen=True)
-class Address:
+class ViewAddress:
     path: str
     query: dict[str, list[str]]
 

@@ -14,8 +14,8 @@ from runner.storage.found import useful_first
 from runner.storage.record import LIVE, REACHED, Record, now
 from runner.terminal import printable
 from runner.ui import lines
-from runner.ui.address import Address, url
-from runner.ui.curves import Curve, Curves, Source, sources_of, usage_of
+from runner.ui.address import ViewAddress, url
+from runner.ui.curves import Curve, Curves, CurvesFile, sources_of, usage_of
 from runner.ui.legend import legend_of
 from runner.ui.root import Root
 
@@ -25,14 +25,16 @@ _LINE_OPTIONS = ("x", "smooth", "bands", "log")
 
 
 @dataclass(frozen=True)
-class Chart:
+class CurveChart:
     title: str
     unit: str
     url: str
     """Where its lines are. It changes whenever they do."""
 
 
-def charts_url(root: Root, runs: Sequence[Record], address: Address, usage: bool = False) -> str:
+def charts_url(
+    root: Root, runs: Sequence[Record], address: ViewAddress, usage: bool = False
+) -> str:
     """Returns the address of these runs' charts, which changes whenever their curves do."""
     files = [source.version for run in runs for _, source in _sources(root, run, usage)]
     names = ("bands",) if usage else (*_LINE_OPTIONS, "find", "all")
@@ -41,7 +43,7 @@ def charts_url(root: Root, runs: Sequence[Record], address: Address, usage: bool
     return url("/parts/charts", run=shown, usage=usage * "1", v=_digest(files), **options)
 
 
-def charts_view(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
+def charts_view(root: Root, curves: Curves, address: ViewAddress) -> dict[str, Any]:
     runs, usage = _runs(root, address), bool(address.text("usage"))
     counts: dict[str, list[tuple[int, object]]] = {}
     for run in runs:
@@ -56,10 +58,12 @@ def charts_view(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
     if usage:
         names = found = shown = [name for name in USAGE if name in names]
 
-    def chart(name: str) -> Chart:
+    def chart(name: str) -> CurveChart:
         title, unit, _ = USAGE[name] if usage else (name, "", 1)
         where = replace(address, path="/lines")
-        return Chart(title, unit, where.but(name=name, v=_digest(counts[name]), find="", all=""))
+        return CurveChart(
+            title, unit, where.but(name=name, v=_digest(counts[name]), find="", all="")
+        )
 
     groups = by_prefix(shown) if len(shown) > _MOST_UNGROUPED else {"Usage" * usage: shown}
     return {
@@ -71,7 +75,7 @@ def charts_view(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
     }
 
 
-def chart_lines(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
+def chart_lines(root: Root, curves: Curves, address: ViewAddress) -> dict[str, Any]:
     """Returns what the script draws in one chart, between `from` and `to`."""
     if not 0 <= (weight := address.number("smooth")) <= MAX_WEIGHT:
         raise Refused(f"smoothing must be from 0 to {MAX_WEIGHT}")
@@ -99,7 +103,7 @@ def chart_lines(root: Root, curves: Curves, address: Address) -> dict[str, Any]:
 class _Reading:
     """Fetches one chart's curve from run after run, and notes what the chart must own up to."""
 
-    def __init__(self, root: Root, curves: Curves, address: Address) -> None:
+    def __init__(self, root: Root, curves: Curves, address: ViewAddress) -> None:
         self._root, self._curves, self._name = root, curves, address.text("name")
         self._usage, self._by_time = bool(address.text("usage")), address.text("x") == "time"
         self._not_finite, self._is_estimated = 0, False
@@ -135,12 +139,12 @@ class _Reading:
         return lines.by_time(curve, reached, end - run.started.timestamp())
 
 
-def _runs(root: Root, address: Address) -> list[Record]:
+def _runs(root: Root, address: ViewAddress) -> list[Record]:
     """Refuses where one has just gone, so that what is drawn stays until the view has caught up."""
     return list(map(root.run, address.texts("run")[:MAX_RUNS]))
 
 
-def _sources(root: Root, run: Record, usage: bool) -> Iterator[tuple[str, Source]]:
+def _sources(root: Root, run: Record, usage: bool) -> Iterator[tuple[str, CurvesFile]]:
     if not usage:
         yield from sources_of(root, run)
     elif source := usage_of(root, run):

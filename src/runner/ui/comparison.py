@@ -9,7 +9,7 @@ from runner.reports.comparison import headlines_of
 from runner.reports.curves import MAX_RUNS
 from runner.storage.files import files_in
 from runner.storage.store import tags_of
-from runner.ui.address import Address
+from runner.ui.address import ViewAddress
 from runner.ui.charts import charts_url
 from runner.ui.legend import compared, legend_of
 from runner.ui.root import Root
@@ -18,7 +18,7 @@ _MOST_METRICS = 200
 _MOST_DIFF_LINES = 2000
 
 
-def comparison_view(root: Root, address: Address) -> dict[str, Any]:
+def comparison_view(root: Root, address: ViewAddress) -> dict[str, Any]:
     if len(names := address.texts("run")) > MAX_RUNS:
         raise Refused(f"{MAX_RUNS} runs can be compared at once, and these are {len(names):,}")
     runs, problems = root.runs(names)
@@ -38,7 +38,7 @@ def comparison_view(root: Root, address: Address) -> dict[str, Any]:
     }
 
 
-def diff_view(root: Root, address: Address) -> dict[str, Any]:
+def diff_view(root: Root, address: ViewAddress) -> dict[str, Any]:
     """Returns each patch from the first run's code to another's, and the runs that it leads to."""
     runs = [run for run in root.runs(address.texts("run")[:MAX_RUNS])[0] if run.sources]
     patches: dict[tuple[str, ...], list[str]] = {}

@@ -46,7 +46,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Source:
+class CurvesFile:
     """A file of curves."""
 
     run: Record
@@ -59,17 +59,17 @@ class Source:
         return stat_of(self.file), self.run.status not in LIVE
 
 
-def sources_of(root: Root, run: Record) -> Iterator[tuple[str, Source]]:
+def sources_of(root: Root, run: Record) -> Iterator[tuple[str, CurvesFile]]:
     """Yields each file with what its names get in front. A pipeline has its steps' `STEP.NAME`."""
     steps = {f"{name}.": step for name, step in root.steps(run).items()}
     for prefix, each in {"": run, **steps}.items():
         if each.curves and (file := each.path / each.curves).is_file():
-            yield prefix, Source(each, file, bool(each.resumed_from))
+            yield prefix, CurvesFile(each, file, bool(each.resumed_from))
 
 
-def usage_of(root: Root, run: Record) -> Source | None:
+def usage_of(root: Root, run: Record) -> CurvesFile | None:
     file = run.path / USAGE_CURVES
-    return Source(run, file) if root.holds(file) and file.is_file() else None
+    return CurvesFile(run, file) if root.holds(file) and file.is_file() else None
 
 
 class _File:
@@ -79,7 +79,7 @@ class _File:
         self._tail = Tail(path)
         self._version: tuple[Stat | None, bool] = (None, False)
 
-    def update(self, source: Source) -> None:
+    def update(self, source: CurvesFile) -> None:
         if (version := source.version) == self._version:
             return
         (before, _), (now, has_ended) = self._version, version
@@ -104,20 +104,20 @@ class Curves:
         self._files: dict[Path, _File] = {}
         self._lock = threading.Lock()
 
-    def counts(self, source: Source) -> dict[str, int]:
+    def counts(self, source: CurvesFile) -> dict[str, int]:
         """Returns how many values each name has."""
         with (file := self._file(source)).lock:
             file.update(source)
             return {name: len(each.xs) + each.not_finite for name, each in file.curves.items()}
 
-    def curve(self, source: Source, name: str) -> Curve | None:
+    def curve(self, source: CurvesFile, name: str) -> Curve | None:
         """Returns a copy, which later points don't change."""
         with (file := self._file(source)).lock:
             file.update(source)
             found = file.curves.get(name)
             return found and Curve(found.xs[:], found.ys[:], found.not_finite, found.is_sorted)
 
-    def _file(self, source: Source) -> _File:
+    def _file(self, source: CurvesFile) -> _File:
         with self._lock:
             file = self._files.pop(source.file, None) or _File(source.file)
             while sum(each.points for each in self._files.values()) > MAX_POINTS:

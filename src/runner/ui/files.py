@@ -19,7 +19,7 @@ _LARGEST_SHOWN = 32 << 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileRow:
     name: str
     is_folder: bool
     size: int | None
@@ -44,7 +44,7 @@ class _GrowingFile(FileResponse):
         await super().__call__(scope, receive, send_announced)
 
 
-def listing_of(root: Root, folder: Path, skip: int, hidden: bool) -> tuple[list[Entry], int]:
+def listing_of(root: Root, folder: Path, skip: int, hidden: bool) -> tuple[list[FileRow], int]:
     """Returns a page of a folder's entries, the folders first, and how many it has."""
     with os.scandir(folder) as found:
         names = {each.name: each.is_dir() for each in found if hidden or each.name[0] != "."}
@@ -52,7 +52,7 @@ def listing_of(root: Root, folder: Path, skip: int, hidden: bool) -> tuple[list[
     entries = []
     for name in ordered[skip : skip + PAGE]:
         is_open = root.holds(path := folder / name) and (names[name] or path.is_file())
-        entries.append(Entry(name, names[name], path.stat().st_size if is_open else None))
+        entries.append(FileRow(name, names[name], path.stat().st_size if is_open else None))
     return entries, len(names)
 
 

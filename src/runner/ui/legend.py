@@ -13,7 +13,7 @@ _COLOURS = ("#3b82f6", "#f97316", "#10b981", "#a855f7", "#ca9a04", "#06b6d4", "#
 
 
 @dataclass(frozen=True)
-class Entry:
+class LegendEntry:
     runs: list[Record]
     label: str
     colour: str
@@ -28,7 +28,7 @@ def compared(runs: Sequence[Record]) -> Comparison:
     return comparison
 
 
-def legend_of(runs: Sequence[Record], bands: bool = False) -> list[Entry]:
+def legend_of(runs: Sequence[Record], bands: bool = False) -> list[LegendEntry]:
     """With `bands`, runs that differ in nothing but their seeds share an entry."""
     if not runs:
         return []
@@ -42,7 +42,7 @@ def legend_of(runs: Sequence[Record], bands: bool = False) -> list[Entry]:
         groups.setdefault(marks if bands else place, []).append(place)
     colours = _colours_of([runs[first] for first, *_ in groups.values()])
     return [
-        Entry(
+        LegendEntry(
             [runs[place] for place in places],
             comparison.label(places[0], f"{len(places)} runs" if places[1:] else ""),
             colour,

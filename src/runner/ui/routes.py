@@ -19,7 +19,7 @@ from runner.reports.templating import templates
 from runner.storage.record import LIVE, now
 from runner.storage.sweep import Sweep
 from runner.ui import actions
-from runner.ui.address import Address, run_url, url
+from runner.ui.address import ViewAddress, run_url, url
 from runner.ui.assets import Assets
 from runner.ui.charts import chart_lines, charts_view
 from runner.ui.comparison import comparison_view, diff_view
@@ -33,8 +33,8 @@ from runner.ui.table import runs_view, sweeps_view
 
 MAX_TEXT_BYTES = 100_000
 
-_View = Callable[[Root, Address], dict[str, Any]]
-_Answer = Callable[[Root, Address], Response]
+_View = Callable[[Root, ViewAddress], dict[str, Any]]
+_Answer = Callable[[Root, ViewAddress], Response]
 _Action = Callable[[Root, str, str], str]
 
 
@@ -108,10 +108,10 @@ class _Site:
             said, status = describe(error), 400
         return PlainTextResponse(said.encode(errors="replace"), status)
 
-    def view(self, template: str, view: _View, root: Root, address: Address) -> Response:
+    def view(self, template: str, view: _View, root: Root, address: ViewAddress) -> Response:
         return self.render(template, **{"root": root, "address": address, **view(root, address)})
 
-    def run_or_sweep(self, root: Root, address: Address) -> Response:
+    def run_or_sweep(self, root: Root, address: ViewAddress) -> Response:
         if isinstance(found := root.get(address.path.removeprefix("/runs/")), Sweep):
             return self.view(
                 "one_sweep", lambda *_: sweep_view(root, found, address), root, address
@@ -124,18 +124,18 @@ class _Site:
         return Response(text.encode(errors="backslashreplace"), status, headers, "text/html")
 
 
-def _address_of(request: Request) -> Address:
+def _address_of(request: Request) -> ViewAddress:
     path, query = (request.scope[each].decode("latin-1") for each in ("raw_path", "query_string"))
-    return Address.parse(path, query)
+    return ViewAddress.parse(path, query)
 
 
 def _json(value: object) -> Response:
     return Response(msgspec.json.encode(value), media_type="application/json")
 
 
-def _file(root: Root, address: Address) -> Response:
+def _file(root: Root, address: ViewAddress) -> Response:
     return file_response(root.file(root.get(address.text("run")), address.text("path")))
 
 
-def _nothing(_: Root, address: Address) -> Response:
+def _nothing(_: Root, address: ViewAddress) -> Response:
     raise Missing(f"there is no page {address.path}")

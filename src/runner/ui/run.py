@@ -15,7 +15,7 @@ from runner.storage.record import LIVE, Record
 from runner.storage.store import tags_of
 from runner.storage.sweep import Sweep
 from runner.ui import files
-from runner.ui.address import Address, run_url, url
+from runner.ui.address import ViewAddress, run_url, url
 from runner.ui.charts import charts_url
 from runner.ui.log import WINDOW_BYTES, Excerpt, excerpt_of
 from runner.ui.root import Missing, Root
@@ -27,7 +27,7 @@ _GLIMPSE_BYTES = 4000
 _MOST_DERIVED = 200
 
 
-def run_view(root: Root, run: Record, address: Address) -> dict[str, Any]:
+def run_view(root: Root, run: Record, address: ViewAddress) -> dict[str, Any]:
     if (tab := address.text("tab") or TABS[0]) not in TABS:
         raise Missing(f"a run has no {tab!r}; it has {', '.join(TABS)}")
     facts = facts_of(run)
@@ -65,7 +65,7 @@ def log_of(
 
 
 def outputs_view(
-    root: Root, address: Address, file_url: Callable[[str, str], str]
+    root: Root, address: ViewAddress, file_url: Callable[[str, str], str]
 ) -> dict[str, Any]:
     if files_not_pulled((run := root.run(address.text("run"))).path):
         return {"cards": []}
@@ -77,7 +77,7 @@ def outputs_view(
     return {"cards": sorted([*output_cards(run, url_of), *pictures], key=lambda c: not c.pictures)}
 
 
-def files_view(root: Root, address: Address) -> dict[str, Any]:
+def files_view(root: Root, address: ViewAddress) -> dict[str, Any]:
     run, path, skip = root.get(address.text("run")), address.text("path"), address.count("skip")
     # At the top, names that start with a dot are runner's own business.
     entries, count = files.listing_of(root, root.file(run, path), skip, hidden=bool(path))
@@ -88,11 +88,13 @@ def files_view(root: Root, address: Address) -> dict[str, Any]:
         "count": count,
         "skip": skip,
         "page": files.PAGE,
-        "address": Address(f"/runs/{run.name}", {"tab": ["files"], "path": [path] * bool(path)}),
+        "address": ViewAddress(
+            f"/runs/{run.name}", {"tab": ["files"], "path": [path] * bool(path)}
+        ),
     }
 
 
-def lineage_view(root: Root, address: Address) -> dict[str, Any]:
+def lineage_view(root: Root, address: ViewAddress) -> dict[str, Any]:
     run = root.run(address.text("run"))
     derived = root.store.derived_from(run.name)
     return {

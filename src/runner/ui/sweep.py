@@ -6,7 +6,7 @@ from typing import Any
 from runner.reports import summary
 from runner.storage.record import LIVE
 from runner.storage.sweep import Sweep
-from runner.ui.address import Address, run_url, url
+from runner.ui.address import ViewAddress, run_url, url
 from runner.ui.charts import charts_url
 from runner.ui.legend import legend_of
 from runner.ui.root import Root
@@ -17,7 +17,7 @@ _MOST_ROWS = 500
 _MOST_OVERLAID = 40
 
 
-def sweep_view(root: Root, sweep: Sweep, address: Address) -> dict[str, Any]:
+def sweep_view(root: Root, sweep: Sweep, address: ViewAddress) -> dict[str, Any]:
     order = _ranked(sweep)[:_MOST_ROWS]
     # The leaders and whatever runs now, which has no rank yet.
     live = [job.run for job in sweep.jobs if job.run and job.status in LIVE]
@@ -38,7 +38,9 @@ def sweep_view(root: Root, sweep: Sweep, address: Address) -> dict[str, Any]:
         "entries": entries,
         "statuses": {job.run: job.status for job in sweep.jobs},
         "runs": runs,
-        "charts": charts_url(root, runs, Address(address.path, {**address.query, "bands": ["1"]})),
+        "charts": charts_url(
+            root, runs, ViewAddress(address.path, {**address.query, "bands": ["1"]})
+        ),
         "log": log_of(root, sweep, 0),
         "dimensions": dimensions,
     }

@@ -15,7 +15,7 @@ from runner.storage.requirements import split_comparison
 from runner.storage.store import tags_of
 from runner.storage.sweep import Sweep
 from runner.terminal import format_value
-from runner.ui.address import Address
+from runner.ui.address import ViewAddress
 from runner.ui.root import Missing, Root
 
 PAGE = 50
@@ -25,7 +25,7 @@ _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _WORD = re.compile(rf"""(?:{_QUOTED.pattern}|{_COMPARISON.pattern}|[^\s"'])+""")
 
 
-def runs_view(root: Root, address: Address) -> dict[str, Any]:
+def runs_view(root: Root, address: ViewAddress) -> dict[str, Any]:
     known = [task for task in root.tasks() if any(root.store.versions(task))]
     if (task := address.text("task")) and task not in known:
         raise Missing(f"{root.path} has no runs of {task}")
@@ -61,7 +61,7 @@ def runs_view(root: Root, address: Address) -> dict[str, Any]:
     }
 
 
-def sweeps_view(root: Root, address: Address) -> dict[str, Any]:
+def sweeps_view(root: Root, address: ViewAddress) -> dict[str, Any]:
     skip, count = address.count("skip"), sum(1 for _ in root.store.versions("sweeps"))
     sweeps = sorted(_sweeps(root, min(skip, count)), key=lambda sweep: sweep.status not in LIVE)
     return {"sweeps": sweeps, "count": count, "skip": skip, "page": PAGE}

@@ -6,7 +6,7 @@ from importlib import metadata
 import pytest
 
 from runner import Refused
-from runner.engines.ray.node import Environment
+from runner.engines.ray.node import DriverEnvironment
 
 
 def test_without_the_extra_the_error_gives_the_install_command(run_task, texts, monkeypatch):
@@ -26,9 +26,10 @@ def test_without_the_extra_the_error_gives_the_install_command(run_task, texts, 
 )
 def test_a_node_with_other_libraries_is_told_apart(libraries, words):
     assert (
-        Environment.here("toy_tasks", {"pillow": metadata.version("pillow")}).difference() is None
+        DriverEnvironment.here("toy_tasks", {"pillow": metadata.version("pillow")}).difference()
+        is None
     )
-    assert words in Environment.here("toy_tasks", libraries).difference()
+    assert words in DriverEnvironment.here("toy_tasks", libraries).difference()
 
 
 @pytest.mark.slow

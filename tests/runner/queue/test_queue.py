@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from runner import Record
-from runner.queue.tickets import Entry, entries
+from runner.queue.tickets import TicketEntry, entries
 from runner.storage.liveness import keep_alive, signal_holder
 from runner.storage.store import load
 from tests.support import RUNNER
@@ -162,11 +162,11 @@ def test_runs_go_side_by_side_as_far_as_their_gpus_allow(typed, hold, log, monke
 
 def test_what_fits_beside_what():
     def on(gpus, visible="ab"):
-        return Entry(gpus=gpus, visible=[*visible])
+        return TicketEntry(gpus=gpus, visible=[*visible])
 
-    assert Entry().fits_beside([])
-    assert not Entry().fits_beside([on(1)])
-    assert not on(1).fits_beside([Entry()])
+    assert TicketEntry().fits_beside([])
+    assert not TicketEntry().fits_beside([on(1)])
+    assert not on(1).fits_beside([TicketEntry()])
     assert on(0.5).fits_beside([on(1), on(0.5)])
     assert not on(1).fits_beside([on(1), on(0.5)])
     assert on(1, "a").fits_beside([on(1, "b")])

@@ -9,7 +9,7 @@ import pytest
 
 from runner import Record
 from runner.storage.ranking import Job, Objective, points_of, rank, sweep_failed
-from runner.sweeps.early_stop import Curve, is_behind
+from runner.sweeps.early_stop import ObjectiveCurve, is_behind
 from tests.support.watching import record_in
 
 # A poor job never ends by itself, and saves when it is stopped.
@@ -52,7 +52,7 @@ def test_a_job_stops_at_the_step_at_which_optuna_prunes_it(rule, better):
         for number, points in enumerate(random_curves(rng, 15)):
             if number < 2:  # Optuna prunes a lone trial for NaN, and we stop none without rivals.
                 points = [(step, rng.random()) for step, _ in points]
-            trial, own, theirs = study.ask(), Curve.of(points, better), None
+            trial, own, theirs = study.ask(), ObjectiveCurve.of(points, better), None
             for step, value in points:
                 trial.report(value, step)
                 if trial.should_prune():
@@ -62,7 +62,7 @@ def test_a_job_stops_at_the_step_at_which_optuna_prunes_it(rule, better):
             assert next(behind, None) == theirs, (seed, number)
             # Its median counts only the trials that are complete.
             study.tell(trial, 0.0)
-            others.append(Curve.of(points[:theirs], better))
+            others.append(ObjectiveCurve.of(points[:theirs], better))
             outcomes.add(theirs)
     assert None in outcomes
     assert len(outcomes) > 3

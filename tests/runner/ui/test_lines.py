@@ -8,7 +8,7 @@ import pytest
 from runner import Refused
 from runner.storage.columns import Tail
 from runner.ui import lines
-from runner.ui.curves import Curve, Curves, Source
+from runner.ui.curves import Curve, Curves, CurvesFile
 from runner.ui.legend import legend_of
 from runner.ui.log import excerpt_of
 from runner.ui.sweep_plots import Dimension
@@ -73,7 +73,7 @@ def test_points_are_dated_by_the_samples_or_else_spread_over_the_run():
 def test_a_file_that_grows_in_any_pieces_gives_the_same_curve(tmp_path, seed):
     draw, curves = random.Random(seed), Curves()
     run = write_run(tmp_path, "train/v0001", status="running", logged=[])
-    source, ys = Source(run, run.path / run.curves), [draw.random() for _ in range(50)]
+    source, ys = CurvesFile(run, run.path / run.curves), [draw.random() for _ in range(50)]
     text = "".join(json.dumps({"loss": y}) + "\n" for y in ys)
     for start in range(0, len(text), size := draw.randrange(5, 200)):
         with source.file.open("a") as stream:
@@ -89,7 +89,11 @@ def test_a_file_that_grows_in_any_pieces_gives_the_same_curve(tmp_path, seed):
 def test_a_resumed_run_draws_what_it_logged_last(tmp_path):
     logged = [{"step": step, "loss": n} for n, step in enumerate([0, 1, 2, 1, 2])]
     run = write_run(tmp_path, "train/v0001", logged=logged)
-    assert list(Curves().curve(Source(run, run.path / run.curves, True), "loss").ys) == [0, 3, 4]
+    assert list(Curves().curve(CurvesFile(run, run.path / run.curves, True), "loss").ys) == [
+        0,
+        3,
+        4,
+    ]
 
 
 def test_reading_only_the_end_still_counts_lines_without_a_step(tmp_path):

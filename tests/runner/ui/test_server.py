@@ -18,7 +18,7 @@ from runner.storage.dropped import record_dropped
 from runner.storage.notes import note_of
 from runner.storage.pulled import Pulled
 from runner.ui import server
-from runner.ui.address import Address
+from runner.ui.address import ViewAddress
 from runner.ui.root import Root
 from runner.ui.table import runs_view
 from tests.support import ROOT
@@ -166,7 +166,10 @@ def test_quoted_text_in_a_filter_is_matched_as_it_was_typed(site):
 
 def test_a_name_that_is_a_metric_and_a_setting_is_explained_beside_the_box(site, capfd):
     write_run(site.outputs, "both/v0001", settings={"loss": 9}, metrics={"loss": 1})
-    assert runs_view(Root(site.outputs), Address.parse("/", "task=both&where=loss<2"))["count"] == 1
+    assert (
+        runs_view(Root(site.outputs), ViewAddress.parse("/", "task=both&where=loss<2"))["count"]
+        == 1
+    )
     assert capfd.readouterr().err == ""
     assert ask(site, "/?task=both&where=loss<2&sort=loss").text.count("write settings.loss") == 1
 

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from runner.engines.engine import Resources
 from runner.engines.ray.connection import Node, last_line, nodes
-from runner.engines.ray.node import Environment, inspect
+from runner.engines.ray.node import DriverEnvironment, inspect
 from runner.errors import Refused
 from runner.inputs.input import Input
 from runner.terminal import warn
@@ -24,7 +24,7 @@ def check_cluster(resources: Resources, outputs: Path, inputs: Iterable[Input]) 
     """Raises `Refused` unless every node that could be given a unit can run it."""
     cpus, gpus = resources.unit_cpus, resources.unit_gpus
     able = [node for node in nodes() if node.slots(cpus, gpus)]
-    expected = Environment.here(resources.module, resources.libraries)
+    expected = DriverEnvironment.here(resources.module, resources.libraries)
     first_files = [file.location for each in inputs for file in each.files()[:1] if file.path]
     with _new_folder(outputs) as folder:
         findings = _inspect_all(able, expected, folder, first_files) if able else {}
@@ -40,7 +40,7 @@ def check_cluster(resources: Resources, outputs: Path, inputs: Iterable[Input]) 
 
 
 def _inspect_all(
-    able: Sequence[Node], expected: Environment, folder: Path, inputs: list[str]
+    able: Sequence[Node], expected: DriverEnvironment, folder: Path, inputs: list[str]
 ) -> dict[Node, tuple[str | None, list[str]]]:
     remote = ray.remote(num_cpus=0)(inspect)
     asked = {

@@ -18,7 +18,7 @@ from ray import exceptions
 from runner.engines.engine import Engine, Resources
 from runner.engines.ray.checks import check_cluster
 from runner.engines.ray.connection import Node, join_cluster, nodes, start_instance, stop_instance
-from runner.engines.ray.node import Environment
+from runner.engines.ray.node import DriverEnvironment
 from runner.engines.ray.worker import compute
 from runner.inputs.input import Input
 from runner.machine import usable_gpus
@@ -44,7 +44,7 @@ class RayEngine(Engine):
     def __init__(self, resources: Resources) -> None:
         self._cpus = resources.unit_cpus
         self._gpus = resources.unit_gpus
-        self._expected = Environment.here(resources.module, resources.libraries)
+        self._expected = DriverEnvironment.here(resources.module, resources.libraries)
         self._environment = worker_environment(self._cpus) | resources.environment
         self._is_ours = not join_cluster()
         self._most_cpus = None if self._is_ours else resources.cluster_cpus

@@ -9,7 +9,7 @@ from runner.libraries.installed import source_fingerprint, version_of
 
 
 @dataclass(frozen=True)
-class Environment:
+class DriverEnvironment:
     """The driver's code and libraries, which units' fingerprints assume wherever they run."""
 
     sources: tuple[tuple[str, str], ...]
@@ -17,7 +17,7 @@ class Environment:
     libraries: tuple[tuple[str, str], ...]
 
     @classmethod
-    def here(cls, module: str, libraries: dict[str, str]) -> "Environment":
+    def here(cls, module: str, libraries: dict[str, str]) -> "DriverEnvironment":
         packages = sorted({"runner", module.partition(".")[0]} - {"__main__"})
         sources = tuple((package, source_fingerprint(package)) for package in packages)
         return cls(sources, tuple(sorted(libraries.items())))
@@ -39,7 +39,7 @@ class Environment:
 
 
 def inspect(
-    expected: Environment, mark: Path, inputs: Sequence[str]
+    expected: DriverEnvironment, mark: Path, inputs: Sequence[str]
 ) -> tuple[str | None, list[str]]:
     """Returns what keeps this node from running units, and the inputs that it can't see.
 

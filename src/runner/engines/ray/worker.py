@@ -4,13 +4,15 @@ import pickle
 import socket
 from functools import cache, lru_cache
 
-from runner.engines.ray.node import Environment
+from runner.engines.ray.node import DriverEnvironment
 from runner.errors import Failed
 from runner.units.inside import ACTIVITY, Activity
 from runner.units.work import MapCall, Outcome, UnitFailure, run_unit
 
 
-def compute(expected: Environment, call: bytes, unit: bytes, threads: int) -> tuple[Outcome, int]:
+def compute(
+    expected: DriverEnvironment, call: bytes, unit: bytes, threads: int
+) -> tuple[Outcome, int]:
     """Returns the outcome and the items ticked. It never raises, so Ray repeats only a loss."""
     ACTIVITY.set(activity := Activity(threads))
     try:
@@ -22,7 +24,7 @@ def compute(expected: Environment, call: bytes, unit: bytes, threads: int) -> tu
 
 
 @cache
-def _check(expected: Environment) -> None:
+def _check(expected: DriverEnvironment) -> None:
     """Checks this node's software, as it may have joined since the run began."""
     if difference := expected.difference():
         raise Failed(f"the Ray node {socket.gethostname()} {difference}")
