@@ -73,6 +73,31 @@ def test_the_trainers_history_is_found_once_with_tensorboard_and_across_a_kill(t
     assert next(iter(whole.metrics)) == "eval_loss"
 
 
+def test_two_ranks_of_the_trainer_give_its_history_once(tmp_path):
+    project = Project(TRANSFORMERS, tmp_path / "project")
+    words = f"{TRANSFORMERS.words} --report_to tensorboard"
+    project.type(f"runner -- torchrun --nproc_per_node=2 {words}")
+
+    (run,) = project.runs()
+    history = json.loads((run.path / "files/trainer_state.json").read_text())["log_history"]
+    assert (curves_of(run), run.warnings) == (curves_in(history, "step"), [])
+    assert run.curve("eval_loss") == by_tensorboard(run.path / "files")["eval/loss"]
+
+
+def test_timms_summary_is_found_once_across_a_kill_and_with_two_ranks(tmp_path):
+    project = Project(TIMM, tmp_path / "project")
+    project.type(f"runner {TIMM.words}")
+    project.type(f"runner {TIMM.words}", killed_at=3)
+    project.type(f"runner resume train -- {TIMM.resume}")
+    project.type(f"runner -- torchrun --nproc_per_node=2 {TIMM.words}")
+
+    whole, _, resumed, ranks = project.runs()
+    for run in (whole, ranks):
+        assert curves_of(run) == by_table(run.path / "files/vit/summary.csv", "epoch")
+        assert len(run.curve("eval_loss")) == 9
+    assert curves_of(resumed) == curves_of(whole)
+
+
 def test_timm_is_ranked_by_the_summary_that_it_writes_where_it_likes(tmp_path):
     project = Project(TIMM, tmp_path / "project")
     project.type("runner 'objective=min(eval_loss)' train.py --lr 0.05")

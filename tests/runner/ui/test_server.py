@@ -278,6 +278,13 @@ def test_a_huge_log_a_huge_folder_and_a_thousand_curves_come_a_screenful_at_a_ti
     shutil.rmtree(run.path)
 
 
+def test_a_log_scale_says_that_it_leaves_out_what_is_not_positive(site):
+    write_run(site.outputs, "scale/v0001", logged=[{"a": 1, "b": 1}, {"a": 0, "b": 0.1}])
+    queries = ("name=a&log=1", "name=b&log=1", "name=a")
+    notes = [json.loads(ask(site, f"/lines?run=scale/v0001&{q}").text)["note"] for q in queries]
+    assert notes == ["A log scale leaves out values of zero or less.", "", ""]
+
+
 def test_a_number_that_is_none_and_a_note_that_is_too_long_are_refused(site):
     write_run(site.outputs, "limits/v0001", logged=[{"loss": 1}, {"loss": float("nan")}])
     lines = "/lines?run=limits/v0001&name=loss"
