@@ -144,7 +144,7 @@ class ServerSettings(Config):
         import yaml  # Every command loads this module, and few need YAML.
 
         preset = files("runner_conf") / "service" / "examples" / f"{self.example}.yaml"
-        return Example(**yaml.safe_load(preset.read_text()))
+        return Example(**yaml.safe_load(preset.read_text("utf-8")))
 
     @field_validator("command")
     @classmethod

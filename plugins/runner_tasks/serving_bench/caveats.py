@@ -106,9 +106,9 @@ def token_caveats(measured: Measurement) -> Iterator[str]:
     if not missing and tokens.timed_tokens > _MOST_TOKENS_IN_AN_EVENT * tokens.timed_events:
         ratio = tokens.timed_tokens / tokens.timed_events
         yield (
-            f"`usage` counts {ratio:.1f} tokens for each event. tpot is right if events carry "
-            "several, but up to that many times too low if tokens were never streamed, as hidden "
-            "reasoning isn't; itl has the gaps between the events"
+            f"`usage` counts {ratio:.1f} tokens for each event. tpot is too low if the first "
+            "event carries several, and up to that many times too low if tokens were never "
+            "streamed, as hidden reasoning isn't; itl has the gaps between the events"
         )
     if tokens.short:
         yield (

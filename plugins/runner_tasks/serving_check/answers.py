@@ -13,7 +13,7 @@ from runner_tasks.serving.feeds.samples import batch_at
 from runner_tasks.serving.scheme import Outputs, Sample
 from runner_tasks.serving.service import Target
 from runner_tasks.serving.truth.compare import Difference, as_json
-from runner_tasks.serving.truth.form import says_nothing
+from runner_tasks.serving.truth.form import is_blank_text, says_nothing
 from runner_tasks.serving.truth.labels import Labels
 from runner_tasks.serving.truth.reference import (
     EMPTY,
@@ -93,11 +93,19 @@ def judge(replies: Iterable[Reply], reference: Reference, samples: int, stats: E
         example = reference.evidence(*first) if first else ""
         evidence.append(_judge_share(share, len(seen) - len(missed), len(seen), example, stats))
     evidence += findings.clauses()
+    _check_something_was_said(reference, seen, silent, "; ".join(evidence))
+    return "; ".join(evidence)
+
+
+def _check_something_was_said(
+    reference: Reference, seen: set[int], silent: set[int], evidence: str
+) -> None:
     if silent and (reference.answers or silent == seen):
         whose = "the truth's answers" if reference.answers else "the answers"
         count = f"{len(silent)} of {len(seen)} samples"
-        raise Unverified(f"{count} are not judged: {whose} {SAY_NOTHING} ({'; '.join(evidence)})")
-    return "; ".join(evidence)
+        raise Unverified(f"{count} are not judged: {whose} {SAY_NOTHING} ({evidence})")
+    if reference.answers and seen and all(is_blank_text(reference.answers[n]) for n in seen):
+        raise Unverified("the truth's text is empty for every sample, which proves nothing")
 
 
 def _judge_share(share: Share, right: int, samples: int, example: str, stats: ErrorStats) -> str:

@@ -15,6 +15,7 @@ from runner_tasks.serving.truth.labels import Labels
 from runner_tasks.serving.truth.reference import Reference, answers_in
 from runner_tasks.serving_bench.generator.checker import Checker
 from runner_tasks.serving_check.answers import ErrorStats, judge
+from runner_tasks.serving_check.checklist import Unverified
 
 
 def problem(row, truth, *tolerance):
@@ -64,6 +65,29 @@ def test_a_row_counts_once_however_many_outputs_it_has():
     assert right.startswith("2 rows;")
     with pytest.raises(Failed, match=r"\(1 of 2 rows\)"):
         judge([(0, {"y": [1], "z": [2]}), (1, {"y": [0], "z": [0]})], reference, 2, ErrorStats())
+
+
+@pytest.mark.parametrize(("name", "beside"), [("class_ids", {}), ("best", {"p": [0.8, 0.1, 0.05]})])
+def test_top1_takes_a_row_of_ids_by_its_first(name, beside):
+    reference = Reference([{name: [7, 2, 90], **beside}], Tolerance(1e-3, top1=1))
+    assert not reference.problems(0, {name: np.array([[7, 90, 3]]), **beside})
+    assert [*reference.problems(0, {name: [8, 3, 91], **beside})] == [name]
+
+
+def test_true_is_not_one_in_a_tool_call():
+    reference = Reference([{"calls": [{"on": True, "n": 1}]}], Tolerance(1), generated=True)
+    assert not reference.problems(0, {"calls": [{"n": 1.0, "on": True}]})
+    assert "is 1 at [0]['on']" in reference.evidence(0, {"calls": [{"on": 1, "n": 1}]})
+
+
+def test_transcripts_that_are_all_empty_prove_nothing():
+    def verdict(*texts):
+        reference = Reference([{"text": text} for text in texts], Tolerance(1))
+        return judge([(0, {"text": list(texts)})], reference, 2, ErrorStats())
+
+    assert verdict("", "hi").startswith("2 rows")
+    with pytest.raises(Unverified, match="proves nothing"):
+        verdict("", " ")
 
 
 def test_a_label_that_reads_as_a_number_matches_only_its_own_spelling():
@@ -278,6 +302,8 @@ def test_a_path_to_indexes_is_a_ranking_and_not_scores():
         ({"logits": [0.1, np.nan]}, "not finite"),
         ({"label": "tabby_cat", "id": 1}, "use fetch"),
         ({"score": 1.0}, "is no class"),
+        ({"top_ids": [1, 0, 7]}, ""),
+        ({"top_ids": [0, 9, 1]}, "says 0"),
     ],
 )
 def test_a_class_is_a_number_a_name_or_the_best_score(answer, words):

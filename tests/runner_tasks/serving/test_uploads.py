@@ -58,13 +58,24 @@ def test_files_are_parts_and_other_values_are_fields(tmp_path):
 
 
 def test_a_folder_of_mixed_files_loses_none_and_a_transcription_calls_each_file(tmp_path):
-    for name in ("a.png", "b.mp3", "c.txt", "truth.jsonl"):
+    for name in ("a.png", "b.pdf", "c.txt", "truth.jsonl"):
         (tmp_path / name).write_text(name)
     sent = [parts_of(transcriptions.encode(Model(), [one]))[0] for one in uploads_in(tmp_path)]
-    assert [part[:2] for part in sent] == [("file", name) for name in ("a.png", "b.mp3", "c.txt")]
+    assert [part[:2] for part in sent] == [("file", name) for name in ("a.png", "b.pdf", "c.txt")]
     assert transcriptions.decode(b'{"text": "hi", "usage": 3}') == {"text": ["hi"]}
     with pytest.raises(Fault, match="no text"):
         transcriptions.decode(b'{"detail": "loading"}')
+
+
+@pytest.mark.parametrize(
+    ("samples", "beside"),
+    [(["a.wav", "b.mp3"], ["a.txt", "metadata.csv"]), (["a.nii.gz", "b.NII.GZ"], [])],
+)
+def test_audio_goes_without_its_transcripts_and_a_scan_is_no_tar(tmp_path, samples, beside):
+    for name in (*samples, *beside):
+        (tmp_path / name).write_bytes(b"\xff")
+    sent = [parts_of(transcriptions.encode(Model(), [one]))[0] for one in uploads_in(tmp_path)]
+    assert [part[1] for part in sent] == samples
 
 
 def read(body, **model):
@@ -76,7 +87,14 @@ def test_a_reply_that_is_no_json_is_bytes(sound):
     assert read(sound) == {"bytes": [base64.b64encode(sound).decode()]}
 
 
-@pytest.mark.parametrize("body", [b'{"a": 1}\r\n\r\n[2]\n', b'data: {"a": 1}\n\ndata: [2]\n\n'])
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"a": 1}\r\n\r\n[2]\n',
+        b'data: {"a": 1}\n\ndata: [2]\n\n',
+        b': ping\r\n\r\nretry: 9\nid: 1\ndata: {"a": 1}\n\nid: 2\ndata: [2]\n\n',
+    ],
+)
 def test_lines_are_a_list(body):
     outputs = read(body)
     assert (outputs, outputs.usage.first_end) == (
@@ -94,6 +112,7 @@ def test_lines_are_a_list(body):
         (b'{"a": [1, 2', "malformed"),
         (b'{"a": 1}\n{"a": ', "malformed"),
         (b'{"a": 1}\n{"error": "no room"}\n', "server"),
+        (b"id: 1\ndata: 1\n\n" * 500 + b"event: error\ndata: no room\n\n", "server"),
         (b'{"code": 500, "success": false, "data": null}', "server"),
     ],
 )

@@ -13,8 +13,8 @@ from runner_tasks.serving.feeds.lazy import MAX_INPUT_BYTES, LazySequence
 from runner_tasks.serving.scheme import AnnotatedSample
 
 _LINES = {"jsonl", "ndjson", "json"}
-_TARS = {"tar", "gz", "tgz"}
-_BESIDE_IMAGES = {*_LINES, "txt", "md", "csv", "tsv", "cls", "xml", "yaml", "log", "db", ""}
+_TARS = {"tar", "tgz"}
+_SIDECARS = {*_LINES, "txt", "md", "csv", "tsv", "cls", "xml", "yaml", "log", "db", ""}
 # Python 3.11 knows these only where the system does.
 _MEDIA_TYPES = {"webp": "image/webp", "wav": "audio/wav", "flac": "audio/flac", "ogg": "audio/ogg"}
 
@@ -72,11 +72,11 @@ def _with_data_urls(value: Any) -> Any:
 
 def files_to_upload(source: Input) -> list[File]:
     """Returns the files that are each a sample; none if the input is lines or a set of images."""
-    files = [file for file in source.files() if _ending(file.name) not in _LINES]
-    endings = {_ending(file.name) for file in files}
-    is_dataset = endings & _TARS or (
-        endings & EXTENSIONS and endings <= EXTENSIONS | _BESIDE_IMAGES
-    )
+    files = [file for file in source.files() if _kind(file) not in _LINES]
+    endings = set(map(_kind, files))
+    if any(media_type(f"a.{ending}").startswith(("audio/", "video/")) for ending in endings):
+        files = [file for file in files if not file.listed or _kind(file) not in _SIDECARS - {""}]
+    is_dataset = endings & _TARS or (endings & EXTENSIONS and endings <= EXTENSIONS | _SIDECARS)
     is_lines = len(files) == 1 and not files[0].listed and endings <= {"txt", ""}
     is_pipe = any(file.stamp is None and not _ending(file.name) for file in files)
     return [] if is_dataset or is_lines or is_pipe else files
@@ -93,6 +93,11 @@ def upload(field: str, content: bytes, path: str) -> AnnotatedSample:
     sample = AnnotatedSample({field: content})
     sample.file_names = {field: [PurePosixPath(path).name]}
     return sample
+
+
+def _kind(file: File) -> str:
+    """Returns `tar` for `a.tar.gz`, and `nii` for `a.nii.gz`."""
+    return _ending(file.name.lower().removesuffix(".gz"))
 
 
 def _ending(name: str) -> str:

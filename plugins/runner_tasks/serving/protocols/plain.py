@@ -30,6 +30,7 @@ _PRINTABLE = rb"(?:[^\x00-\x08\x0e-\x1f]{512}|[^\x00-\x08\x0e-\x1f]*\Z)"
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*[{\["]' + _PRINTABLE)
 _PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?!svg|\?xml)" + _PRINTABLE)
 _TEXT = re.compile(rb"[\t\n\r -~\x80-\xf4]{0,4096}")
+_EVENTS = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:id|retry)?:[^\r\n]*+|[\r\n])*+(?:data|event):")
 _LINE = re.compile(rb"\S[^\r\n]*")
 
 
@@ -98,7 +99,7 @@ def _lines_or_bytes(body: bytes) -> Outputs:
     """Reads a reply that is not one JSON value. Broken JSON and a web page are no answer."""
     if not body.strip() or _PAGE.match(body):
         raise ValueError("it is not JSON")
-    if body.startswith((b"data:", b"event:")):
+    if _EVENTS.match(body):
         return _streamed([(kind == b"error", data, end) for kind, data, end in parse_events(body)])
     if _JSON_START.match(body):
         return _streamed([(False, line[0], line.end()) for line in _LINE.finditer(body)])

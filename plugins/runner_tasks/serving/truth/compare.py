@@ -1,6 +1,7 @@
 """Holds one row of one output against its truth."""
 
 import operator
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ from runner_tasks.serving.truth.ranking import (
 
 EXACT_FLOATS = 2**52
 """Above this, floats round different integers together."""
+_NAMES_IDS = re.compile(r"(?:^|[\W_])(?:ids?|index|indexes|indices|labels|classes)$", re.I)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def difference_of(row: Any, truth: Any, tolerance: Tolerance) -> Difference:
 
 def generated_difference(row: Any, truth: Any, place: str = "") -> Difference:
     """Compares what a language model wrote, in which a number is as exact as a word."""
-    if row == truth:
+    if _is_same(row, truth):
         return Difference()
     pairs: list[tuple[Any, Any, Any]] = []
     if type(row) is type(truth) is dict and row.keys() == truth.keys():
@@ -104,16 +106,39 @@ def generated_difference(row: Any, truth: Any, place: str = "") -> Difference:
     elif type(row) is type(truth) is list and len(row) == len(truth):
         pairs = list(zip(range(len(row)), row, truth, strict=True))
     for key, one, true in pairs:
-        if one != true:
+        if not _is_same(one, true):
             return generated_difference(one, true, f"{place}[{key!r}]")
     return _unequal(row, truth, f" at {place}" * bool(place))
 
 
+def _is_same(one: Any, other: Any) -> bool:
+    """Unlike `==`, it tells `true` from 1."""
+    if one != other:
+        return False
+    if type(one) is dict:
+        return all(map(_is_same, one.values(), map(other.get, one)))
+    if type(one) is list:
+        return all(map(_is_same, one, other))
+    return isinstance(one, bool) == isinstance(other, bool)
+
+
+def holds_ids(name: str, answer: Mapping[str, Any]) -> bool:
+    """Says whether a row of integers is ids, and not scores: by its name, or scores beside it."""
+    ids = numbers_in(answer[name])
+    if ids is None or ids.dtype.kind not in "iu" or ids.size < 2:
+        return False
+    others = (each for each in map(numbers_in, answer.values()) if each is not None)
+    has_scores = any(each.dtype.kind == "f" and each.shape == ids.shape for each in others)
+    return has_scores or bool(_NAMES_IDS.search(name))
+
+
 def scores_in(row: Any, ordered: bool = False) -> Scores | None:
     """Returns the score of each thing that a row ranks, or None if it ranks nothing."""
+    numbers = numbers_in(row)
     if ordered:
-        return ordered_scores(as_json(row)) or None
-    if (numbers := numbers_in(row)) is None:
+        is_line = numbers is not None and numbers.ndim == 1
+        return ordered_scores(as_json(numbers if is_line else row)) or None
+    if numbers is None:
         return listed_scores(as_json(row))
     return dict(enumerate(numbers.ravel().tolist())) if numbers.size > 1 else None
 

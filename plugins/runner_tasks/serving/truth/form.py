@@ -69,6 +69,11 @@ def says_nothing(answer: Mapping[str, Any]) -> bool:
     return all(_holds_nothing(row.strip() if isinstance(row, str) else row) for row in said)
 
 
+def is_blank_text(answer: Mapping[str, Any]) -> bool:
+    """Says whether every output is text without a word, as a silent transcript is."""
+    return bool(answer) and all(type(row) is str and not row.strip() for row in answer.values())
+
+
 def _holds_nothing(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return not value.size or (value.dtype == object and all(map(_holds_nothing, value.flat)))

@@ -3,9 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 from math import inf
-from typing import Any
 
-from runner_tasks.serving.truth.compare import Difference, as_json, scores_in
+from runner_tasks.serving.truth.compare import Difference, as_json, holds_ids, scores_in
 from runner_tasks.serving.truth.form import flaw_of
 from runner_tasks.serving.truth.ranking import Scores, best
 from runner_tasks.serving.truth.reference import Answer, Reference, Share
@@ -25,7 +24,7 @@ class Labels(Reference):
         flaws = {name: flaw for name, row in answer.items() if (flaw := flaw_of(row))}
         if flaws:
             return {name: Difference.of_flaw(flaw) for name, flaw in flaws.items()}
-        classes = {name: one for name, row in answer.items() if (one := _class_in(row)) is not None}
+        classes = {name: one for name in answer if (one := _class_in(name, answer)) is not None}
         if not classes and len(answer) > 1 and all(type(row) is float for row in answer.values()):
             classes = {"the best key": _top(answer)}  # as TorchServe answers
         if len(classes) != 1:
@@ -49,8 +48,9 @@ class Labels(Reference):
         return max(Counter(one["label"] for one in self.answers).values()) / len(self.answers)
 
 
-def _class_in(row: Any) -> int | str | None:
-    if scores := scores_in(row):
+def _class_in(name: str, answer: Answer) -> int | str | None:
+    row = answer[name]
+    if scores := scores_in(row, ordered=holds_ids(name, answer)):
         return _top(scores)
     value = as_json(row)
     while type(value) is list and len(value) == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from math import inf
 from typing import Any
@@ -16,6 +17,7 @@ from runner_tasks.serving.truth.compare import (
     Tolerance,
     difference_of,
     generated_difference,
+    holds_ids,
     numbers_in,
     scores_in,
     unit_vector,
@@ -104,7 +106,13 @@ class Reference:
         return found._replace(problem=f"has a cosine of {cosines}", ratio=inf)
 
     def tolerance_of(self, name: str) -> Tolerance:
-        return self.tolerance.of(name if name in self.tolerance.named else served_name(name))
+        own = self.tolerance.of(name if name in self.tolerance.named else served_name(name))
+        return replace(own, ordered=True) if own.top1 and name in self._ids else own
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        first = self.answers[0] if self.answers else {}
+        return {name for name in first if holds_ids(name, first)}
 
     def _directions_of(self, name: str, size: int) -> NDArray[np.float32]:
         """Returns each sample's truth as a unit vector, or zeros if it has another size."""
