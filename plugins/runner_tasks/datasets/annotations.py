@@ -22,6 +22,8 @@ FORMAT, MASKS = "objects_format", "mask_fields"
 IN_TEXT = "yolo"
 """The format of objects that are in `txt`, even if that is empty."""
 _BOX_KEYS = ("bbox", "bboxes", "box", "boxes")
+_SHAPE_KEYS = ("points", "polygon", "polygons", "segmentation", "keypoints")
+_CORNERS = ({"xmin", "ymin"}, {"x_min", "y_min"}, {"x1", "y1"})
 
 Categories = Mapping[int, int | None]
 """The label that each of a source's own becomes. None is a class outside `data.classes`."""
@@ -80,6 +82,18 @@ def box_key(known: Any) -> str | None:
         inner = value[0] if isinstance(value, list) and value else value
         if isinstance(inner, dict) and (name := next(filter(inner.get, _BOX_KEYS), None)):
             return f"{key}.{name}"
+    return None
+
+
+def coordinates_key(known: Any) -> str | None:
+    """Returns a key that is named like other shapes or a corner, at most one level down."""
+    if not isinstance(known, dict):
+        return None
+    inner = (each[0] if isinstance(each, list) and each else each for each in known.values())
+    for values in (known, *(each for each in inner if isinstance(each, dict))):
+        found = [key for key in _SHAPE_KEYS if isinstance(values.get(key), list) and values[key]]
+        if found := found or [min(pair) for pair in _CORNERS if pair <= values.keys()]:
+            return found[0]
     return None
 
 

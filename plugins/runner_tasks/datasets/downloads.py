@@ -36,6 +36,9 @@ AGENT = "runner"
 AT_ONCE, PER_HOST = 128, 6
 PAUSES_S = (0.5, 2.0)
 """Before the second and the third try."""
+PATIENCE_S = 30
+"""How long a host may do nothing but fail."""
+_BEGUN_PER_HOST = 32
 _LONGEST_PAUSE_S = 60
 _MOST_REDIRECTS, _MOST_FAILURES = 10, 50
 _REDIRECTS, _BUSY = (301, 302, 303, 307, 308), (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
@@ -100,21 +103,36 @@ def opt_out(headers: Iterable[str]) -> str | None:
     return None
 
 
+class _LeftAlone(BadImage):
+    """The host isn't asked any more, so trying again is of no use."""
+
+
 @dataclass
 class _Host:
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PER_HOST))
+    begun: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_BEGUN_PER_HOST))
+    """A link holds it through all its tries, so that an outage doesn't use up the others'."""
     not_before: float = 0.0
     failures: int = 0
     """In a row, for a passing cause."""
+    failing_since: float = 0.0
+    is_given_up: bool = False
+
+    def count(self, has_failed: bool) -> None:
+        now = time.monotonic()
+        self.failing_since = self.failing_since if self.failures else now
+        self.failures = self.failures + 1 if has_failed else 0
+        is_long = now - self.failing_since >= PATIENCE_S
+        self.is_given_up = self.failures >= _MOST_FAILURES and is_long
 
     async def wait(self) -> None:
         """Waits as long as the host asked, or raises BadImage if it isn't to be asked now."""
         while (pause := self.not_before - time.monotonic()) > 0:
             if pause > _LONGEST_PAUSE_S:
-                raise BadImage(BUSY, "it asked for a long pause")
+                raise _LeftAlone(BUSY, "it asked for a long pause")
             await asyncio.sleep(pause)
-        if self.failures >= _MOST_FAILURES:
-            raise BadImage(BUSY, f"it was given up after {_MOST_FAILURES} failures in a row")
+        if self.is_given_up:
+            raise _LeftAlone(BUSY, f"it was given up after failing for {PATIENCE_S} s")
 
 
 class _Client:
@@ -151,13 +169,21 @@ class _Client:
         return socket.socket(family, kind, protocol)
 
     async def _deliver(self, number: int, url: str) -> None:
+        try:
+            async with self._hosts[_host_of(url)].begun:
+                outcome = await self._tried(url)
+        except BadImage as fault:
+            outcome = fault
+        self._arrived.put((number, outcome))
+
+    async def _tried(self, url: str) -> _Outcome:
         outcome: _Outcome
         for pause in (*PAUSES_S, None):
             try:
                 body = await self._follow(url)
             except BadImage as fault:
                 outcome = BadImage(fault.reason, fault.detail)  # its traceback may hold a body
-                if pause is None or fault.reason not in PASSING:
+                if pause is None or fault.reason not in PASSING or isinstance(fault, _LeftAlone):
                     break
             else:
                 outcome = len(body), self._spool.tell()
@@ -165,7 +191,7 @@ class _Client:
                 self._spool.flush()
                 break
             await asyncio.sleep(pause)
-        self._arrived.put((number, outcome))
+        return outcome
 
     async def _follow(self, url: str) -> bytearray:
         for _ in range(_MOST_REDIRECTS + 1):
@@ -176,9 +202,9 @@ class _Client:
                     async with self._turns:
                         answer = await self._get(url, host)
                 except BadImage as fault:
-                    host.failures = host.failures + 1 if fault.reason in PASSING else 0
+                    host.count(has_failed=fault.reason in PASSING)
                     raise
-                host.failures = 0
+                host.count(has_failed=False)
             if isinstance(answer, bytearray):
                 return answer
             url = answer

@@ -87,23 +87,33 @@ def read_text(
 def _without_titles(
     head: list[tuple[int, str]], exists: Exists, image: str | None, label: str | None
 ) -> list[tuple[int, str]]:
-    """Drops what stands above the last header before the first row of data."""
+    """Drops all but the last header before the first row of data."""
     wanted = {name.lower() for name in _wanted_columns(image, label) if not name.isdecimal()}
     if (image or label) and not wanted:
         return head
-    header = 0
+    header, names_images = 0, False
     for place, (_, line) in enumerate(head):
         if _is_blank(line, exists):
             continue
         cells = _cells(line[:_MAX_LINE], _separator(line))
         is_data = any(extension(c) in EXTENSIONS or URL.match(c) or exists(c) for c in cells)
         if is_data or line.count('"') % 2:
+            between = (each for _, each in head[header + 1 : place] if not _is_blank(each, exists))
+            if names_images and all(_is_subheader(each, cells) for each in between):
+                return [head[header], *head[place:]]
             break
         names = {cell.lower() for cell in cells}
         named = any(PATH_COLUMN.fullmatch(name) or URL_COLUMN.fullmatch(name) for name in names)
         if wanted <= names if wanted else named:
-            header = place
+            header, names_images = place, "{" not in (image or "")
     return head[header:]
+
+
+def _is_subheader(line: str, row: list[str]) -> bool:
+    """Says whether a line has a word, such as a type or a translation, above a row's image."""
+    cells = _cells(line[:_MAX_LINE], _separator(line))
+    above = (c for c, below in zip(cells, row, strict=False) if extension(below) in EXTENSIONS)
+    return any(re.fullmatch(r"[^\d./\\]+", cell) for cell in above)
 
 
 def _url_table(

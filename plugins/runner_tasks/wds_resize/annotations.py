@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner_tasks.datasets import yolo_text
-from runner_tasks.datasets.annotations import FORMAT, IN_TEXT, box_key, objects_of, text_of
+from runner_tasks.datasets.annotations import (
+    FORMAT,
+    IN_TEXT,
+    box_key,
+    coordinates_key,
+    objects_of,
+    text_of,
+)
 from runner_tasks.imaging.boxes import check_box, check_boxes
 from runner_tasks.imaging.formats import BadImage
 from runner_tasks.imaging.geometry import Geometry
@@ -76,6 +83,8 @@ def _unmoved(sample: Sample, known: Any, text: str | None) -> Iterator[str]:
         yield "have boxes in xml, which are left as they are; only VOC's own layout moves them"
     if key := box_key(known):
         yield f"have boxes that were left as they are; image.boxes={key} moves them"
+    elif key := coordinates_key(known):
+        yield f"have {key} in json, which is left as it is, and so no longer fits the picture"
     if text and yolo_text.is_labels(text):
         yield "have YOLO's labels in txt that may be of another size, and are left as they are"
 

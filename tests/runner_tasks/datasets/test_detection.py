@@ -298,3 +298,27 @@ def test_asking_the_loader_for_what_is_not_moved_is_a_warning(layouts):
             Loader(layouts[layout], fields=[field])
     with pytest.raises(ValueError, match="can follow only a Transform"):
         Loader(layouts["coco"], fields=["objects"], transform=np.asarray)
+
+
+def test_an_image_id_in_quotes_is_the_same_id(layouts):
+    file = layouts["coco"] / "annotations/instances_train2017.json"
+    document = json.loads(file.read_text())
+    for annotation in document["annotations"][1:]:
+        annotation["image_id"] = str(annotation["image_id"])
+    file.write_text(json.dumps(document))
+    assert boxes(layouts["coco"]) == expected("train", "val")
+
+
+def test_an_image_that_data_yaml_leaves_out_is_not_trained_on(layouts):
+    root = layouts["ultralytics"]
+    write_files(root, {"images/train_old/d.png": A.image(), "images/test/e.png": A.image()})
+    assert boxes(root) == expected("train", "val") | {"d": (None, {}), "e": ("test", {})}
+
+
+def test_masks_and_coordinates_that_are_left_alone_are_named(layouts, run_task, tmp_path):
+    write_files(layouts["voc"], {"SegmentationClassAug/a.png": A.mask()})
+    assert "ClassAug are left out" in log(run_task("wds_resize", {"data.in": layouts["voc"]}))
+    notes = {"a.json": b'{"shapes": [{"points": [[1, 2]]}]}', "b.json": b'{"xmin": 0, "ymin": 1}'}
+    write_files(tmp_path / "loose", notes | dict.fromkeys(["a.png", "b.png"], A.image()))
+    said = log(run_task("wds_resize", {"data.in": tmp_path / "loose"}))
+    assert ["have points in json" in said, "have xmin in json" in said] == [True, True]

@@ -189,3 +189,16 @@ def test_cv_augment_and_the_loader_download_the_same_samples(server, run_task, t
         [(images, labels)] = list(loader)
         assert labels.tolist() == [0, 1, 2]
         assert np.array_equal(images, np.load(record.path / "batches/images-00000.npy"))
+
+
+def test_a_short_outage_costs_no_link_and_a_long_one_ends_the_asking(server, monkeypatch):
+    names = [str(number) for number in range(120)]
+    server.objects.update(dict.fromkeys(names, b"x"))
+    server.script.update({name: [503] for name in names[:60]})
+    assert fetched(server, *names) == [b"x"] * 120
+
+    monkeypatch.setattr(downloads, "PATIENCE_S", 0)
+    server.script.update({name: [503] * 3 for name in names})
+    asked(server)
+    assert fetched(server, *names) == ["host busy"] * 120
+    assert 50 <= len(asked(server)) < 50 + downloads.PER_HOST

@@ -98,3 +98,8 @@ def test_a_first_line_like_a_header_or_a_comment_is_data_if_its_image_exists(
 def test_what_is_ambiguous_is_refused_with_its_line(read, text, complaint):
     with pytest.raises(Refused, match=rf"list\.txt.*{complaint}"):
         read(text)
+
+
+def test_a_second_header_of_types_is_no_row(read):
+    header = "file,label,split\r\n\r\nstring,category,string\r\n"
+    assert read(spelt('"{}",{},train', start=header)) == ROWS

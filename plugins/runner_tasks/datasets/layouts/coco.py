@@ -206,8 +206,12 @@ def _rows(
     by_image: dict[Id, list[_Annotation]] = defaultdict(list)
     for annotation in document.annotations:
         by_image[annotation.image_id].append(annotation)
-    if len({image.id for image in document.images}) < len(document.images):
+    if len(image_ids := {image.id for image in document.images}) < len(document.images):
         raise Refused(f"{file} gives two images the same id")
+    if strays := [id for id in by_image if id not in image_ids]:  # such as "7" for 7
+        spelt = {str(id): id for id in image_ids}
+        for id in (each for each in strays if str(each) in spelt):
+            by_image[spelt[str(id)]] += by_image.pop(id)
     blank = _Annotation(0, 0)
     keys = [
         key

@@ -76,7 +76,7 @@ class Yolo(Annotated):
         images = Images(files, dataset.beside)
         labels = _label_files(files, list(filter(is_image_file, files)))
         unused, bare = {f.location: f for f in labels.values()}, list[str]()
-        for location, tag in _tagged(images, members):
+        for location, tag in _tagged(images, members, listing):
             row = images.take(parent_of(location), base_of(location), tag)
             label = next(filter(None, map(labels.get, _label_places(location))), None)
             if label:
@@ -203,20 +203,31 @@ def _named_files(description: File, members: dict[str, list[str]]) -> list[File]
     return list(files.values())
 
 
-def _tagged(images: Images, members: dict[str, list[str]]) -> Iterator[tuple[str, Tag]]:
+def _tagged(
+    images: Images, members: dict[str, list[str]], listing: Listing
+) -> Iterator[tuple[str, Tag]]:
     """Yields each image with its split: once for each split that `data.yaml` puts it in."""
     splits: dict[str, dict[Tag, None]] = {}
     for split, places in members.items():
         for place in places:
             splits.setdefault(place, {})[Tag(split)] = None
     by_folder: dict[str, dict[Tag, None]] = {}
-    for location, row in images.rows.items():
+    for location in images.rows:
         if (folder := parent_of(location)) not in by_folder:
             above = (splits.get(str(each), ()) for each in Path(location).parents)
             by_folder[folder] = dict.fromkeys(tag for tags in above for tag in tags)
-        tags = splits.get(location, {}) | by_folder[folder]
-        for tag in tags or [Tag(split_of_path(parent_of(row.name)))]:
+    told = {each: splits.get(each, {}) | by_folder[parent_of(each)] for each in images.rows}
+    defined, loose = {tag.split for tags in told.values() for tag in tags}, []
+    for location, row in images.rows.items():
+        guess = None if told[location] else split_of_path(parent_of(row.name))
+        if guess and any(same_split(each, guess) for each in defined):
+            guess = None
+            loose.append(row.name)
+        for tag in told[location] or [Tag(guess)]:
             yield location, tag
+    if loose:
+        count = plural(len(loose), "image is", "images are")
+        listing.warnings.append(f"{count} in no split of data.yaml: {loose[0]}")
 
 
 def _annotate(row: Row, file: File | None, told: _Description | None, given: Classes) -> None:
