@@ -27,6 +27,10 @@ _ASSIGNED = re.compile(
     rf"(?i)((?<![\w.-])([\w.-]{{0,60}}(?:{'|'.join(_ASSIGNED_ENDS)}))(['\"]?))"
     r"((?<=['\"])[^'\"\r\n]+(?=\3)|\$?\{[^}\r\n]*\}|[^\s'\";&]+)"
 )
+_ISSUERS = (
+    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
+    *("sk-", "xox", "AIza", "AKIA", "ASIA"),
+)
 _ANY_OPTION = re.compile(r"-[-uhH]")
 _HEADER_OPTION = re.compile(rf"(-(?i:(?:H|-header)[ =]?['\"]{_NAME}): *)[^'\"\r\n]+")
 _SECRET_OPTION = re.compile(
@@ -71,6 +75,8 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
         text = _AUTHORIZATION.sub(_hide, text)
     if "=" in text and any(end in lower for end in _ASSIGNED_ENDS):
         text = _ASSIGNED.sub(_hide_assigned, text)
+    if any(prefix in text for prefix in _ISSUERS):
+        text = ISSUED.sub(MASK, text)
     return text
 
 

@@ -16,6 +16,9 @@ _SHORTEST_GIVEN = 4
 _PLAIN_WORD = re.compile(r"[a-z]{1,10}")
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 _ARGUMENT = re.compile(r"([-+~]{0,2}[A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+_DOTTED = re.compile(r"[A-Za-z_][\w-]*(?:\.[\w-]+)+")
+_HEADER = re.compile(r"(\w+(?:-\w+)+): +(.+)")
+_VARIABLE = re.compile(r"""(?m)^\s*(?:export +)?(\w+) *= *(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))""")
 _ENTRY = re.compile(r"""([\w.-]+)['"]? *: *['"]?([^\s'",{}]+)""")
 _FALLBACK = re.compile(r"""\$\{oc\.env:(\w+), *['"]?([^'"${}]+)""")
 _YAML_LINE = re.compile(r"""(?m)^([ -]*(?:([\w.-]+): |(\+*[\w.-]+)=)?)(['"]?)(.+)\4$""")
@@ -57,6 +60,10 @@ class Secrets(Set[str]):
                     if self._is_secret(name, fallback) or self._is_secret(variable, fallback):
                         self._add(fallback)
 
+    def learn_variables(self, text: str) -> None:
+        """Adds the credentials in the text of a `.env` file."""
+        self.learn({name: "".join(value) for name, *value in _VARIABLE.findall(text)}, False)
+
     def learn_resolved(self, values: Any) -> None:
         """Learns from settings with `${...}` filled in. What is new there came from another key."""
         known = {*self, *os.environ.values()}
@@ -92,7 +99,10 @@ class Secrets(Set[str]):
     def settings(self, value: Any, name: str = "") -> Any:
         """Masks nested settings, or the value of the one that is named."""
         if isinstance(value, Mapping):
-            return {k: self.settings(v, f"{name}.{k}".lstrip(".")) for k, v in value.items()}
+            masked = {k: self.settings(v, f"{name}.{k}".lstrip(".")) for k, v in value.items()}
+            # `-pSECRET` looks like a switch until the script's parser has spoken.
+            switches = {k for k, v in value.items() if v is True and isinstance(k, str)}
+            return {self._struck(k) if k in switches else k: v for k, v in masked.items()}
         if isinstance(value, list):
             items = self.words(value) if _are_words(value) else value
             return [self.settings(item, name) for item in items]
@@ -187,8 +197,17 @@ def _named_words(words: Sequence[str]) -> Iterator[tuple[int, str, str, str]]:
     for place, word in enumerate(words):
         if named := _ARGUMENT.fullmatch(word):
             yield place, named[1], f"{named[1]}=", named[2]
-        if place and _FLAG.fullmatch(words[place - 1]) and not word.startswith("-"):
+        if named := _HEADER.fullmatch(word):
+            yield place, named[1], f"{named[1]}: ", named[2]
+        if place and _names_a_value(words[place - 1]) and not word.startswith("-"):
             yield place, words[place - 1], "", word
+
+
+def _names_a_value(word: str) -> bool:
+    """A flag does, and so does a credential's dotted key, as in `--opts DB.PASSWORD hunter2`."""
+    is_key = _DOTTED.fullmatch(word) and is_credential(word, "x")
+    is_key = is_key and not os.path.exists(word)  # noqa: PTH110 (the guest loads no pathlib)
+    return bool(is_key or _FLAG.fullmatch(word))
 
 
 def _are_words(items: Sequence[Any]) -> bool:

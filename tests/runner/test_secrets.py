@@ -157,3 +157,23 @@ def test_a_plain_word_is_hidden_only_where_it_is_the_secret():
 )
 def test_the_words_of_a_command(command, expected):
     assert Secrets().words(command.split()) == (expected or command).split()
+
+
+def test_a_dotenv_file_and_a_scripts_odd_flags_leave_no_secret(typed, write, tmp_path):
+    script = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("-k", "--api-key")
+        parser.add_argument("-p", "--password")
+        for flag in ("--opts", "--hdr", "--lr"):
+            parser.add_argument(flag, nargs="+")
+        print(parser.parse_args(), open(".env").read().split('"')[1], "hf_" + "hunter2" * 5)
+        """
+    write({"a.py": script, ".env": '\ufeffexport WANDB_API_KEY="hunter2env"\r\nMODE=plain\r\n'})
+    odd = "-phunter2glued", "--opts", "DB.PASSWORD", "hunter2yacs", "--hdr", "X-Api-Key: hunter2x"
+    assert typed("a.py", *odd).returncode == 0
+    assert typed("-m", "a.py", "-k", "hunter2sweep", "--lr", "1,2").returncode == 0
+    files = [file for file in (tmp_path / "outputs").rglob("*") if file.is_file()]
+    assert [
+        f for f in files if b"hunter2" in f.read_bytes() and b"argparse" not in f.read_bytes()
+    ] == []

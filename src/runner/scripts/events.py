@@ -67,6 +67,16 @@ class Events:
         return {name: value for metrics in own for name, value in metrics.items()}
 
     @property
+    def returned_twice(self) -> str | None:
+        """A metric that more than one process has returned, other than further ranks."""
+        pids: dict[str, int] = {}
+        for each in (each for each in self.of("returned") if each["is_main_rank"]):
+            for name in each["metrics"]:
+                if pids.setdefault(name, each["pid"]) != each["pid"]:
+                    return str(name)
+        return None
+
+    @property
     def interpreter(self) -> Event | None:
         """The start of the first process that ran a script of the project's, or else of any."""
         own = {each["pid"] for each in self._all() if each["is_project"]}

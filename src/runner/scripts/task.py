@@ -18,13 +18,15 @@ from runner.plugins.keys import PREFIX
 from runner.preflight.plan import Plan
 from runner.scripts.code import Code
 from runner.scripts.process import CodeProcess
-from runner.scripts.program import Program
+from runner.scripts.program import Program, start_of
 from runner.scripts.user_signals import UserSignals
+from runner.secrets import Secrets
 from runner.storage.files import write_atomically
 from runner.storage.record import HEARD, Record, RecordedProgram
 from runner.task.declaration import Task
 from runner.task.settings import Config, RunSettings
 from runner.terminal import warn
+from runner.traces.places import project_root
 
 _MOST_KILLED_SHOWN = 3
 _USAGE_ERROR = 2
@@ -81,6 +83,11 @@ class OwnCode:
             recorder.warn(f"processes that outlived the code were killed: {shown}{more_text}")
         if self.code.program.kind == "script":
             _warn_of_misplaced_keys(self.code.program, process.status == _USAGE_ERROR)
+        if name := process.events.returned_twice:
+            recorder.warn(
+                f"several processes returned {name}, and the record has the last one's value "
+                "beside the first one's settings; give each a run of its own"
+            )
         _check_ending(process, lines)
         return process.events.returned
 
@@ -94,6 +101,7 @@ class OwnCode:
             variables.HEARD: str(run.path / HEARD),
             **more,
         }
+        _learn_dotenv(self.code.program, plan.configuration.secrets)
         arguments = self.arguments(plan, run.path, files)
         self.code.observe(plan.configuration.run_settings.observe)
         return self.code.go_on(arguments, environment, plan.configuration.secrets)
@@ -177,6 +185,15 @@ def record_program(program: Program, overrides: Sequence[str] = ()) -> RecordedP
     return (
         recorded | {"added": list(program.words[-program.added :])} if program.added else recorded
     )
+
+
+def _learn_dotenv(program: Program, secrets: Secrets) -> None:
+    """The code may load variables from `.env` by itself, and then print them."""
+    start = start_of(program.kind, program.words)
+    for folder in {Path.cwd(), Path(start).absolute().parent, project_root(start)}:
+        with suppress(OSError):
+            if (file := folder / ".env").is_file():
+                secrets.learn_variables(file.read_text("utf-8-sig", "replace"))
 
 
 def _warn_of_misplaced_keys(script: Program, was_refused: bool) -> None:

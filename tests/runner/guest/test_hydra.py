@@ -122,3 +122,9 @@ def test_a_script_that_calls_an_app_of_another_module_takes_overrides(typed, wri
     write({"seen.py": SEEN, "conf/__init__.py": ""})
     runs = [typed("train.py", "lr=2"), typed("rerun", "train/latest", "lr=3", "x=5")]
     assert [record_in(run.stdout)["metrics"] for run in runs] == [{"result": 2}, {"result": 15}]
+
+
+def test_two_calls_of_one_app_in_a_command_get_a_warning(typed, write):
+    write({"app.py": app("return cfg.x"), "conf/config.yaml": "x: 1", "seen.py": "note = print"})
+    done = typed("--", "sh", "-c", "python app.py x=2; python app.py x=3")
+    assert "several processes returned result" in done.stderr
