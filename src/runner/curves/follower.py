@@ -12,7 +12,7 @@ from runner.curves.claims import Claim
 from runner.curves.copies import Copies
 from runner.curves.discovery import Candidate
 from runner.curves.log_file import LogFile, Spool
-from runner.curves.reader import Point
+from runner.curves.reader import CurveReader, Point
 from runner.curves.sources import fullest, sources_of
 from runner.errors import Refused, describe
 from runner.storage.directory import scratch_of
@@ -113,7 +113,7 @@ class Follower:
 
     def _follow(self, found: Candidate, inode: int) -> None:
         try:
-            reader = partial(found.reader.load(), found.stands_for or found.path)
+            reader = partial(self._reader, found.reader.load(), found.stands_for or found.path)
             file = LogFile(found.path, reader, self._spool, found.start)
         except Exception as error:
             reason = error if isinstance(error, Refused) else describe(error)
@@ -128,6 +128,10 @@ class Follower:
         self._files.append(file)
         if found.is_outside:
             self._claims[file] = Claim(self._outputs, found.path)
+
+    def _reader(self, kind: Callable[[Path], CurveReader], path: Path) -> CurveReader:
+        (reader := kind(path)).began_ns = self._started_ns
+        return reader
 
     def _drop(self, is_unwanted: Callable[[LogFile], bool]) -> None:
         for file in list(filter(is_unwanted, self._files)):

@@ -23,6 +23,8 @@ class CurveReader:
     """Whether the file is written whole each time, so that only the newest one counts."""
     names_by_folder = False
     """Whether every name gets its folder in front where there are several, or only shared ones."""
+    began_ns = 0
+    """When the run began, to hold against the times of other files. It is set before any read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

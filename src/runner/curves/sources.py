@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from runner.curves.log_file import LogFile
@@ -22,8 +23,15 @@ class LogSeries:
     names: dict[str, str] = field(default_factory=dict)
     """The run's name for each name in the files."""
 
-    def count(self, name: str) -> int:
-        return sum(file.counts[name] for file in self.files)
+    @cached_property
+    def steps(self) -> Counter[str]:
+        """How many steps each name has. A file of predictions has many points, but at one step."""
+        steps, last = Counter[str](), dict[str, Number]()
+        for block in (block for file in self.files for block in file.points()):
+            for name, step, _ in block:
+                steps[name] += last.get(name) != step
+                last[name] = step
+        return steps
 
     def points(self, wanted: Collection[str]) -> Iterator[list[Point]]:
         """Yields these curves, without the points that a resumed training logged again."""
@@ -71,7 +79,7 @@ def fullest(sources: Sequence[LogSeries]) -> dict[str, tuple[LogSeries, str]]:
     chosen: dict[str, tuple[LogSeries, str]] = {}
     for source in sources:
         for own, name in source.names.items():
-            if name not in chosen or source.count(own) > chosen[name][0].count(chosen[name][1]):
+            if name not in chosen or source.steps[own] > chosen[name][0].steps[chosen[name][1]]:
                 chosen[name] = source, own
     return chosen
 

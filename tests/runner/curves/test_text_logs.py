@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import random
 from pathlib import Path
 
@@ -96,3 +97,31 @@ def test_a_pattern_takes_the_numbers_in_its_braces():
         ("val/acc", 1, float("-inf")),
     ]
     assert reader.unmatched == ["never {x}"]
+
+
+def test_a_global_step_goes_before_one_that_restarts(run):
+    run.write("metrics.csv", "step,global_step,loss\n0,0,3\n1,1,2\n0,2,1\n")
+    assert run.finish() == {"loss": [(0, 3), (1, 2), (2, 1)]}
+
+
+def test_predictions_do_not_take_the_place_of_a_curve(run):
+    run.write("predictions.jsonl", '{"epoch": 1, "loss": 7}\n' * 50)
+    run.write("metrics.csv", "epoch,loss\n0,2\n1,1\n")
+    assert run.finish() == {"loss": [(0, 2), (1, 1)]}
+
+
+def test_results_that_an_earlier_run_left_in_the_folder_are_not_this_runs(run):
+    old, new = {"eval_accuracy": 0.9}, {"predict_accuracy": 0.1}
+    for split, results in {"eval": old, "predict": new, "all": old | new}.items():
+        (run.files / f"{split}_results.json").write_text(json.dumps(results))
+    os.utime(run.files / "eval_results.json", (1e9, 1e9))
+    run.write("all_results.json", " ")
+    assert run.finish() == {"predict_accuracy": [(0, 0.1)]}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "values"),
+    [("nll {a}", "nll 1,234.5, acc 1", [1234.5]), ("at {a},{b}", "at 1,234", [1, 234])],
+)
+def test_a_comma_groups_digits_unless_the_pattern_has_it(pattern, line, values):
+    assert [value for *_, value in Printed([pattern], Path("run.log")).read_line(line)] == values

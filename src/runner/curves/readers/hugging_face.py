@@ -7,6 +7,7 @@ from typing import Any
 from runner.curves.reader import CurveReader, Point
 from runner.curves.readers.json_lines import JsonLines
 from runner.curves.readers.rows import numbers_of, points_in
+from runner.storage.json_files import read_json
 
 _LARGEST_DOCUMENT = 64 << 20
 
@@ -50,5 +51,12 @@ class TrainerState(_Document):
 
 
 class AllResults(_Document):
+    """The `Trainer` merges each split's results into it, over those of earlier runs."""
+
     def _rows(self, document: dict[str, Any]) -> Iterable[object]:
-        return [{"epoch": 0, **document}]  # An evaluation alone has no epoch.
+        older, newer = set[str](), {"epoch"}
+        for file in self.path.parent.glob("*_results.json"):
+            if file != self.path and (results := read_json(file, dict[str, Any])):
+                (older if file.stat().st_mtime_ns < self.began_ns else newer).update(results)
+        own = {name: value for name, value in document.items() if name not in older - newer}
+        return [{"epoch": 0, **own}]  # An evaluation alone has no epoch.

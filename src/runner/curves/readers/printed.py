@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 from runner.curves.reader import CurveReader, Point
@@ -11,6 +11,7 @@ from runner.curves.readers.rows import NUMBER, number_in
 from runner.task.settings import SCRAPED_NAME
 
 _LONGEST_LINE = 4096
+_GROUPED = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?"  # as in 1,234.5
 
 
 class Printed(CurveReader):
@@ -34,12 +35,16 @@ class _Pattern:
         literals = [r"\s+".join(map(re.escape, each.split())) for each in pieces[::2]]
         # `loss {loss}` must not match in `val_loss 0.3`, nor `{n} it` in the middle of a number.
         start = r"(?<![\w.])" if re.match(r"[\w{]", text.strip()) else ""
-        self._expression = re.compile(start + rf"\s*+((?>{NUMBER}))\s*+".join(literals), re.ASCII)
+        for before, after in pairwise(literals):
+            number = NUMBER if after[:1] == "," or before == "," else f"{_GROUPED}|{NUMBER}"
+            start += rf"{before}\s*+((?>{number}))\s*+"
+        self._expression = re.compile(start + literals[-1], re.ASCII)
 
     def points_in(self, line: str) -> Iterator[Point]:
         if match := self._expression.search(line):
             self.has_matched = True
-            row = dict(zip(self._names, map(number_in, match.groups()), strict=True))
+            numbers = (number_in(text.replace(",", "")) for text in match.groups())
+            row = dict(zip(self._names, numbers, strict=True))
             step = row.pop("step", next(self._counter))
             for name, value in row.items():
                 if name and step is not None and value is not None and abs(step) < math.inf:

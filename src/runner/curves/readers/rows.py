@@ -9,7 +9,7 @@ from runner.storage.curves import Number, numbers_in
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)\b)"
 _NUMBER = re.compile(NUMBER, re.ASCII)
-_STEPS = ("step", "global_step", "epoch")
+_STEPS = ("global_step", "step", "epoch")  # Beside a global one, `step` may restart at each epoch.
 _LONGEST_INTEGER = 18
 
 
@@ -21,7 +21,7 @@ def number_in(text: str) -> Number | None:
 
 
 def step_name(names: Iterable[str]) -> str | None:
-    """Returns the name that the others are drawn against: `step`, or else `epoch`."""
+    """Returns the name that the others are drawn against."""
     spelt = {name.strip().lower(): name for name in names}
     return next((spelt[each] for each in _STEPS if each in spelt), None)
 
