@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from runner.cli.command_line import CommandLine
 from runner.cli.stdout import load_plugins, reserve_stdout
 from runner.errors import Refused
+from runner.scripts.code import Code
 from runner.scripts.program import Program
 from runner.targets import open_target
 from runner.terminal import concealing, echo, printable, warn
@@ -59,6 +60,8 @@ def start(words: list[str], resumes: "Sweep | None" = None, turn: "Turn | None" 
             return 0
         ours = [each for each in line.words if not "--queue".startswith(each.ljust(3))]
         command = ["runner", *ours, *line.rest]
+        if submission and isinstance(line.target, Program) and not resumes:
+            Code(line.target, arguments).check_syntax()
         if is_sweep and submission:
             return _print_queued(submission.add_sweep(target, overrides, command, resumes))
         if is_sweep:

@@ -1,5 +1,6 @@
 """Runs code from what a run or a sweep has kept of it, whatever the project looks like now."""
 
+import filecmp
 import os
 import shutil
 import tempfile
@@ -78,6 +79,8 @@ class _Tree:
         self._top, self._live = top, live
         self._copies: dict[Path, bytes] = {}
         self._links: set[tuple[Path, int, int]] = set()
+        self._linked: set[Path] = set()
+        """Where it put those links."""
 
     def mirror(self, kept: Sequence[Path], live: Path, folder: Path) -> None:
         folder.mkdir()
@@ -96,16 +99,19 @@ class _Tree:
     def recall(self, kept: Path, folder: Path) -> None:
         """Learns which files are copies, in a tree that another process has made."""
         self._copies |= {folder / f.relative_to(kept): f.read_bytes() for f in files_in(kept)}
+        self._linked.add(self._top)  # Any file may have taken the place of a link.
 
     def link(self, entries: list[Path], folder: Path) -> None:
         for entry in entries:
             with suppress(FileExistsError):
                 (folder / entry.name).symlink_to(entry)
                 self._links.add(_identity(folder / entry.name))
+                self._linked.add(folder / entry.name)
 
     def dissolve(self) -> None:
         """Removes the tree, but for what the code wrote there and the project can't take."""
         found = [Path(at, n) for at, inner, files in os.walk(self._top) for n in (*inner, *files)]
+        removed = [self._live / each.relative_to(self._top) for each in self._linked - {*found}]
         # Links first, as the code may have renamed a file in order to write another in its place.
         for entry in sorted(found, key=lambda each: (not each.is_symlink(), -len(each.parts))):
             target = self._live / entry.relative_to(self._top)
@@ -119,6 +125,9 @@ class _Tree:
                     self._move_file(entry, target)
             except OSError as error:
                 warn(f"what the code wrote to {target} stays in {entry}: {error.strerror or error}")
+        if kept := sorted(each for each in removed if each != self._live and each.exists()):
+            more = f" and {len(kept) - 1} more" * bool(kept[1:])
+            warn(f"the code deleted only its link to {kept[0]}{more}, which is still there")
         with suppress(OSError):
             self._top.rmdir()
 
@@ -128,9 +137,15 @@ class _Tree:
             file.unlink()
         elif kept is not None and target.exists() and not _holds(target, kept):
             raise FileExistsError("the project has a newer version")
+        elif kept is None and self._has_appeared(file, target):
+            raise FileExistsError("another file of that name was made meanwhile")
         else:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, os.path.realpath(target))
+
+    def _has_appeared(self, file: Path, target: Path) -> bool:
+        is_new = target.is_file() and self._linked.isdisjoint([file, *file.parents])
+        return is_new and not filecmp.cmp(file, target, shallow=False)
 
     def _move_link(self, link: Path, target: Path) -> None:
         if (leads_to := link.readlink()) != target:

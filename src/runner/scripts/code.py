@@ -7,6 +7,7 @@ turns out to have another interpreter, outputs root or GPU.
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 
 _FIXED_AT_IMPORT = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 _CALL_FUNCTION = "from _runner.guest.function import main; main()"
+_COMPILE = """import sys
+try: compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")
+except SyntaxError as error: print(error)"""
 
 
 class Code:
@@ -63,6 +67,14 @@ class Code:
             self._folder = self._folder or self._likely_folder()
             self._process = self._start(self._loading_words(self._python), {})
         return self._process
+
+    def check_syntax(self) -> None:
+        """Refuses a Python script that its interpreter can't compile."""
+        if self.program.kind == "script" and (script := self.program.words[0]).endswith(".py"):
+            command = [self._likely_interpreter().program, "-S", "-c", _COMPILE, script]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.stdout:
+                raise Refused(f"{script} can't run: {done.stdout.strip()}")
 
     def ask(self, question: str, *arguments: object) -> Any:
         """Returns the guest's answer, or raises `Refused`."""

@@ -244,3 +244,27 @@ def test_resume_recovers_what_a_killed_run_wrote_beside_its_code(typed, queue, w
     assert typed("wait", run).returncode == 137
     assert typed("resume", run).returncode == 0
     assert (tmp_path / "saved.txt").read_text() == "work"
+
+
+def test_a_script_that_cannot_be_compiled_is_refused_at_once(typed, write):
+    write({"bad.py": "def (:"})
+    done = typed("--queue", "bad.py")
+    assert (done.returncode, "bad.py can't run: invalid syntax" in done.stderr) == (2, True)
+
+
+def test_a_file_that_was_made_meanwhile_stays_and_a_lost_deletion_is_named(typed, queue, write):
+    script = """
+        import os, pathlib
+        here = pathlib.Path(__file__).parent
+        (here / "results.txt").write_text("queued")
+        (here / "train.lock").unlink()
+        pathlib.Path(os.environ["HERE"], "results.txt").write_text("by hand")
+        """
+    write({"t.py": script, "train.lock": ""})
+    run = queue("t.py")
+    assert typed("wait").returncode == 0
+    said = typed("logs", run).stdout
+    (spared,) = Path("outputs/.code").glob("tree-*/*/results.txt")
+    assert [Path("results.txt").read_text(), spared.read_text()] == ["by hand", "queued"]
+    assert "was made meanwhile" in said
+    assert "train.lock, which is still there" in said
