@@ -50,10 +50,14 @@ def moved_words(words: Sequence[str], then: Path, folder: Path) -> list[str]:
 
 def _files_for(word: str, then: Path) -> Iterator[Path]:
     """Yields the files of a project that a word may stand for, relative to where it ran."""
-    word = word.partition(":")[0]
+    for part in dict.fromkeys([word, *word.split()]):  # as after `sh -c`
+        yield from _files_named(part.partition(":")[0], then)
+
+
+def _files_named(word: str, then: Path) -> Iterator[Path]:
     if word.startswith(f"{then}/"):
         word = os.path.join(".", os.path.relpath(word, then))  # noqa: PTH118
-    if word.startswith(("/", "-")) or "=" in word or len(word) > 255:
+    if word.startswith(("/", "-")) or "=" in word or len(os.fsencode(word)) > 250:
         return
     if word.lower().endswith((*SCRIPT_SUFFIXES, ".yaml", ".yml")) or word.startswith("./"):
         yield Path(word)
@@ -62,8 +66,8 @@ def _files_for(word: str, then: Path) -> Iterator[Path]:
     elif all(map(str.isidentifier, parts := word.split("."))):  # a module
         for module in (Path(*parts), Path("src", *parts)):
             yield from (module.with_suffix(".py"), module / "__main__.py", module / "__init__.py")
-    elif word.split() != [word]:  # as after `sh -c`
-        yield from (Path(each) for each in word.split() if each.endswith(SCRIPT_SUFFIXES))
+    if "." not in word:  # such as `bin/train`
+        yield Path(word)
 
 
 def _counterparts(then: Path, here: Path, top: Path | None) -> Iterator[Path]:

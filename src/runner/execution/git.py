@@ -22,6 +22,7 @@ MAX_FILES = 2000
 # The user's own git config must not change the form of the patch.
 _DIFF = ("diff", "--binary", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "-U3")
 _SUBMODULE = b"160000"
+_OVERLOOKED = "Ssh"  # the tags of `git ls-files -v` for skip-worktree and assume-unchanged
 _TIMEOUT_S = 30
 # Any edit of these may be a secret's, whatever it is called.
 _PRIVATE_FILE = re.compile(
@@ -89,13 +90,22 @@ class WorkTree:
         try:
             for folder, paths in by_repository.items():
                 prefix = "" if folder == self._top else f"{folder.relative_to(self._top)}/"
-                untracked = _names(folder, "ls-files", "-z", *kinds[:-1], "--", *paths)
+                tagged = _names(folder, "ls-files", "-zv", "--cached", "--others", "--", *paths)
+                untracked = [each[2:] for each in tagged if each[0] == "?" or not self._commit]
+                self._add_overlooked(prefix, [n[2:] for n in tagged if n[0] in _OVERLOOKED])
                 kept = _names(folder, "ls-files", "-z", *kinds, "--", *paths) if untracked else []
                 self._ignored += [prefix + name for name in untracked if name not in kept]
                 for name in self._small(prefix, kept):
                     self._keep(_diff(folder, prefix, "--no-index", "--", os.devnull, name))
         except GitError as error:
             self._unknown = str(error)
+
+    def _add_overlooked(self, prefix: str, names: Iterable[str]) -> None:
+        """Notes the edited ones among files whose edits `git diff` has been told to overlook."""
+        folder = self._top / prefix
+        for name in names:
+            if _git(folder, "hash-object", "--", name) != _git(folder, "rev-parse", f":0:{name}"):
+                self._leave_out(prefix + name, "whose edits git overlooks")
 
     def may_ignore(self, file: str) -> bool:
         """Says whether git ignores a file that `add_untracked` was given, or can't tell."""

@@ -84,6 +84,8 @@ def _inherit(kept: Path, earlier: Path, project: Path) -> bool:
     if not (trace := Trace.load(earlier / TRACE)):
         return False
     replace(trace, root=str(project)).write(kept / TRACE)
+    taken_ns = (earlier / TRACE).stat().st_mtime_ns
+    os.utime(kept / TRACE, ns=(taken_ns, taken_ns))  # A source that isn't kept goes by this time.
     with suppress(FileNotFoundError):
         link_or_copy(earlier / _PATCH, kept / _PATCH)
     if (earlier / CODE).is_dir():

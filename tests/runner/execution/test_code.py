@@ -125,3 +125,26 @@ def test_a_colleague_runs_their_own_project_again(typed, write, tmp_path, monkey
     assert again("shared") == (1, f"{tmp_path}/ann/exp")
     shutil.rmtree(tmp_path / "ann")
     assert again("bob/exp", "resume") == (2, f"{tmp_path}/bob/exp")
+
+
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_overlooks_is_no_clean_commit(typed, repository, write, flag):
+    git("update-index", flag, "fit.py")
+    assert not record_in(typed("fit.py:main").stdout)["code"]["dirty"]
+    write({"fit.py": "def main(): return 1"})
+    run = Path(typed("fit.py:main").stdout.strip())
+    assert record_in(run)["code"]["dirty"]
+    assert "'fit.py', whose edits git overlooks" in (run / "code.diff").read_text()
+
+
+@pytest.mark.parametrize("command", [["sh", "bin/train"], ["sh", "-c", "python -m train lr=1"]])
+def test_a_copy_of_the_project_runs_its_own_code_again(
+    typed, write, tmp_path, monkeypatch, command
+):
+    for who in ("ada", "bo"):
+        write({f"{who}/bin/train": f"echo by {who}", f"{who}/train.py": f"print('by {who}')"})
+    monkeypatch.setenv("RUNNER_OUTPUTS", str(tmp_path / "outputs"))
+    monkeypatch.chdir("ada")
+    run = typed("--", *command).stdout.strip()
+    monkeypatch.chdir("../bo")
+    assert "by bo" in typed("rerun", run).stderr

@@ -132,6 +132,18 @@ def test_a_resumed_sweep_has_its_own_code_and_config(typed, write):
         assert losses(typed("resume", "sweeps/v0001")) == [101, 102]
 
 
+def test_a_resumed_sweep_rules_out_a_job_that_read_an_ignored_config_anew(typed, write):
+    app = APP.replace("data = ", "assert cfg.x < 2 or os.getenv('ON'); data = ")
+    write({**PROJECT, "train.py": app, ".gitignore": "a.yaml"})
+    subprocess.run(["git", "init", "-q"], check=True)
+    typed("-m", "train.py", "x=1,2", "objective=max:loss")
+    write({"conf/model/a.yaml": "width: 50"})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ON", "1")
+        said = typed("resume", "sweeps/v0001").stderr
+    assert "Ruled out for having read edited code: 1 of 2" in said
+
+
 def test_a_swept_pipeline_has_one_code_for_its_steps(typed, write):
     write({**PROJECT, "edit.sh": "sleep 0.1; echo 'K = -1' > helper.py"})
     write({"flow.yaml": "steps: {a: {task: train.py}}"})
