@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 import msgspec
 import xxhash
@@ -311,7 +311,11 @@ def record_from(kind: type[T], fields: Any, folder: Path, file: str) -> T:
                 "upgrade runner"
             )
         status = {"status": fields["substatus"]} if fields.get("substatus") in _STORED_AS else {}
-        return msgspec.convert({**fields, **status, "path": folder}, kind)
+        stored: Any = msgspec.convert({**fields, **status, "path": folder}, kind)
+        for time in filter(None, (stored.started, stored.ended)):
+            if not (time.tzinfo and 1 < time.year < 9999):
+                raise ValueError(f"{time} is no time with a zone")
+        return cast(T, stored)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise _damaged(file, error) from None
 

@@ -10,6 +10,7 @@ training may forget its state when the real path of its folder changes, as Light
 
 import fcntl
 import os
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 WORK = ".work"
 _LEAVING = ".files-link"
 _ABANDONED_S = 86400
+_OURS = re.compile(r"[0-9a-f]{16}(\.jsonl)?")  # Code may write beside its folder, as to NAME.pt.
 
 
 class WorkingFolder:
@@ -151,8 +153,12 @@ def remove_abandoned(outputs: Path) -> None:
             if entry.is_symlink():
                 if not entry.exists() and not _owner(entry.with_suffix("")):
                     entry.unlink()
-            elif not _owner(entry) and time.time() - entry.stat().st_mtime > _ABANDONED_S:
+            elif _OURS.fullmatch(entry.name) and _is_abandoned(entry):
                 _vacate(entry)
+
+
+def _is_abandoned(entry: Path) -> bool:
+    return not _owner(entry) and time.time() - entry.stat().st_mtime > _ABANDONED_S
 
 
 def _owner(folder: Path) -> Path | None:

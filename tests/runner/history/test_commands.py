@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,16 @@ def test_a_damaged_record_is_reported_and_hides_no_other(command, outputs, damag
     write_run(outputs, "score/v0002")
     status, runs, errors = command("ls", "--json")
     assert (status, len(runs), "v0001/run.json" in errors) == (0, 1, True)
+
+
+@pytest.mark.parametrize("time", ["2026-01-01T00:00:00", "0001-01-01T00:00:00+05:00"])
+@pytest.mark.parametrize("options", [[], ["--sort", "started"]])
+def test_a_time_that_cannot_be_placed_is_damage(command, outputs, time, options):
+    file = write_run(outputs, "score/v0001").path / "run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"started": time}))
+    write_run(outputs, "score/v0002")
+    status, runs, errors = command("ls", *options, "--json")
+    assert (status, len(runs), "v0001/run.json is damaged" in errors) == (0, 1, True)
 
 
 def test_history_needs_neither_the_plugin_nor_the_original_place(cli, run_task, texts, monkeypatch):

@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from runner.storage.directory import claim_version, prune_lock
 from runner.storage.liveness import keep_alive
 from runner.storage.record import now, write_record
 from runner.storage.sweep import Sweep
+from runner.storage.working_folder import remove_abandoned
 from tests.support.records import write_pipeline, write_run
 from tests.support.watching import wait_until
 
@@ -182,3 +184,11 @@ def test_no_link_is_followed_out_of_the_outputs_folder(command, scores, tmp_path
     assert command("prune", "--yes", "outputs/linked/v0001")[0] == 2
     assert command("prune", "--yes")[0] == 0
     assert (sorted(outside.rglob("*")), (scores / "v0001").exists()) == (before, False)
+
+
+def test_of_old_working_folders_only_runners_own_are_removed(outputs):
+    for name in ("0123456789abcdef", "0123456789abcdef_best", "fedcba9876543210.pt"):
+        (folder := outputs / ".work" / name).mkdir(parents=True)
+        os.utime(folder, (1e9, 1e9))
+    remove_abandoned(outputs)
+    assert sorted(each.name[16:] for each in (outputs / ".work").iterdir()) == [".pt", "_best"]
