@@ -8,6 +8,8 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.errors import Failed
+
 if TYPE_CHECKING:
     from runner.plugins.registry import Plugins
 
@@ -33,8 +35,11 @@ def reserve_stdout() -> Iterator[Callable[[Path], None]]:
         sys.stderr = ForgivingStream.text(2)
 
     def announce(path: Path) -> None:
-        with suppress(BrokenPipeError):
-            os.write(real, os.fsencode(path) + b"\n")
+        try:
+            with suppress(BrokenPipeError):
+                os.write(real, os.fsencode(path) + b"\n")
+        except OSError as error:
+            raise Failed(f"can't print {path} to standard output: {error.strerror}") from None
 
     try:
         with redirect_stdout(sys.stderr), outliving_readers():

@@ -255,7 +255,7 @@ def _end(
         recorder.close_files(outcome.whole)
     except OSError as error:
         errors.append(describe(error))
-    final = final_metrics(recorder.plan, outcome.returned, recorder.record)
+    final = final_metrics(recorder.plan, outcome.returned, recorder.record, recorder.origin.resumes)
     for warning in final.warnings:
         log.debug(warning)
         recorder.warn(warning)

@@ -1,12 +1,13 @@
 """The metrics that a run ended with: what it returned, and else the last that it logged."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from runner.preflight.plan import Plan
 from runner.storage.columns import MAX_NAMES, LastValues, read_columns
 from runner.storage.curves import Number, numbers_in
-from runner.storage.extremes import Extremes, extremes_of
+from runner.storage.extremes import Extremes, extremes_of, split_extreme
 from runner.storage.found import as_metrics
 from runner.storage.ranking import split_objective
 from runner.storage.record import Record
@@ -21,7 +22,9 @@ class FinalMetrics:
     error: str | None
 
 
-def final_metrics(plan: Plan, returned: object, run: Record) -> FinalMetrics:
+def final_metrics(
+    plan: Plan, returned: object, run: Record, resumed: Record | None = None
+) -> FinalMetrics:
     """A last value that is no finite number is left out, and no earlier one takes its place."""
     curves = run.path / run.curves if run.curves and (run.path / run.curves).is_file() else None
     given, unreadable = numbers_in(returned)
@@ -51,6 +54,10 @@ def final_metrics(plan: Plan, returned: object, run: Record) -> FinalMetrics:
     ended = replace(run, metrics=finite, extremes=extremes)
     first = {name: ended.metric(name) for name in asked if name not in final or name in found}
     finite = {name: value for name, value in first.items() if value is not None} | shown
+    for name, value in _unbounded(plan, run).items():
+        warnings.append(f"the metric {name} is left out, since its curve has {value}")
+        finite.pop(name, None)
+    warnings += _not_measured_again(plan, run, resumed, given) if resumed else ()
     harmless = set(found)  # A found value fails nothing, since the code never reported it.
     if objective in finite or given:
         wanted = {*given, *asked}
@@ -61,3 +68,22 @@ def final_metrics(plan: Plan, returned: object, run: Record) -> FinalMetrics:
     fault = "; ".join(f"the metric {name} is {value}" for name, value in bad.items())
     error = f"{fault}; a final value must be a finite number" if bad else None
     return FinalMetrics(finite, extremes, warnings, error)
+
+
+def _unbounded(plan: Plan, run: Record) -> dict[str, Number]:
+    """`max(X)<1` speaks of every point, so one that is NaN or infinite breaks it."""
+    broken: dict[str, Number] = {}
+    for each in plan.requirements:
+        way, name = split_extreme(each.metric)
+        if way and each.comparison[0] != (">" if way == "max" else "<"):
+            odd = (value for _, value in run.curve(name) if not abs(value) < math.inf)
+            broken.update((each.metric, value) for value in odd if not each.is_met(value))
+    return broken
+
+
+def _not_measured_again(
+    plan: Plan, run: Record, resumed: Record, given: Mapping[str, Number]
+) -> Iterator[str]:
+    for name in dict.fromkeys(each.metric for each in plan.requirements):
+        if name not in given and (points := run.curve(name)) and points == resumed.curve(name):
+            yield f"the required {name} is that of {resumed.name}; this run didn't measure it"

@@ -30,7 +30,7 @@ def write_plugin(name: str, parent: Path) -> Path:
     for source in files_in(_TEMPLATE):
         relative = str(source.relative_to(_TEMPLATE)).removesuffix(".in").replace("NAME", name)
         (target := folder / relative).parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(Template(source.read_text()).substitute(values))
+        target.write_text(Template(source.read_text("utf-8")).substitute(values), "utf-8")
     return folder
 
 

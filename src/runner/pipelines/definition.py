@@ -32,6 +32,7 @@ from runner.plugins.fields import REQUIRED
 from runner.plugins.keys import PREFIX, values_of
 from runner.scripts.program import is_program
 from runner.task.settings import RunSettings
+from runner.terminal import warn
 
 MAX_STEPS = 1000
 
@@ -237,10 +238,21 @@ def _take_run_keys(own: dict[str, Any], used: set[str]) -> dict[str, Any]:
         if name.removeprefix(PREFIX) in RunSettings.model_fields
         and not (name in used or isinstance(value, dict) or _OWN_WORD.fullmatch(f"{name}={value}"))
     ]
+    for name in own.keys() - used - {*names}:
+        _check_is_no_gate(name, own[name])
     for name in (each for each in own if each.startswith(PREFIX) and each not in names):
         advice = nearest(name, [PREFIX + each for each in RunSettings.model_fields], "remove it")
         raise Refused(f"there is no key {name!r}; {advice}")
     return {name.removeprefix(PREFIX): own.pop(name) for name in names}
+
+
+def _check_is_no_gate(name: str, value: Any) -> None:
+    """A condition that nothing reads would let a pipeline pass."""
+    if nearest(name.lower(), ["require"], "") and re.search(r"[<>]|==", str(value)):
+        advice = "a gate is written `require: [STEP.accuracy>=0.9]`"
+        if name == "require":
+            raise Refused(f"require can't be a mapping; {advice}")
+        warn(f"nothing uses the key {name}; {advice}")
 
 
 def _names_referred_to(content: dict[str, Any]) -> set[str]:

@@ -78,6 +78,6 @@ def _metric_cards(comparison: Comparison) -> Iterator[Card]:
 
 def _render(template: str, **values: object) -> str:
     # The page's policy lets this one script run, and nothing load.
-    script = (resources.files("runner.reports") / "templates" / "page.js").read_text()
+    script = (resources.files("runner.reports") / "templates" / "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return templates().get_template(template).render(script=script, digest=digest, **values)

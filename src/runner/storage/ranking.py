@@ -38,7 +38,7 @@ class Job:
     error: str | None = None
     metrics: dict[str, int | float] = field(default_factory=dict)
     unmet: list[str] = field(default_factory=list)
-    """The requirements that it missed, if that is the only reason why it failed."""
+    """The requirements that it missed, if that is its only fault. `loss<inf` if it diverged."""
     other_code: list[str] = field(default_factory=list)
     """The sources that it read in another form than the sweep began with."""
     seconds: float | None = None
@@ -203,7 +203,7 @@ def _leader(
         return Verdict("No ranking: name a metric with objective=min:NAME or objective=max:NAME.")
     name, sign = objective.metric, 1 if objective.better == "higher" else -1
     whole = [(i, p) for i, p in enumerate(points) if p.succeeded and not p.stopped_at]
-    sound = [i for i, p in whole if not (p.failed or p.other_code)]
+    sound = [i for i, p in whole if not (p.failed or p.unmet or p.other_code)]
     spreads = {i: points[i].metrics[name] for i in sound if name in points[i].metrics}
     if len(spreads) < len(sound):
         who = f"{len(sound) - len(spreads)} of the points didn't measure"

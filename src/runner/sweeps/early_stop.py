@@ -33,7 +33,8 @@ class ObjectiveCurve:
 
     @classmethod
     def of(cls, points: Sequence[tuple[Number, Number]], better: str) -> "ObjectiveCurve":
-        by_step, sign = dict(points), -1 if better == "higher" else 1
+        # Of the values at one step the first counts, since a live job may not have the others yet.
+        by_step, sign = dict(reversed(points)), -1 if better == "higher" else 1
         steps = sorted(by_step)
         return cls(steps, [sign * by_step[step] for step in steps])
 

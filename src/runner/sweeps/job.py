@@ -156,7 +156,17 @@ class JobFunction:
             warn(f"{result.record.name} read another {other_code[0]} than the sweep began with")
         if result.record.status == "stopped" and (objective := self.plan.objective):
             job = replace(job, stopped_at=max(curve_of(result.record, objective).steps, default=0))
-        return replace(with_record(job, result.record), other_code=other_code), result
+        job = replace(with_record(job, result.record), other_code=other_code)
+        return replace(job, unmet=job.unmet or self._divergence(result.record)), result
+
+    def _divergence(self, run: Record) -> list[str]:
+        """A found curve that ends as NaN fails no run, but its point has lost."""
+        objective = self.plan.objective
+        if run.status != "succeeded" or not objective or objective.metric in run.metrics:
+            return []
+        last = (value for _, value in run.curve(objective.curve)[-1:])
+        bounds = (">-inf" if value < 0 else "<inf" for value in last if not abs(value) < math.inf)
+        return [objective.metric + bound for bound in bounds]
 
     def _judge(self, job: Job) -> Judge | None:
         rule, objective = self.plan.early_stop, self.plan.objective

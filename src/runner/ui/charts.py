@@ -84,7 +84,7 @@ def chart_lines(root: Root, curves: Curves, address: ViewAddress) -> dict[str, A
     runs = _runs(root, address)
     spans = max(100, min(600, 6000 // max(len(runs), 1)))
     reading = _Reading(root, curves, address)
-    drawn = []
+    drawn: list[dict[str, Any]] = []
     for entry in legend_of(runs, bool(address.text("bands"))):
         if not (raw := [each for each in map(reading.curve, entry.runs) if each and each.xs]):
             continue

@@ -86,3 +86,11 @@ def test_a_run_in_which_nothing_is_found_loads_no_reader(write, tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     loaded = [name for name in printed.split() if name.startswith("runner.curves.")]
     assert loaded == ["runner.curves.discovery"]
+
+
+def test_a_point_whose_found_objective_diverged_loses(typed, write, tmp_path):
+    write({"t.sh": 'printf "epoch,loss\\\\n0,9\\\\n1,$1\\\\n" > "$RUNNER_FILES/metrics.csv"'})
+    done = typed("-m", "x=2,1,nan", "objective=min:loss", "--", "sh", "t.sh", "{x}")
+    verdict = Sweep.load(tmp_path / "outputs/sweeps/v0001").verdict
+    assert (done.returncode, verdict.best) == (0, 1)
+    assert "Ruled out by loss<inf: 1 of 3" in verdict.text

@@ -110,3 +110,40 @@ def test_closed_streams_stop_nothing(typed):
     script = "runner -- echo a >&- <&- && runner ls >&- && runner -- echo b 2>&-"
     done = subprocess.run(script, shell=True, capture_output=True, text=True)
     assert (done.returncode, record_in(done.stdout)["status"]) == (0, "succeeded"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("odd", "requirement", "status"),
+    [
+        (math.inf, "max(x)<10", "failed"),
+        (math.nan, "max(x)<10", "failed"),
+        (math.nan, "min(x)>=0", "failed"),
+        (-math.inf, "max(x)<10", "succeeded"),
+        (math.nan, "min(x)<2", "succeeded"),
+    ],
+)
+def test_a_bound_on_every_point_is_missed_by_one_that_blew_up(run_task, odd, requirement, status):
+    record = run_task(logging({"x": 1}, {"x": odd}, {"x": 1}), {"require": requirement})
+    assert (record.status, record.requirements[0]["met"]) == (status, status == "succeeded")
+
+
+def test_a_gate_that_only_the_resumed_run_measured_says_so(typed, write):
+    write({"t.sh": """echo "{\\"$NAME\\": 1}" >> "$RUNNER_METRICS" """})
+    typed("--", "env", "NAME=acc", "sh", "t.sh")
+    write({"t.sh": """echo '{"loss": 1}' >> "$RUNNER_METRICS" """})
+    done = typed("resume", *Path("outputs").glob("*/v0001"), "require=[acc>0,loss>0]")
+    assert ["required acc is" in done.stderr, "required loss" in done.stderr] == [True, False]
+
+
+def test_a_condition_that_a_pipeline_would_ignore_is_named(typed, write):
+    steps = "steps: {s: {command: 'true'}}\n"
+    write({"a.yaml": steps + "require: {s.acc: '>=0.9'}", "b.yaml": steps + "requires: s.acc>=1"})
+    assert "require can't be a mapping" in typed("a.yaml").stderr
+    assert "nothing uses the key requires" in typed("b.yaml").stderr
+
+
+def test_a_sweep_ends_in_an_ascii_locale_and_in_each_rank_with_a_warning(cli):
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    rank = {"RANK": "0", "WORLD_SIZE": "2"}
+    done = cli("-m", "task=score", "x=1,2", env=os.environ | locale | rank)
+    assert (done.returncode, "each rank makes a sweep" in done.stderr) == (0, True)

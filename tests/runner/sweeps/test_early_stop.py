@@ -150,3 +150,12 @@ def test_it_needs_an_objective_and_warns_of_one_without_a_curve(typed, write, tm
     done = typed("-m", "fit.py:fit", "x=1,2", *keys)
     assert (done.returncode, "loss has no curve" in done.stderr) == (0, True)
     assert "stopped at" not in done.stderr
+
+
+def test_a_job_in_its_first_epoch_is_held_against_the_others_first():
+    def curve(offset, epochs):
+        losses = [(n % 4, offset + 10 / (n + 1)) for n in range(4 * epochs)]
+        return ObjectiveCurve.of(losses, "lower")
+
+    others = [curve(2, epochs=5), curve(3, epochs=5)]
+    assert [is_behind("median", curve(q, epochs=1), 1, others, 1) for q in (1, 4)] == [False, True]
