@@ -98,9 +98,9 @@ def _without_titles(
         cells = _cells(line[:_MAX_LINE], _separator(line))
         is_data = any(extension(c) in EXTENSIONS or URL.match(c) or exists(c) for c in cells)
         if is_data or line.count('"') % 2:
-            between = (each for _, each in head[header + 1 : place] if not _is_blank(each, exists))
-            if names_images and all(_is_subheader(each, cells) for each in between):
-                return [head[header], *head[place:]]
+            between = [each for each in head[header + 1 : place] if not _is_blank(each[1], exists)]
+            if names_images and all(_is_subheader(text, cells) for _, text in between):
+                return [each for each in head[header:] if each not in between]
             break
         names = {cell.lower() for cell in cells}
         named = any(PATH_COLUMN.fullmatch(name) or URL_COLUMN.fullmatch(name) for name in names)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 
 from omegaconf import DictConfig, flag_override
@@ -250,8 +251,8 @@ def _end(sweep: Sweep, plan: SweepPlan, signal_number: int | None) -> Sweep:
         for warning in dict.fromkeys(each for run in runs for each in run.warnings):
             warn(warning)
     # Only a script's own parser tells that a flag such as `-k` takes a credential.
-    for run in (run for run in runs if len(run.command) == len(sweep.command)):
-        words = zip(sweep.command, run.command, strict=True)
+    for run in (run for run in runs if run.sweep == sweep.name):
+        words = zip_longest(sweep.command, run.command[: len(sweep.command)], fillvalue="")
         sweep = replace(sweep, command=[new if MASK in new else old for old, new in words])
     wanted = plan.objective if plan.needs_objective else None
     failed = (
