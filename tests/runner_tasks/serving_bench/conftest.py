@@ -1,3 +1,4 @@
+import gc
 import json
 
 import pytest
@@ -30,3 +31,11 @@ def chat(run_task):
             return run_task("serving_bench", given | settings), requests
 
     return chat
+
+
+@pytest.fixture(autouse=True)
+def without_pauses():
+    """The mocks run in this process, and collecting all that pytest holds would delay a reply."""
+    gc.freeze()
+    yield
+    gc.unfreeze()

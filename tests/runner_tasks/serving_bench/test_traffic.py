@@ -112,12 +112,12 @@ def test_a_freeze_shows_in_the_gaps_and_the_report_draws_the_figures(chat, cli):
     def reply(_request):
         if (number := next(numbers)) == 7:
             return
-        time.sleep(0.9 if number < 2 else 0)
+        time.sleep(2 if number < 2 else 0)
         yield from spaced(0.05, *map(delta, "abcde"))
         yield from spaced(0.6, delta("f"))
         yield from (usage(6, given=9), DONE)
 
-    numbers, bounds = count(), {"ttft_ms": 600, "tpot_ms": 300}
+    numbers, bounds = count(), {"ttft_ms": 1700, "tpot_ms": 600}
     with answering(lambda _: VLLM) as (metrics, _):
         keys = {"goodput": bounds, "server.metrics": metrics.removeprefix("json+")}
         record, _ = chat(reply, requests=8, threads=8, max_error_rate=0.2, **keys)
@@ -130,7 +130,7 @@ def test_a_freeze_shows_in_the_gaps_and_the_report_draws_the_figures(chat, cli):
     requests = rows(record, "requests")
     assert sorted(row["sample"] for row in requests) == [*range(1, 9)]
     good = [row for row in requests if not row["error"]]
-    assert sorted(row["ttft_ms"] > 900 for row in good) == [False] * 5 + [True] * 2
+    assert sorted(row["ttft_ms"] > 2000 for row in good) == [False] * 5 + [True] * 2
     assert [(row["input_tokens"], row["output_tokens"]) for row in good] == [(9, 6)] * 7
     assert rows(record, "server_metrics")[-1]["queued"] == 5
     page = (cli.cwd / cli("report", str(record.path)).stdout.strip()).read_text()
