@@ -117,7 +117,7 @@ def test_a_freeze_shows_in_the_gaps_and_the_report_draws_the_figures(chat, cli):
         yield from spaced(0.6, delta("f"))
         yield from (usage(6, given=9), DONE)
 
-    numbers, bounds = count(), {"ttft_ms": 1700, "tpot_ms": 600}
+    numbers, bounds = count(), {"ttft_ms": 1700, "tpot_ms": 300}
     with answering(lambda _: VLLM) as (metrics, _):
         keys = {"goodput": bounds, "server.metrics": metrics.removeprefix("json+")}
         record, _ = chat(reply, requests=8, threads=8, max_error_rate=0.2, **keys)
