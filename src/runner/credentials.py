@@ -12,6 +12,11 @@ ISSUED = re.compile(
     r"|sk-(?=[\w-]*[A-Z])[\w-]{32,}|xox[abprs]-\d[\w-]{20,}|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}\b)"
 )
 """The tokens that services hand out, by the prefixes that they give them to be recognised by."""
+ISSUED_PREFIXES = (
+    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
+    *("sk-", "xox", "AIza", "AKIA", "ASIA"),
+)
+"""Each match of `ISSUED` starts with one of these, which are quicker to search for."""
 
 _HOLDERS = (
     r"access|account|admin|anthropic|api|app|auth|aws|azure|bearer|bot|client|cohere|comet|db"

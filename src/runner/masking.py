@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from .credentials import ISSUED, is_credential, is_reference, is_words
+from .credentials import ISSUED, ISSUED_PREFIXES, is_credential, is_reference, is_words
 
 MASK = "***"
 
@@ -26,10 +26,6 @@ _ASSIGNED_ENDS = ("token=", "secret=", "password=", "passwd=", "pwd=", "key=")
 _ASSIGNED = re.compile(
     rf"(?i)((?<![\w.-])([\w.-]{{0,60}}(?:{'|'.join(_ASSIGNED_ENDS)}))(['\"]?))"
     r"((?<=['\"])[^'\"\r\n]+(?=\3)|\$?\{[^}\r\n]*\}|[^\s'\";&]+)"
-)
-_ISSUERS = (
-    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
-    *("sk-", "xox", "AIza", "AKIA", "ASIA"),
 )
 _ANY_OPTION = re.compile(r"-[-uhH]")
 _HEADER_OPTION = re.compile(rf"(-(?i:(?:H|-header)[ =]?['\"]{_NAME}): *)[^'\"\r\n]+")
@@ -75,7 +71,7 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
         text = _AUTHORIZATION.sub(_hide, text)
     if "=" in text and any(end in lower for end in _ASSIGNED_ENDS):
         text = _ASSIGNED.sub(_hide_assigned, text)
-    if any(prefix in text for prefix in _ISSUERS):
+    if any(prefix in text for prefix in ISSUED_PREFIXES):
         text = ISSUED.sub(MASK, text)
     return text
 

@@ -14,7 +14,8 @@ import msgspec
 import xxhash
 
 from runner.errors import Refused
-from runner.storage.files import replacing, sync, write_atomically
+from runner.storage.files import replacing, sync
+from runner.storage.json_files import write_json
 from runner.storage.stats import Stat, fields_of, has_changed
 
 
@@ -76,7 +77,7 @@ def combined(files: Mapping[str, Checksum]) -> str:
 
 
 def write_manifest(run: Path, files: Mapping[str, Checksum]) -> None:
-    write_atomically(run / "manifest.json", json.dumps(msgspec.to_builtins(files)) + "\n")
+    write_json(run / "manifest.json", files)
 
 
 def read_manifest(run: Path) -> dict[str, Checksum]:

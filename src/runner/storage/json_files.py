@@ -1,4 +1,4 @@
-"""The small JSON files that lie beside a run's record, and that a run can do without."""
+"""The JSON files that lie beside the record of a run or a sweep."""
 
 import json
 from contextlib import suppress

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from runner.errors import Refused
-from runner.storage.files import write_atomically
+from runner.storage.json_files import write_json
 from runner.storage.liveness import is_live
 from runner.storage.ranking import Job, Objective, Point, Verdict, points_of, rank
 from runner.storage.record import LIVE, Record, RecordedCode, Status, derived_id, read_record
@@ -130,4 +130,4 @@ def read_job(sweep: Path, order: str) -> Job | None:
 
 def write_job(sweep: Path, order: str, job: Job) -> None:
     """Stores a job's state. The job calls this, wherever it runs, when it starts and ends."""
-    write_atomically(sweep / JOBS / f"{order}.json", json.dumps(msgspec.to_builtins(job)))
+    write_json(sweep / JOBS / f"{order}.json", job)
