@@ -23,7 +23,7 @@ class FinalMetrics:
 
 
 def final_metrics(
-    plan: Plan, returned: object, run: Record, resumed: Record | None = None
+    plan: Plan, returned: object, run: Record, resumed: Record | None
 ) -> FinalMetrics:
     """A last value that is no finite number is left out, and no earlier one takes its place."""
     curves = run.path / run.curves if run.curves and (run.path / run.curves).is_file() else None

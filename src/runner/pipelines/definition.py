@@ -248,7 +248,7 @@ def _take_run_keys(own: dict[str, Any], used: set[str]) -> dict[str, Any]:
 
 def _check_is_no_gate(name: str, value: Any) -> None:
     """A condition that nothing reads would let a pipeline pass."""
-    if nearest(name.lower(), ["require"], "") and re.search(r"[<>]|==", str(value)):
+    if re.search(r"[<>]|==", str(value)) and nearest(name.lower(), ["require"], ""):
         advice = "a gate is written `require: [STEP.accuracy>=0.9]`"
         if name == "require":
             raise Refused(f"require can't be a mapping; {advice}")

@@ -97,10 +97,10 @@ def chart_lines(root: Root, curves: Curves, address: ViewAddress) -> dict[str, A
             line["raw"] = lines.thinned(raw[0], window, spans) if weight else None
         drawn.append(line | {"key": printable(entry.runs[0].name)})
     axis = "seconds" if address.text("usage") or address.text("x") == "time" else "step"
-    lowest = min((y for line in drawn for y in line.get("low", line["y"])), default=1)
-    hidden = " A log scale leaves out values of zero or less."
-    note = reading.note + hidden * bool(address.text("log") and lowest <= 0)
-    return {"lines": drawn, "axis": axis, "note": note.strip()}
+    note = reading.note
+    if address.text("log") and any(y <= 0 for line in drawn for y in line.get("low", line["y"])):
+        note = f"{note} A log scale leaves out values of zero or less.".strip()
+    return {"lines": drawn, "axis": axis, "note": note}
 
 
 class _Reading:

@@ -89,7 +89,7 @@ class Voc(Annotated):
                 objects["category"] = [label_of(name, classes, dataset.classes) for name in names]
             row.columns = json.dumps(each).encode() if each else b""
         listing.rows = [row for row, _ in pairs]
-        listing.warnings += [*_warnings(pairs, bool(dataset.splits)), *_unread_masks(files)]
+        listing.warnings += [*_warnings(pairs, bool(dataset.splits)), *_unread_masks(others)]
         listing.rows += _orphans(members, () if root else list(unused.values()))
         listing.class_lists += [classes] if classes else []
         return listing
@@ -211,8 +211,8 @@ def _warnings(pairs: Sequence[tuple[Row, dict[str, Any]]], has_splits: bool) -> 
         yield f"{plural(len(loose), 'image is', 'images are')} in no split: {loose[0]}"
 
 
-def _unread_masks(files: Sequence[File]) -> Iterator[str]:
-    folders = {folder_of(file) for file in files if is_image_file(file) and not _is_photo(file)}
+def _unread_masks(not_photos: dict[str, File]) -> Iterator[str]:
+    folders = {folder_of(file) for file in not_photos.values() if is_image_file(file)}
     for folder in sorted(folders):
         if base_of(folder) not in _MASK_FIELDS:
             yield f"the masks in {folder} are left out; to read them, name it SegmentationClass"

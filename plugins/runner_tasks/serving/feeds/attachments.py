@@ -75,7 +75,8 @@ def files_to_upload(source: Input) -> list[File]:
     files = [file for file in source.files() if _kind(file) not in _LINES]
     endings = set(map(_kind, files))
     if any(media_type(f"a.{ending}").startswith(("audio/", "video/")) for ending in endings):
-        files = [file for file in files if not file.listed or _kind(file) not in _SIDECARS - {""}]
+        beside = _SIDECARS - {""}
+        files = [file for file in files if not file.listed or _kind(file) not in beside]
     is_dataset = endings & _TARS or (endings & EXTENSIONS and endings <= EXTENSIONS | _SIDECARS)
     is_lines = len(files) == 1 and not files[0].listed and endings <= {"txt", ""}
     is_pipe = any(file.stamp is None and not _ending(file.name) for file in files)

@@ -58,5 +58,6 @@ class AllResults(_Document):
         for file in self.path.parent.glob("*_results.json"):
             if file != self.path and (results := read_json(file, dict[str, Any])):
                 (older if file.stat().st_mtime_ns < self.began_ns else newer).update(results)
-        own = {name: value for name, value in document.items() if name not in older - newer}
+        stale = older - newer
+        own = {name: value for name, value in document.items() if name not in stale}
         return [{"epoch": 0, **own}]  # An evaluation alone has no epoch.
