@@ -119,9 +119,10 @@ def test_a_live_run_grows_and_takes_nothing_from_its_watcher(site, page, trainin
         drag_across(page, 0.2, 0.4)
         drawn(page, "lines[0].x.length < 30")
         zoom = page.evaluate("document.querySelector('#chart-loss .plot').layout.xaxis.range")
+        expect(page.locator("#chart-Memory")).to_be_attached()  # With it the page can scroll.
         page.get_by_text("Note", exact=True).click()
         page.get_by_label("Note").press_sequentially("half a th")
-        page.evaluate("scrollTo(0, 60)")
+        assert page.evaluate("scrollTo(0, 60), scrollY") == 60
 
         with page.expect_response(re.compile("/lines.*name=loss")):
             go_to(200)
@@ -135,7 +136,6 @@ def test_a_live_run_grows_and_takes_nothing_from_its_watcher(site, page, trainin
         page.get_by_role("button", name="Reset zoom").click()
         drawn(page, "lines[0].x.length === 200")
 
-        expect(page.locator("#chart-Memory")).to_be_attached()
         usage = site.outputs / "watched/v0001/.usage.jsonl"
         wait_until(lambda: '"reached.loss": 200' in usage.read_text())
         page.get_by_label("Horizontal axis").select_option("time")
