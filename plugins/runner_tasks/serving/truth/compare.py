@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 from math import inf
 from typing import Any, NamedTuple
@@ -43,11 +43,7 @@ class Tolerance:
 
     def of(self, output: str) -> "Tolerance":
         """Returns the rules for one output."""
-        if output in self.named:
-            return Tolerance(self.named[output], name=output)
-        if self.top1 and output.endswith(tuple(f".*.{key}" for key in ID_KEYS)):
-            return replace(self, ordered=True)
-        return self
+        return Tolerance(self.named[output], name=output) if output in self.named else self
 
     def allowed(self, truth: Any) -> Any:
         """Returns by how much a number, or each of an array, may be off."""
@@ -123,7 +119,9 @@ def _is_same(one: Any, other: Any) -> bool:
 
 
 def holds_ids(name: str, answer: Mapping[str, Any]) -> bool:
-    """Says whether a row of integers is ids, and not scores: by its name, or scores beside it."""
+    """Says whether a row is ids, and not scores: by its name, or as integers beside scores."""
+    if name.endswith(tuple(f".*.{key}" for key in ID_KEYS)):
+        return True
     ids = numbers_in(answer[name])
     if ids is None or ids.dtype.kind not in "iu" or ids.size < 2:
         return False
