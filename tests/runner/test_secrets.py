@@ -1,15 +1,17 @@
 """A secret is planted by every route, every command is run, and every byte is searched."""
 
+import json
 import os
 import pickle
 import subprocess
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 import yaml
 
 from runner.secrets import Secrets
-from tests.support.watching import record_in
+from tests.support.watching import record_in, wait_until
 
 PROJECT = {
     "app.py": """
@@ -177,3 +179,12 @@ def test_a_dotenv_file_and_a_scripts_odd_flags_leave_no_secret(typed, write, tmp
     assert [
         f for f in files if b"hunter2" in f.read_bytes() and b"argparse" not in f.read_bytes()
     ] == []
+
+
+def test_a_sweep_loses_a_parsers_secret_while_its_first_job_runs(cli, write, tmp_path):
+    write({"a.py": dedent(PROJECT["plain.py"]) + "import time; time.sleep(600)"})
+    sweep = cli.start("-m", "seed=1,2", "a.py", "-k", "hunter2sweep")
+    file = tmp_path / "outputs/sweeps/v0001/sweep.json"
+    wait_until(lambda: file.exists() and "hunter2" not in file.read_text())
+    assert sweep.poll() is None
+    assert json.loads(file.read_text())["command"][-3:] == ["a.py", "-k", "***"]

@@ -68,6 +68,8 @@ class Origin:
     started: datetime = field(default_factory=now)
     """When it was asked for, which may be long before its code has loaded."""
     on_start: Callable[[Record], None] | None = None
+    on_masked: Callable[[Secrets], None] | None = None
+    """Is called when `command` proves to hold a further credential."""
     step: TracedStep | None = None
     observation: "Observation | None" = None
     """Of this process, where it was started to run a plugin's task as a step."""
@@ -184,6 +186,8 @@ class Recorder:
             self._masked = count, record.settings
         self.record = _masked(record, self.secrets)
         write_record(self.record, record.path / "run.json")
+        if self.origin.on_masked and self.record.command != record.command:
+            self.origin.on_masked(self.secrets)
 
     def warn(self, text: str) -> None:
         """Tells the user something that the record should keep."""

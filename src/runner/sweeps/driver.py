@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import zip_longest
 from pathlib import Path
 
 from omegaconf import DictConfig, flag_override
@@ -19,7 +18,6 @@ from runner.errors import Refused, describe
 from runner.execution.kept_code import keep_code
 from runner.guest.imports import source_of_runner
 from runner.libraries.installed import DISTRIBUTION
-from runner.masking import MASK
 from runner.overlay import in_project
 from runner.preflight.target import Target
 from runner.reports.pages import sweep_page
@@ -29,7 +27,7 @@ from runner.storage.directory import claim_version, group_writable, point_link, 
 from runner.storage.files import write_atomically
 from runner.storage.liveness import keep_alive, this_process
 from runner.storage.ranking import Job, Objective, is_unmeasured, sweep_failed
-from runner.storage.record import Record, Status, now, write_record
+from runner.storage.record import Record, Status, now, read_record, write_record
 from runner.storage.sweep import JOBS, Sweep, write_job
 from runner.sweeps.early_stop import lacks_curves, telling_optuna
 from runner.sweeps.job import JobFunction, Launcher, job_key
@@ -52,7 +50,7 @@ def plan_sweep(target: Target, overrides: Sequence[str], resumes: Sweep | None) 
         raise Refused("early_stop needs a metric to go by; add objective=min:NAME or max:NAME")
     if plan.early_stop_after is not None and not plan.early_stop:
         warn("early_stop_after counts only with early_stop=median or early_stop=asha")
-    if ranks.launch() and not any(each.lower().endswith("join=false") for each in overrides):
+    if ranks.launch() and plan.join:
         warn(
             "each rank makes a sweep and runs of its own; for one, start runner once, as in "
             "`runner -m lr=0.1,0.01 -- torchrun ... lr={lr}`"
@@ -246,14 +244,11 @@ def _end(sweep: Sweep, plan: SweepPlan, signal_number: int | None) -> Sweep:
     if plan.early_stop and plan.objective and lacks_curves(sweep.path, sweep.jobs, plan.objective):
         name = plan.objective.metric
         warn(f"early_stop stopped nothing, since {name} has no curve; log it as the job goes")
-    runs = _last_runs(sweep)
     if plan.objective and is_unmeasured(sweep.points, plan.objective) and plan.jobs > 1:
-        for warning in dict.fromkeys(each for run in runs for each in run.warnings):
+        for warning in dict.fromkeys(each for run in _last_runs(sweep) for each in run.warnings):
             warn(warning)
-    # Only a script's own parser tells that a flag such as `-k` takes a credential.
-    for run in (run for run in runs if run.sweep == sweep.name):
-        words = zip_longest(sweep.command, run.command[: len(sweep.command)], fillvalue="")
-        sweep = replace(sweep, command=[new if MASK in new else old for old, new in words])
+    with suppress(Refused):  # A job may have masked more of the command.
+        sweep = replace(sweep, command=read_record(Sweep, sweep.path, "sweep.json").command)
     wanted = plan.objective if plan.needs_objective else None
     failed = (
         sweep.error or sweep_failed(sweep.jobs) or (wanted and is_unmeasured(sweep.points, wanted))

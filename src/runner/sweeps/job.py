@@ -29,12 +29,13 @@ from runner.execution.recorder import Origin
 from runner.plugins.keys import PREFIX
 from runner.preflight.target import Target
 from runner.processes import ForgivingStream, outliving_readers
+from runner.secrets import Secrets
 from runner.signals import Interrupted, ending_with_parent
 from runner.storage.directory import group_writable
 from runner.storage.ranking import Job, label_of
-from runner.storage.record import Record
+from runner.storage.record import Record, read_record, write_record
 from runner.storage.store import Store
-from runner.storage.sweep import order_of, read_job, with_record, write_job
+from runner.storage.sweep import Sweep, order_of, read_job, with_record, write_job
 from runner.sweeps.early_stop import Judge, curve_of
 from runner.sweeps.plan import SweepPlan
 from runner.terminal import echo, warn
@@ -144,6 +145,7 @@ class JobFunction:
                     brief=True,
                     judge=self._judge(job),
                     on_start=lambda record: self.store(request, round_, with_record(job, record)),
+                    on_masked=self._mask_command,
                 )
                 overrides = [*self.hydra_overrides, *request.overrides, *place]
                 configuration = target.configure([*overrides, *target.overrides(timed, False)])
@@ -158,6 +160,12 @@ class JobFunction:
             job = replace(job, stopped_at=max(curve_of(result.record, objective).steps, default=0))
         job = replace(with_record(job, result.record), other_code=other_code)
         return replace(job, unmet=job.unmet or self._divergence(result.record)), result
+
+    def _mask_command(self, secrets: Secrets) -> None:
+        """Only a script's own parser tells that a flag such as `-k` takes a credential."""
+        sweep = read_record(Sweep, self.sweep, "sweep.json")
+        if (command := secrets.words(sweep.command)) != sweep.command:
+            write_record(replace(sweep, command=command), self.sweep / "sweep.json")
 
     def _divergence(self, run: Record) -> list[str]:
         """A found curve that ends as NaN fails no run, but its point has lost."""

@@ -45,6 +45,7 @@ class SweepPlan:
     """How many of those differ in more than a seed; 0 where that isn't known."""
     repeat: int
     jobs: int
+    join: bool
     objective: Objective | None
     needs_objective: bool
     """Whether the sweep has failed without it. A task's default may be a rate that reuse omits."""
@@ -119,6 +120,7 @@ def check(target: Target, overrides: Sequence[str], config: DictConfig) -> Sweep
         repeat=ours.repeat,
         needs_objective=bool(ours.objective) or not is_grid,
         jobs=ours.jobs,
+        join=ours.join,
         objective=objective_of(ours.objective, metrics),
         metrics=metrics,
         deterministic=all(task.deterministic for task in tasks),

@@ -147,3 +147,5 @@ def test_a_sweep_ends_in_an_ascii_locale_and_in_each_rank_with_a_warning(cli):
     rank = {"RANK": "0", "WORLD_SIZE": "2"}
     done = cli("-m", "task=score", "x=1,2", env=os.environ | locale | rank)
     assert (done.returncode, "each rank makes a sweep" in done.stderr) == (0, True)
+    done = cli("-m", "task=score", "x=1,2", "join=0", env=os.environ | rank)
+    assert (done.returncode, "each rank makes a sweep" in done.stderr) == (0, False)
