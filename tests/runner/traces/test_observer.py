@@ -86,7 +86,11 @@ for name in ("open", "access", "opendir", "unlink", "mkdir", "chdir"):
             print(name, len(path), getattr(c, name)(path, 0) in (-1, 0), ctypes.get_errno())
 print(c.open(None, 0), ctypes.get_errno(), c.stat(None, None), c.access(None, 0))
 os.umask(0); print(oct(os.fstat(os.open(f"new{os.getpid()}", os.O_CREAT, 0o641)).st_mode))
-signal.signal(signal.SIGALRM, lambda *_: open("file").close())
+def on_alarm(*_, turn=threading.Lock()):
+    if turn.acquire(blocking=False):  # Alarms can come faster than opens end, and would nest.
+        open("file").close()
+        turn.release()
+signal.signal(signal.SIGALRM, on_alarm)
 signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
 def work():
     for number in range(2000): os.path.exists(f"{threading.get_ident()}/{number}")
