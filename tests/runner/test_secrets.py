@@ -181,6 +181,25 @@ def test_a_dotenv_file_and_a_scripts_odd_flags_leave_no_secret(typed, write, tmp
     ] == []
 
 
+def test_a_secret_that_was_glued_to_its_flag_is_asked_for_by_that_flag(typed, write, tmp_path):
+    script = """
+        import argparse
+        from runner import log_metrics
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--out")
+        parser.add_argument("-p", "--password")
+        log_metrics({"length": len(parser.parse_args().password)})
+        """
+    write({"a.py": script})
+    typed("a.py", "--out", "x", "-phunter2glued")
+    assert "give p=... again" in typed("rerun", "a/v0001").stderr
+    for name in ("p", "password"):
+        run = record_in(typed("rerun", "a/v0001", f"{name}=hunter2again").stdout)
+        assert run["metrics"] == {"length": 12} and run["settings"]["out"] == "x"
+    files = [file for file in (tmp_path / "outputs").rglob("*") if file.is_file()]
+    assert [file for file in files if b"hunter2" in file.read_bytes()] == []
+
+
 def test_a_sweep_loses_a_parsers_secret_while_its_first_job_runs(cli, write, tmp_path):
     write({"a.py": dedent(PROJECT["plain.py"]) + "import time; time.sleep(600)"})
     sweep = cli.start("-m", "seed=1,2", "a.py", "-k", "hunter2sweep")

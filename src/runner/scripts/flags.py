@@ -3,17 +3,20 @@
 import math
 import os
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
 
 from runner.errors import Refused
+from runner.masking import MASK
 from runner.storage.requirements import as_number
 from runner.terminal import format_value
 
 _FLAG = re.compile(r"--?[A-Za-z_][\w.-]*")
-_NAMED = re.compile(r"[-+]{0,2}[A-Za-z_][\w.-]*=")
+_NAMED = re.compile(rf"[-+]{{0,2}}[A-Za-z_][\w.-]*=|-[A-Za-z](?={re.escape(MASK)}$)")
+"""What stands before a value in its word. Of `-pSECRET`, only the masked form shows that."""
 
 Flags = Mapping[str, Mapping[str, Any]]
 Options = Mapping[str, Flags]
@@ -124,27 +127,36 @@ class _Group:
 
 def _groups(words: Sequence[str], options: Options) -> list[_Group]:
     known = {flag: how for flags in options.values() for flag, how in flags.items()}
-    groups = [_Group("", [])]
-    for place, word in enumerate(words):
-        last, (flag, equals, _) = groups[-1], word.partition("=")
-        is_flag = flag in known or _FLAG.fullmatch(flag)
+    groups, waiting = [_Group("", [])], deque(words)
+    while waiting:
+        last, word = groups[-1], waiting.popleft()
         if word == "--":
-            return [
-                *groups[1:],
-                _Group(word, [word]),
-                *(_Group("", [w]) for w in words[place + 1 :]),
-            ]
-        if last.needs > 0 or (last.room and not is_flag):
+            return [*groups[1:], _Group(word, [word]), *(_Group("", [w]) for w in waiting)]
+        flag, rest = _split_flag(word, known)
+        if last.needs > 0 or (last.room and not flag):
             last.words.append(word)
             last.needs, last.room = last.needs - 1, last.room - 1
-        elif is_flag:
-            # argparse takes any start of a flag for it.
-            flag = flag if flag in known else next((k for k in known if k.startswith(flag)), flag)
-            least, most = (0, 0) if equals else known.get(flag, {}).get("takes", (0, 0))
-            groups.append(_Group(flag, [word], least, math.inf if most is None else most))
+        elif "sets" in known.get(flag, {}) and f"-{rest[:1]}" in known:  # as in `-vq`
+            groups.append(_Group(flag, [flag]))
+            waiting.appendleft(f"-{rest}")
         else:
-            groups.append(_Group("", [word]))
+            least, most = (0, 0) if rest else known.get(flag, {}).get("takes", (0, 0))
+            groups.append(_Group(flag, [word], least, math.inf if most is None else most))
     return groups[1:]
+
+
+def _split_flag(word: str, known: Flags) -> tuple[str, str]:
+    """Returns the flag that a word starts with, if any, and what else it holds, as `-b64` does."""
+    name = word.partition("=")[0]
+    if name in known:
+        return name, word.removeprefix(name)
+    is_flag = _FLAG.fullmatch(name)
+    # argparse takes any start of a flag for it.
+    if is_flag and (whole := next((each for each in known if each.startswith(name)), "")):
+        return whole, word.removeprefix(name)
+    if word[:2] in known:
+        return word[:2], word[2:]
+    return name if is_flag else "", ""
 
 
 def _gives(group: _Group, value: object) -> bool:

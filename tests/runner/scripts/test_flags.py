@@ -108,3 +108,31 @@ def test_the_flags_typed_are_settings_by_themselves():
 def test_a_switch_takes_only_true_or_false():
     with pytest.raises(Refused, match="on is set by --on or -no; give it true or false"):
         with_option([], "on", "3", argparse_flags(parser()))
+
+
+def test_short_flags_may_share_a_word_with_each_other_and_with_a_value():
+    rng, reader = random.Random(2), argparse.ArgumentParser()
+    reader.add_argument("data")
+    reader.add_argument("-v", "--verbose", action="store_true")
+    reader.add_argument("-q", "--quiet", action="store_true")
+    reader.add_argument("-o", "--out")
+    reader.add_argument("-I", "--include", action="append")
+    reader.add_argument("--many", nargs="+")
+    flags = argparse_flags(reader)
+    groups = ["-vq", "-vo x", "-qvo4", "-o/a=b", "-o=c", "-Ia", "-qI b", "--many x y -o/d", "-o-1"]
+    changes = [
+        ("verbose", "false", False),
+        ("quiet", "false", False),
+        ("out", "null", None),
+        ("out", "new", "new"),
+        ("include", "[c]", ["c"]),
+        ("many", "[z]", ["z"]),
+    ]
+    for _ in range(1000):
+        chosen = rng.sample(groups, rng.randrange(5))
+        chosen.insert(rng.randrange(len(chosen) + 1), "x")
+        words = " ".join(chosen).split()
+        name, text, value = rng.choice(changes)
+        expected = vars(reader.parse_args(words)) | {name: value}
+        changed = with_option(words, name, text, flags)
+        assert vars(reader.parse_args(changed)) == expected, (words, changed)
