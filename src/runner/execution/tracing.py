@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -71,6 +72,7 @@ class Tracing:
             for program in trace.unobserved:
                 counted = "; list that under the step's deps" if step else ""
                 recorder.warn(f"{program} can't be observed, so what it reads isn't known{counted}")
+            self._warn_of_strays(tracer.places.path_of(name) for name, _ in trace.written)
             if self._resuming.has_started_over or (has_succeeded and self._resuming.is_unread):
                 self._warn_of_starting_over(trace)
             elif (warning := self._starting_over()) in recorder.record.warnings:
@@ -100,6 +102,14 @@ class Tracing:
         }
         self._kept.update(new)
         _keep_code(self._recorder, tracer.places.root, new)
+
+    def _warn_of_strays(self, written: Iterable[str]) -> None:
+        folder = self._recorder.folder
+        if folder and (stray := next(filter(folder.lies_beside, written), None)):
+            self._recorder.warn(
+                f"{stray} lies beside files/ and is no part of the run; "
+                "give the code a name inside it, such as {files}/model"
+            )
 
     def _warn_of_starting_over(self, trace: Trace | None = None) -> None:
         if self._observation.sees_all and not (trace and trace.unobserved):

@@ -62,6 +62,11 @@ class WorkingFolder:
         is_same = (resumes and resumes.path) == (self.resumes and self.resumes.path)
         return is_same and self.outputs == Path(os.path.realpath(outputs))
 
+    def lies_beside(self, path: str) -> bool:
+        """Says whether a path is in `.work`, but no run's."""
+        entry = path.removeprefix(f"{self.path.parent}/").partition("/")[0]
+        return bool(entry) and not _OURS.fullmatch(entry)
+
     def attach(self, files: Path, curves: Path) -> None:
         """Makes it the `files/` of a run, and moves what has been logged so far into the run."""
         _link(self.path.with_suffix(".run"), files.parent)

@@ -41,6 +41,15 @@ def test_files_is_a_path_that_still_leads_to_the_files_after_the_run(typed):
     assert Path(argv(run)[0].removeprefix("--out=")).samefile(run / "files/argv")
 
 
+@pytest.mark.parametrize("path", ["{files}_best.pt", "{files}/../best.pt"])
+def test_a_file_saved_beside_files_is_named(typed, write, path):
+    write({"save.py": "import sys; open(sys.argv[1], 'w').write('weights')", ".work/a": ""})
+    (warning,) = record_in(typed("save.py", path).stdout)["warnings"]
+    assert Path(warning.partition(" lies beside files/")[0]).read_text() == "weights"
+    for inside in ("{files}/best.pt", ".work/best.pt"):
+        assert record_in(typed("save.py", inside).stdout)["warnings"] == []
+
+
 def test_for_another_parser_the_settings_are_the_flags_typed(typed):
     done = typed("train.py", "--batch-size", "32", "--amp", "--lr=0.1", "depth=3", "--seed", "5")
     record = record_in(done.stdout)
