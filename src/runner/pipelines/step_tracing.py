@@ -122,7 +122,8 @@ class StepTracing:
             and not self._state.change_since(resumed, earlier, self._request.runs)
         ):
             return True
-        warn(f"the step has changed since {resumed.name}, so this run won't be reused")
+        has = "has" if earlier and self._state.trace(resumed) else "may have"
+        warn(f"the step {has} changed since {resumed.name}, so this run won't be reused")
         return False
 
     def _input_specs(self) -> Iterator[str]:
