@@ -125,10 +125,10 @@ class Code:
         own.become(folder := own.path.with_name(str(run.working_folder)))
         return folder
 
-    def go_on(
+    def prepare(
         self, arguments: Sequence[Any], environment: Mapping[str, str], secrets: "Secrets"
     ) -> CodeProcess:
-        """Lets the code run. The `arguments` are a command's words, or else the guest's."""
+        """Readies the code to run. The `arguments` are a command's words, or else the guest's."""
         environment = {**environment, **secrets.variables()}
         if not self.waits:
             unbuffered = {"PYTHONUNBUFFERED": os.environ.get("PYTHONUNBUFFERED", "1")}
@@ -138,7 +138,7 @@ class Code:
         if any(loaded_with.get(name) != os.environ.get(name) for name in _FIXED_AT_IMPORT):
             self._stop()  # The code may have chosen its GPU as it was imported.
         self.load().conceal(secrets)
-        self.load().send("run", environment, *arguments)
+        self.load().send_when_followed("run", environment, *arguments)
         return self.load()
 
     def finish(self) -> list[str]:

@@ -14,6 +14,7 @@ import termios
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,7 +43,7 @@ class CodeProcess:
         observed: Observed,
         secrets: "Secrets | None" = None,
     ) -> None:
-        """Starts a command with the guest. If it `waits`, it answers questions until `go_on`."""
+        """Readies a command with the guest. One that `waits` starts now, and answers questions."""
         self.label, self.started = label, time.time()
         self.loading_s = 0.0
         self.observe = observed.observe
@@ -69,6 +70,9 @@ class CodeProcess:
         orders = [*map(os.fsencode, words)], pairs, passed, [*map(str, sys.path)]
         self._control.sendall(marshal.dumps((*orders, str(self._temporary))))
         self._answers = self._channel.makefile("rb")
+        self._release: Callable[[], None] = self._start
+        if waits:
+            self._start()
 
         # These load while the code does.
         from runner.execution.log import OutputRelay
@@ -116,11 +120,15 @@ class CodeProcess:
         with suppress(OSError):  # If the code has ended, the next answer says why.
             self._channel.sendall(f"{json.dumps([question, arguments], default=str)}\n".encode())
 
+    def send_when_followed(self, question: str, *arguments: object) -> None:
+        self._release = partial(self.send, question, *arguments)
+
     def follow(self, grace: float, on_poll: Callable[[], None]) -> None:
-        """Waits for the code to end. A signal is passed on, and raised again once it has."""
+        """Lets the code run to its end. A signal is passed on, and raised again once it has."""
         from runner.terminal import console, echo
 
         try:
+            self._release()
             console()  # It takes a moment to load, which is free now.
             for seconds in chain(_FIRST_POLLS_S, repeat(_POLL_S)):
                 if self.wait(seconds):
@@ -128,6 +136,7 @@ class CodeProcess:
                 on_poll()
         except KeyboardInterrupt as stop:
             with suppress(KeyboardInterrupt):
+                self._cancel_start()
                 self.send_signal(signal_of(stop))
                 if not self.wait(min(grace, 1)) and grace > 1:
                     echo(f"{self.label} has {grace:g} s to save; press Ctrl-C to kill it now")
@@ -150,6 +159,7 @@ class CodeProcess:
 
     def close(self) -> list[str]:
         """Kills what is left of the code, and returns the last lines that it printed."""
+        self._cancel_start()
         self.send_signal(supervisor.KILL_ALL)
         if not self.wait(_KILL_WAIT_S):
             self._supervisor.kill()
@@ -161,6 +171,15 @@ class CodeProcess:
             each.close()
         shutil.rmtree(self._temporary, ignore_errors=True)
         return lines
+
+    def _start(self) -> None:
+        with suppress(OSError):  # If the supervisor has ended, `wait` says so.
+            self._control.sendall(b"!")
+
+    def _cancel_start(self) -> None:
+        """Ends a supervisor that hasn't been told to start the code."""
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)
 
     def _answer(self) -> list[Any]:
         # A fork of the code may keep the channel open after the code has ended.

@@ -30,11 +30,14 @@ _RANKS_WAIT_S = 60
 
 
 def supervise(descriptor: int, runner: int) -> None:
-    """Runs the command that comes through the socket, and answers with how it ended."""
+    """Takes a command from the socket, runs it once a byte follows, and says how it ended."""
     os.set_inheritable(descriptor, False)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     with open(descriptor, "rb", closefd=False) as stream:
         words, environment, passed, sys.path[:], temporary = marshal.load(stream)
+        if not stream.read(1):
+            __import__("shutil").rmtree(temporary, ignore_errors=True)
+            return
     if (code := os.fork()) == 0:
         os.setpgid(0, 0)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -38,14 +38,14 @@ class OwnCode:
 
     code: Code
     arguments: Callable[[Plan, Path, Path], Sequence[object]]
-    """Takes the plan, the run's directory and its working folder; returns what `go_on` takes."""
+    """Takes the plan, the run's directory and its working folder; returns what `prepare` takes."""
 
     def join(self, plan: Plan, run: Record) -> None:
         """Runs as a further rank of another process's run. Raises `Failed` if the code fails."""
         try:
             folder = self.code.join(plan.outputs, run)
             with UserSignals() as signals:
-                process = self._go_on(plan, run, folder, {ranks.MAIN_RANK: "0"})
+                process = self._prepare(plan, run, folder, {ranks.MAIN_RANK: "0"})
                 signals.pass_to(process.send_signal)
                 process.relay.attach(run.path)
                 process.follow(plan.configuration.run_settings.grace, lambda: None)
@@ -61,7 +61,7 @@ class OwnCode:
             if active := python.other_active_environment():
                 warn(f"{active} is active, but {python.program} runs the code; add python={active}")
         own_rank = {ranks.MAIN_RANK: str(ranks.rank())}
-        process = self._go_on(plan, recorder.record, folder.path, own_rank)
+        process = self._prepare(plan, recorder.record, folder.path, own_rank)
         signals.pass_to(process.send_signal)
         recording = tracing = None
         meter = Meter(recorder.record, process.supervisor_pid, may_use_gpu=True)
@@ -91,7 +91,7 @@ class OwnCode:
         _check_ending(process, lines)
         return process.events.returned
 
-    def _go_on(self, plan: Plan, run: Record, folder: Path, more: dict[str, str]) -> CodeProcess:
+    def _prepare(self, plan: Plan, run: Record, folder: Path, more: dict[str, str]) -> CodeProcess:
         # A command may look for the run's directory above its `files/`, so it is given that link.
         files = run.path / "files" if self.code.program.kind == "command" else folder
         environment = {
@@ -104,7 +104,7 @@ class OwnCode:
         _learn_dotenv(self.code.program, plan.configuration.secrets)
         arguments = self.arguments(plan, run.path, files)
         self.code.observe(plan.configuration.run_settings.observe)
-        return self.code.go_on(arguments, environment, plan.configuration.secrets)
+        return self.code.prepare(arguments, environment, plan.configuration.secrets)
 
 
 class _Recording:

@@ -216,7 +216,6 @@ def test_a_stopped_pipeline_carries_on_from_its_finished_steps(cli, write, tmp_p
     )
     process = cli.start("flow.yaml", f"jobs={jobs}", stderr=subprocess.DEVNULL)
     wait_until((tmp_path / "outputs/b/v0001/files/half").exists)
-    wait_until((tmp_path / "outputs/b/v0001/.trace.jsonl").exists)
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(number)
     process.wait()
@@ -226,11 +225,18 @@ def test_a_stopped_pipeline_carries_on_from_its_finished_steps(cli, write, tmp_p
     assert computed(cli("flow.yaml")) == []
 
 
+def test_a_step_starts_only_once_it_has_a_trace_and_a_log(typed, write):
+    write({f"data/{number}": "" for number in range(3000)})
+    look = "cd ${RUNNER_FILES%/files} && test -e .trace.jsonl && test -e run.log"
+    write({"flow.yaml": "steps: {b: {command: sh b.sh, deps: data}}", "b.sh": look})
+    assert typed("flow.yaml").returncode == 0
+
+
 def test_a_step_resumed_without_a_trace_is_not_reused(typed, write, tmp_path):
     script = "cd $RUNNER_FILES; test -e half && exit; touch half; false"
     write({"flow.yaml": "steps: {b: {command: sh b.sh}}", "b.sh": script})
     assert typed("flow.yaml").returncode == 1
-    (tmp_path / "outputs/b/v0001/.trace.jsonl").unlink()  # as a kill in its first moment leaves it
+    (tmp_path / "outputs/b/v0001/.trace.jsonl").unlink()
     resumed = typed("resume", "flow/v0001")
     assert resumed.returncode == 0 and "may have changed since b/v0001" in resumed.stderr
     assert "b/v0003 failed" in typed("flow.yaml").stderr

@@ -162,3 +162,18 @@ def test_resuming_latest_never_passes_over_a_newer_run(typed):
         typed(f"n={status}", "--", "sh", "-c", "exit {n}")
     assert "sh/v0002 is newer and is failed" in typed("resume", "sh/latest").stderr
     assert record_in(typed("resume", "sh", "n=0").stdout)["resumed_from"] == "sh/v0002"
+
+
+@pytest.mark.parametrize("where", ["task.Tracing", "process.CodeProcess._start"])
+def test_a_command_that_is_stopped_before_its_start_never_runs(tmp_path, monkeypatch, where):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(f"runner.scripts.{where}", interrupt)
+    before = set(psutil.Process().children(recursive=True))
+    with pytest.raises(KeyboardInterrupt):
+        runner.run(["touch", "ran"], {"grace": 1000})
+    assert record_in(tmp_path / "outputs/touch/v0001")["status"] == "interrupted"
+    assert not (tmp_path / "ran").exists()
+    assert set(psutil.Process().children(recursive=True)) <= before
