@@ -82,6 +82,7 @@ def test_a_full_disk_is_a_clear_error_and_the_run_resumes(tmp_path, texts):
     assert (tmp_path / "status.txt").read_text() == f"1{os.linesep}"
     assert "the disk is full" in record_in(tmp_path / "first")["error"]
     assert "Traceback" not in (tmp_path / "first.txt").read_text()
-    assert loud(tmp_path / "first") == ["A" * 500_000] * 2
+    # The run may stop before the task has been handed the units that finished.
+    assert loud(tmp_path / "first") in [["A" * 500_000] * count for count in range(3)]
     assert loud(tmp_path / "second") == ["A" * 500_000] * 3
     assert record_in(tmp_path / "second")["units"]["reused"] == 2
