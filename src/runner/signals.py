@@ -108,10 +108,12 @@ def _waking_main_thread() -> Iterator[None]:
     try:
         yield
     finally:
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [_WAKE])  # The caller mustn't hear one.
         signal.set_wakeup_fd(listener)
         os.write(writer, b"\0")
         waker.join()
         signal.signal(_WAKE, handler or signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         os.close(reader)
         os.close(writer)
 

@@ -34,9 +34,13 @@ def test_the_callers_event_loop_still_hears_of_signals_and_all_is_put_back():
         ours.settimeout(30)
         before = signal.set_wakeup_fd(theirs.fileno())
         descriptors = psutil.Process().num_fds()
-        with Signals(held=True):
-            signal.raise_signal(signal.SIGTERM)
+        heard = set()
+        for _ in range(200):
+            with Signals(held=True):
+                signal.raise_signal(signal.SIGTERM)
+            heard.add(ours.recv(10))
         assert signal.set_wakeup_fd(before) == theirs.fileno()
-        assert ours.recv(1) == bytes([signal.SIGTERM])
+        assert heard == {bytes([signal.SIGTERM])}
+        assert signal.SIGURG not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
         assert psutil.Process().num_fds() <= descriptors
         assert signal.getsignal(signal.SIGURG) == signal.SIG_DFL
