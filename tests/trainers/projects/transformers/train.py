@@ -82,6 +82,8 @@ def main():
         weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
         print(f"weights: {sha256(weights).hexdigest()}")
         print(f"best: {trainer.state.best_model_checkpoint}\nprocesses: {args.world_size}")
+    if torch.distributed.is_initialized():  # Else gloo's threads may abort a rank as it exits.
+        torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
