@@ -37,7 +37,7 @@ class Observed:
                     self._sources[file.name, status.st_size, status.st_mtime_ns] = file.read_bytes()
 
     def follow(self, program: str, events: "Events") -> "Observation":
-        """Starts to trace the processes of a program that has just been started."""
+        """Starts to trace the processes of a program that is loading, or about to start."""
         from runner.observer.fallback import access_now
         from runner.traces.observation import Accesses, Observation, warn_of_fallback
         from runner.traces.places import Places, project_root

@@ -8,7 +8,7 @@ from runner.scripts.supervisor import USER_SIGNALS
 
 
 class UserSignals:
-    """Passes them on. The code may be running before its process is known, so it holds them."""
+    """Passes them on, and holds those that come before there is a process to take them."""
 
     def __init__(self) -> None:
         self._held: list[int] = []
